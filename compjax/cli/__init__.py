@@ -1,0 +1,51 @@
+"""The `compjax` command: argument parsing and nothing else."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from compjax.cli import analyze
+from compjax.messages import InputError
+from compjax.report.terminal import printable
+from compjax.version import __version__
+
+__all__: list[str] = []
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("demo")(analyze.demo)
+app.command("analyze")(analyze.analyze)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Do linear readouts of frozen embeddings transfer to unseen combinations of concepts?"""
+    if version:
+        print(f"compjax {__version__}")
+        raise typer.Exit
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        return prefix + printable(record.getMessage())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # A label that the terminal cannot show must not lose a finished run.
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    log, handler = logging.getLogger("compjax"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="compjax")
+    except InputError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,3 @@
+"""The concept grid, validity rules, and which cells a support determines."""
+
+__all__: list[str] = []

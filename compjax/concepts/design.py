@@ -1,0 +1,108 @@
+"""The one-hot design of a set of cells: its rank, and the cells that it determines."""
+
+from enum import IntEnum
+
+import numpy as np
+
+_BLOCK_CELLS = 4096
+# A one-hot row lies in a span or far from it; rounding stays orders of magnitude below this.
+_IN_SPAN = 1e-6
+
+
+class Role(IntEnum):
+    """What a row is to one support. Roles from `DETERMINED` on are scored."""
+
+    UNUSED = 0
+    TRAINED = 1
+    DETERMINED = 2
+    UNDETERMINED = 3
+    UNSEEN_VALUE = 4
+
+
+class Design:
+    """A row for each observed cell and a column for each value."""
+
+    def __init__(self, cells: np.ndarray, sizes: tuple[int, ...]) -> None:
+        self.sizes = sizes
+        self.width = sum(sizes)
+        self.columns = cells + np.cumsum((0, *sizes[:-1]))[None, :]
+        self.everything = np.arange(len(cells))
+        self.rank = self.rank_of(self.everything)
+        self._probes = np.random.default_rng(0).standard_normal((self.width, 3))
+
+    @property
+    def full_rank(self) -> int:
+        """1 + q: the rank on a complete grid."""
+        return 1 + self.width - len(self.sizes)
+
+    def one_hot(self, cells: np.ndarray) -> np.ndarray:
+        rows = np.zeros((len(cells), self.width))
+        np.put_along_axis(rows, self.columns[cells], 1.0, axis=1)
+        return rows
+
+    def gram(self, cells: np.ndarray) -> np.ndarray:
+        total = np.zeros((self.width, self.width))
+        for start in range(0, len(cells), _BLOCK_CELLS):
+            rows = self.one_hot(cells[start : start + _BLOCK_CELLS])
+            total += rows.T @ rows
+        return total
+
+    def rank_of(self, cells: np.ndarray) -> int:
+        return int(np.sum(~_vanishing(np.linalg.eigvalsh(self.gram(cells)))))
+
+    def null_space(self, cells: np.ndarray) -> np.ndarray:
+        eigenvalues, vectors = np.linalg.eigh(self.gram(cells))
+        return vectors[:, _vanishing(eigenvalues)]
+
+    def seen_values(self, cells: np.ndarray) -> np.ndarray:
+        return np.bincount(self.columns[cells].ravel(), minlength=self.width) > 0
+
+    def covers(self, cells: np.ndarray) -> bool:
+        return bool(self.seen_values(cells).all())
+
+    def identifies(self, cells: np.ndarray) -> bool:
+        return len(cells) >= self.rank and self.covers(cells) and self.rank_of(cells) == self.rank
+
+    def held_out_roles(self, support: np.ndarray) -> np.ndarray:
+        """The `Role` that each cell has where its rows are held out."""
+        roles = np.full(len(self.columns), Role.DETERMINED, np.int8)
+        if self.identifies(support):
+            return roles
+        null = self.null_space(support)
+        # A row outside the span has a component along any generic vector of the null space.
+        probes = null @ (null.T @ self._probes)
+        roles[np.abs(probes[self.columns].sum(axis=1)).max(axis=1) > _IN_SPAN] = Role.UNDETERMINED
+        roles[~self.seen_values(support)[self.columns].all(axis=1)] = Role.UNSEEN_VALUE
+        return roles
+
+    def basis(self, order: np.ndarray) -> np.ndarray:
+        """The cells that raise the rank, when taken in this order."""
+        span = np.zeros((self.rank, self.width))
+        chosen: list[int] = []
+        for start in range(0, len(order), 256):
+            block = order[start : start + 256]
+            rest = self.one_hot(block)
+            rest -= rest @ span.T @ span
+            while len(chosen) < self.rank:
+                lengths = np.linalg.norm(rest, axis=1)
+                first = int(np.argmax(lengths > _IN_SPAN))
+                if lengths[first] <= _IN_SPAN:
+                    break
+                # A second projection keeps the span orthonormal over thousands of steps.
+                direction = rest[first] - span @ rest[first] @ span
+                direction /= np.linalg.norm(direction)
+                rest -= np.outer(rest @ direction, direction)
+                span[len(chosen)] = direction
+                chosen.append(block[first])
+            if len(chosen) == self.rank:
+                break
+        return np.array(chosen)
+
+    def confounded(self) -> list[int]:
+        """The concepts whose effects the observed cells cannot tell from other concepts'."""
+        blocks = np.split(self.null_space(self.everything), np.cumsum(self.sizes)[:-1])
+        return [i for i, block in enumerate(blocks) if np.any(np.ptp(block, axis=0) > _IN_SPAN)]
+
+
+def _vanishing(eigenvalues: np.ndarray) -> np.ndarray:
+    return eigenvalues <= 10 * len(eigenvalues) * np.finfo(float).eps * eigenvalues[-1]

@@ -1,0 +1,134 @@
+"""The supports that a validity rule allows, each an array of indices of observed cells."""
+
+import math
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from compjax.concepts.design import Design
+from compjax.messages import InputError
+from compjax.seeds import Stream, generator
+
+Draw = Callable[[np.random.Generator], np.ndarray]
+
+# Up to this many candidates, testing each is quick and gives the exact number of supports.
+_MOST_LISTED = 20_000
+_PROBES, _FEWEST_ACCEPTED = 40, 4
+
+
+class Sampled(NamedTuple):
+    """Supports drawn at random. `total` is their number, where it is known."""
+
+    draw: Draw
+    total: int | None = None
+
+
+class Listed(NamedTuple):
+    """Supports that can be counted off. A run takes all of an `exhaustive` list by default."""
+
+    member: Callable[[int], np.ndarray]
+    total: int
+    exhaustive: bool = False
+    held_out: Callable[[int], dict[str, str]] | None = None
+
+
+Family = Sampled | Listed
+
+
+def of_size(cells: int, size: int) -> Sampled:
+    def draw(rng: np.random.Generator) -> np.ndarray:
+        return np.sort(rng.choice(cells, size, replace=False))
+
+    # Past 64 the count exceeds any run, and has thousands of digits.
+    return Sampled(draw, math.comb(cells, size) if min(size, cells - size) <= 64 else None)
+
+
+def identifying(design: Design, size: int) -> Family:
+    if size < design.rank:
+        raise InputError(
+            f"identifying:{size} is impossible: the design has rank {design.rank}, "
+            f"so use at least {design.rank} cells."
+        )
+    return _restricted(design, size, design.identifies, design.basis)
+
+
+def covering(design: Design, size: int) -> Family:
+    def cover(order: np.ndarray) -> np.ndarray:
+        # In order of appearance keeps the draw closest to uniform, but takes the most cells.
+        _, firsts = np.unique(design.columns[order].ravel(), return_index=True)
+        core = order[np.unique(firsts // len(design.sizes))]
+        if len(core) > size:
+            core = _greedy_cover(design, order)
+        return core if len(core) <= size else _exact_cover(design, order, size)
+
+    if size < max(design.sizes):
+        raise InputError(
+            f"covering:{size} is impossible: a concept has {max(design.sizes)} values, "
+            "so use at least as many cells."
+        )
+    cover(design.everything)
+    return _restricted(design, size, design.covers, cover)
+
+
+def _restricted(
+    design: Design,
+    size: int,
+    valid: Callable[[np.ndarray], bool],
+    core: Callable[[np.ndarray], np.ndarray],
+) -> Family:
+    """Valid supports of one size. `core` picks, from cells in some order, a few that suffice."""
+    cells = len(design.everything)
+    uniform = of_size(cells, size)
+    if uniform.total is not None and uniform.total <= _MOST_LISTED and cells <= 200:
+        members = [c for c in map(np.array, combinations(range(cells), size)) if valid(c)]
+        return Listed(members.__getitem__, len(members))
+
+    def reject(rng: np.random.Generator) -> np.ndarray:
+        while not valid(support := uniform.draw(rng)):
+            pass
+        return support
+
+    def repair(rng: np.random.Generator) -> np.ndarray:
+        order = rng.permutation(cells)
+        needed = core(order)
+        others = order[~np.isin(order, needed)]
+        return np.sort(np.concatenate([needed, others[: size - len(needed)]]))
+
+    probes = (uniform.draw(generator(0, Stream.RULE_PROBE, j)) for j in range(_PROBES))
+    return Sampled(reject if sum(map(valid, probes)) >= _FEWEST_ACCEPTED else repair)
+
+
+def _greedy_cover(design: Design, order: np.ndarray) -> np.ndarray:
+    columns = design.columns[order]
+    missing = np.ones(design.width, bool)
+    chosen = []
+    while missing.any():
+        best = int(np.argmax(missing[columns].sum(axis=1)))
+        missing[columns[best]] = False
+        chosen.append(best)
+    return order[chosen]
+
+
+def _exact_cover(design: Design, order: np.ndarray, size: int) -> np.ndarray:
+    from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import, seldom needed
+
+    cells, concepts = design.columns.shape
+    places = (design.columns[order].ravel(), np.repeat(np.arange(cells), concepts))
+    incidence = sparse.csr_array((np.ones(cells * concepts), places))
+    solution = milp(
+        np.arange(cells) / cells,
+        constraints=[LinearConstraint(incidence, lb=1), LinearConstraint(np.ones(cells), ub=size)],
+        integrality=np.ones(cells, int),
+        bounds=Bounds(0, 1),
+        # Any cover will do. A limit on nodes, unlike one on time, gives the same answer anywhere.
+        options={"mip_rel_gap": 1.0, "node_limit": 10_000},
+    )
+    if solution.x is None:
+        raise InputError(
+            f"covering:{size} is impossible: no {size} observed cells were found that show every "
+            f"value. {len(_greedy_cover(design, design.everything))} cells do."
+        )
+    return order[solution.x > 0.5]

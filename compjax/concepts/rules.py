@@ -1,0 +1,139 @@
+"""From a rule as the user writes it to its family of supports."""
+
+import csv
+from typing import NamedTuple
+
+from compjax.concepts import families, structured
+from compjax.concepts.design import Design
+from compjax.concepts.families import Family
+from compjax.concepts.grid import Grid
+from compjax.messages import InputError, Notice, unknown
+from compjax.seeds import Stream, generator
+
+EXAMPLES = {
+    "auto": "auto",
+    "fraction": "fraction:0.1",
+    "size": "size:100",
+    "leave-out": "leave-out:5",
+    "covering": "covering:20",
+    "identifying": "identifying:30",
+    "majority": "majority",
+    "cross": "cross",
+    "diagonal": "diagonal:2,color,shape",
+    "checkerboard": "checkerboard:x,y",
+    "interpolation": "interpolation:size",
+    "extrapolation": "extrapolation:size",
+    "holdout": "holdout:color=red,shape=cube",
+    "pairs": "pairs",
+}
+UNSTRUCTURED = frozenset({"fraction", "size", "leave-out", "covering", "identifying", "majority"})
+
+_AUTO_FRACTION, _AUTO_PROBES, _AUTO_FAILURES = 0.1, 200, 10
+
+
+class Rule(NamedTuple):
+    text: str
+    name: str
+    arguments: list[str]
+
+
+def parse_rule(text: str) -> Rule:
+    name, _, rest = text.partition(":")
+    name = name.strip().lower()
+    if name not in EXAMPLES:
+        raise unknown("rule", name, EXAMPLES)
+    # As a CSV row, so that quotes can protect a comma in a name.
+    fields = next(csv.reader([" ".join(rest.splitlines())], skipinitialspace=True))
+    return Rule(text.strip(), name, [field.strip() for field in fields])
+
+
+def choose_rule(design: Design) -> tuple[str, list[Notice]]:
+    """What `auto` stands for. The seed plays no part, so that it cannot flip the choice."""
+    cells = len(design.everything)
+    if design.rank == cells:
+        message = (
+            f"No cell can be held out and stay determined: each of the {cells} observed cells is "
+            "needed to tell the concepts apart. Cells are left out one at a time, and even ideal "
+            "embeddings may fail on them. Add rows of other combinations."
+        )
+        return "leave-out:1", [Notice("nothing_determined", "transfer.accuracy", message)]
+    uniform = families.of_size(cells, round(_AUTO_FRACTION * cells))
+    failures = 0
+    for probe in range(_AUTO_PROBES):
+        failures += not design.identifies(uniform.draw(generator(0, Stream.RULE_PROBE, probe)))
+        if failures > _AUTO_FAILURES:
+            return f"identifying:{max(design.rank, cells // 2)}", []
+    return f"fraction:{_AUTO_FRACTION}", []
+
+
+def family_of(rule: Rule, grid: Grid, design: Design) -> Family:
+    cells = len(grid.cells)
+
+    def possible(size: int) -> int:
+        if not 0 < size < cells:
+            raise InputError(
+                f"The rule {rule.text!r} gives supports of {size:,} cells, but the data have "
+                f"{cells:,}: a support needs 1 to {cells - 1:,}, so that some are held out."
+            )
+        return size
+
+    match rule.name, rule.arguments:
+        case "fraction", [share]:
+            return families.of_size(cells, possible(round(_fraction(rule, share) * cells)))
+        case "size", [size]:
+            return families.of_size(cells, possible(_whole(rule, size)))
+        case "leave-out", [size]:
+            return families.of_size(cells, possible(cells - _whole(rule, size)))
+        case "majority", []:
+            return families.of_size(cells, possible(cells // 2 + 1))
+        case "covering", [size]:
+            return families.covering(design, possible(_whole(rule, size)))
+        case "identifying", [size]:
+            return families.identifying(design, possible(_whole(rule, size)))
+        case "cross", []:
+            return structured.cross(grid)
+        case "diagonal", [width, first, second] if first != second:
+            positions = grid.position(first), grid.position(second)
+            return structured.diagonal(grid, _whole(rule, width), *positions)
+        case "checkerboard", [first, second] if first != second:
+            return structured.checkerboard(grid, grid.position(first), grid.position(second))
+        case "interpolation" | "extrapolation", [_, *_]:
+            concepts = [grid.position(name) for name in rule.arguments]
+            inner = rule.name == "interpolation"
+            return structured.ordered_band(grid, concepts, hold_out_inner=inner)
+        case "holdout", [_, *_]:
+            return structured.holdout(grid, _combination(rule, grid))
+        case "pairs", []:
+            return structured.pairs(grid)
+    raise _malformed(rule)
+
+
+def _combination(rule: Rule, grid: Grid) -> dict[int, int]:
+    combination = {}
+    for argument in rule.arguments:
+        name, equals, value = argument.partition("=")
+        if not equals or (position := grid.position(name.strip())) in combination:
+            raise _malformed(rule)
+        combination[position] = grid.concepts[position].code(value.strip())
+    return combination
+
+
+def _whole(rule: Rule, text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise _malformed(rule) from None
+
+
+def _fraction(rule: Rule, text: str) -> float:
+    try:
+        share = float(text)
+    except ValueError:
+        raise _malformed(rule) from None
+    if not 0 < share < 1:
+        raise InputError(f"The rule {rule.text!r} needs a fraction above 0 and below 1.")
+    return share
+
+
+def _malformed(rule: Rule) -> InputError:
+    return InputError(f"Cannot read the rule {rule.text!r}. Write it like {EXAMPLES[rule.name]}.")

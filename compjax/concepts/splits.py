@@ -1,0 +1,69 @@
+"""From a support to the role of each row, with groups kept on one side; and the i.i.d. control."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from compjax.concepts.design import Design, Role
+from compjax.concepts.grid import Grid
+from compjax.concepts.supports import Supports
+from compjax.seeds import Stream, generator
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    grid: Grid
+    design: Design
+    supports: Supports
+    groups: np.ndarray | None
+    """Each row's group, as codes from 0. There are at least two."""
+    seed: int
+
+    def sides(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that support j trains on, and the rows that it is scored on."""
+        inside = self.supports.rows(j)
+        if self.groups is None:
+            return inside, ~inside
+        trains = _choose_sides(self.groups, inside, generator(self.seed, Stream.GROUP_SIDES, j))
+        return inside & trains[self.groups], ~inside & ~trains[self.groups]
+
+    def roles(self, j: int) -> np.ndarray:
+        trained, scored = self.sides(j)
+        cells = np.bincount(self.grid.row_cells[trained], minlength=len(self.grid.cells))
+        held_out = self.design.held_out_roles(np.flatnonzero(cells))
+        return _roles(trained, scored, held_out[self.grid.row_cells])
+
+    def control_roles(self, j: int) -> np.ndarray:
+        """As many training rows as a support has, drawn without regard to cells."""
+        trained, _ = self.sides(j % self.supports.total)
+        rng = generator(self.seed, Stream.CONTROLS, j)
+        if self.groups is None:
+            drawn = rng.permutation(trained)
+            return _roles(drawn, ~drawn, np.int8(Role.DETERMINED))
+        # As many groups as the support has too, or more where they hold too few rows.
+        group_rows = np.bincount(self.groups)
+        order = rng.permutation(len(group_rows))
+        enough = int(np.searchsorted(np.cumsum(group_rows[order]), trained.sum())) + 1
+        taken = min(max(enough, len(np.unique(self.groups[trained]))), len(order) - 1)
+        pool = np.isin(self.groups, order[:taken])
+        drawn = np.zeros_like(pool)
+        drawn[rng.permutation(np.flatnonzero(pool))[: trained.sum()]] = True
+        return _roles(drawn, ~pool, np.int8(Role.DETERMINED))
+
+
+def _choose_sides(groups: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Which groups train. Those with rows on both sides are dealt out, half to each."""
+    count = int(groups.max()) + 1
+    has_inside = np.bincount(groups[inside], minlength=count) > 0
+    has_outside = np.bincount(groups[~inside], minlength=count) > 0
+    trains = has_inside & ~has_outside
+    straddling = rng.permutation(np.flatnonzero(has_inside & has_outside))
+    # An odd one out trains, unless that would leave nothing to score.
+    odd_trains = len(straddling) > 1 or not has_inside.all()
+    trains[straddling[: (len(straddling) + odd_trains) // 2]] = True
+    return trains
+
+
+def _roles(trained: np.ndarray, scored: np.ndarray, held_out: np.ndarray | np.int8) -> np.ndarray:
+    others = np.where(scored, held_out, np.int8(Role.UNUSED))
+    return np.where(trained, np.int8(Role.TRAINED), others)

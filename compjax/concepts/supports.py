@@ -1,0 +1,168 @@
+"""The supports of one run: distinct, in a fixed order, and drawn again whenever needed."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from compjax.concepts import structured
+from compjax.concepts.design import Design
+from compjax.concepts.families import Family, Listed
+from compjax.concepts.grid import Grid
+from compjax.concepts.rules import UNSTRUCTURED, choose_rule, family_of, parse_rule
+from compjax.messages import InputError, Notice, listing
+from compjax.seeds import Stream, generator
+
+DEFAULT_SUPPORTS = 1000
+
+CellPredicate = Callable[[dict[str, str]], bool]
+SupportPredicate = Callable[[list[dict[str, str]]], bool]
+
+
+class Supports(NamedTuple):
+    rule: str
+    total: int
+    rows: Callable[[int], np.ndarray]
+    """Support j as a boolean mask over rows."""
+    notices: list[Notice]
+    held_out: Callable[[int], dict[str, str]] | None = None
+    """The combination that support j leaves out, for the rules that name one."""
+
+
+def supports_of_rule(
+    rule: str | CellPredicate,
+    grid: Grid,
+    design: Design,
+    *,
+    wanted: int | None,
+    seed: int,
+    accept: SupportPredicate | None = None,
+) -> Supports:
+    notices: list[Notice] = []
+    family: Family
+    if callable(rule):
+        text, family = "predicate", structured.predicate(grid, rule)
+    else:
+        parsed = parse_rule(rule)
+        if parsed.name == "auto" and not parsed.arguments:
+            choice, notices = choose_rule(design)
+            parsed = parse_rule(choice)
+        text, family = parsed.text, family_of(parsed, grid, design)
+        if parsed.name in UNSTRUCTURED and grid.cell_rows.max() == 1:
+            message = (
+                "Each cell holds one row, so random cells are a random split and the gap to the "
+                "i.i.d. control is only noise. For a harder test, use a structured rule: "
+                "diagonal, checkerboard, cross, holdout or pairs."
+            )
+            notices.append(Notice("random_split", "transfer.gap", message))
+
+    exhaustive = isinstance(family, Listed) and family.exhaustive
+    goal = wanted or (family.total if exhaustive else None) or DEFAULT_SUPPORTS
+    member, candidates = _candidates(family, seed)
+    described = [grid.describe(cell) for cell in range(len(grid.cells))] if accept else []
+
+    def usable(cells: np.ndarray) -> bool:
+        proper = 0 < len(cells) < len(grid.cells)
+        return proper and (accept is None or bool(accept([described[cell] for cell in cells])))
+
+    chosen = _distinct(member, candidates, usable, goal, family, filtered=accept is not None)
+    if not chosen:
+        raise InputError(
+            f"The rule {text!r} gives no {'accepted ' if accept else ''}support that has cells "
+            "both to train on and to hold out. Choose another rule."
+        )
+    notices += _count_notices(text, len(chosen), goal, family.total if exhaustive else None)
+
+    def rows(j: int) -> np.ndarray:
+        inside = np.zeros(len(grid.cells), bool)
+        inside[member(chosen[j])] = True
+        return inside[grid.row_cells]
+
+    name = family.held_out if isinstance(family, Listed) else None
+    return Supports(text, len(chosen), rows, notices, name and (lambda j: name(chosen[j])))
+
+
+def supports_of_masks(masks: np.ndarray, grid: Grid, *, wanted: int | None) -> Supports:
+    """The user's own masks over rows, used as given."""
+    total = min(len(masks), wanted or len(masks))
+    splitting, digests = [], set()
+    for j in range(total):
+        if masks[j].all() or not masks[j].any():
+            raise InputError(
+                f"Mask {j} holds {'every' if masks[j].any() else 'no'} row. "
+                "A support needs rows to train on and rows to hold out."
+            )
+        inside = np.bincount(grid.row_cells[masks[j]], minlength=len(grid.cells))
+        if np.any((inside > 0) & (inside < grid.cell_rows)):
+            splitting.append(j)
+        digests.add(_digest(np.packbits(masks[j])))
+    notices = _count_notices("masks", total, wanted or total, len(masks))
+    if splitting:
+        message = (
+            f"{len(splitting):,} masks ({listing(splitting)}) put rows of one cell on both sides. "
+            "They are used as given, so their held-out rows are not all unseen combinations."
+        )
+        notices.append(Notice("split_cells", "transfer.accuracy", message))
+    if len(digests) < total:
+        message = f"{total - len(digests):,} masks repeat earlier ones, which flatters stability."
+        notices.append(Notice("repeated_supports", "stability.disagreement", message))
+    return Supports("masks", total, lambda j: np.asarray(masks[j]), notices)
+
+
+def _candidates(family: Family, seed: int) -> tuple[Callable[[int], np.ndarray], Iterable[int]]:
+    if not isinstance(family, Listed):
+        return lambda i: family.draw(generator(seed, Stream.SUPPORTS, i)), count()
+    # Shuffled, so that the first few are a fair sample of all.
+    order = generator(seed, Stream.SUPPORT_ORDER).permutation(family.total)
+    return family.member, order.tolist()
+
+
+def _distinct(
+    member: Callable[[int], np.ndarray],
+    candidates: Iterable[int],
+    usable: Callable[[np.ndarray], bool],
+    goal: int,
+    family: Family,
+    *,
+    filtered: bool,
+) -> list[int]:
+    """The first `goal` candidates that are new and usable, or all that there are."""
+    chosen: list[int] = []
+    seen: set[bytes] = set()
+    # Two named combinations can cover the same cells; both belong in the ranking.
+    named = isinstance(family, Listed) and family.held_out is not None
+    patience = 20_000 if filtered else 200
+    drought = 0
+    for candidate in candidates:
+        cells = member(candidate)
+        digest = _digest(cells)
+        drought += 1
+        if (named or digest not in seen) and usable(cells):
+            chosen.append(candidate)
+            seen.add(digest)
+            drought = 0
+        if len(chosen) in (goal, family.total):
+            break
+        # A last support would have come up by now, but for a chance of about exp(-12).
+        unbounded = filtered or family.total is None or not chosen
+        if unbounded and not isinstance(family, Listed) and drought > patience + 12 * len(chosen):
+            break
+    return chosen
+
+
+def _count_notices(rule: str, used: int, goal: int, whole_list: int | None) -> list[Notice]:
+    if used < goal:
+        message = (
+            f"The rule {rule!r} gives {used:,} distinct supports, not {goal:,}. Each is used once."
+        )
+        return [Notice("few_supports", "readouts.supports", message)]
+    if whole_list is not None and used < whole_list:
+        message = f"Only {used:,} of the {whole_list:,} supports of {rule!r} are used, as asked."
+        return [Notice("some_supports", "readouts.supports", message)]
+    return []
+
+
+def _digest(array: np.ndarray) -> bytes:
+    return hashlib.blake2b(array.tobytes(), digest_size=16).digest()

@@ -1,0 +1,3 @@
+"""Embeddings, label tables and results, on disk."""
+
+__all__: list[str] = []

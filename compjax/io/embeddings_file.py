@@ -1,0 +1,157 @@
+"""Files of named arrays: compjax's own .npz, the first paper's, and any other."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from compjax.io.arrays import StoredArray
+from compjax.io.columns import Column, coded_column, read_column
+from compjax.io.tables import table_of
+from compjax.limits import MAX_CONCEPTS, check_limit
+from compjax.messages import InputError, listing, unknown
+
+FORMAT_VERSION = 1
+Arrays = Mapping[str, StoredArray]
+
+
+@dataclass(eq=False)
+class Declared:
+    """What a file says of its rows, so that nothing has to be inferred."""
+
+    columns: dict[str, Column] = field(default_factory=dict)
+    concepts: list[str] = field(default_factory=list)
+    continuous: list[str] = field(default_factory=list)
+    group: str | None = None
+    row_ids: np.ndarray | None = None
+    provenance: Any = None
+
+
+def check_version(arrays: Arrays, source: str) -> None:
+    if "format_version" not in arrays:
+        return
+    stored = arrays["format_version"].read()
+    version = stored.item() if stored.size == 1 else None
+    if not isinstance(version, int | float) or not version >= 1:
+        raise InputError(f"'format_version' in {source} must be a whole number from 1.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {version}, and this compjax reads up to "
+            f"{FORMAT_VERSION}. Upgrade compjax."
+        )
+
+
+def embeddings_key(arrays: Arrays, source: str, key: str | None) -> str:
+    if key is not None:
+        if key not in arrays:
+            raise unknown(f"array in {source}:", key, arrays)
+        return key
+    named = [name for name in ("embeddings", "image_embeds") if name in arrays]
+    candidates = named[:1] or [name for name, array in arrays.items() if len(array.shape) > 1]
+    if len(candidates) != 1:
+        held = listing(f"{name} {array.shape}" for name, array in arrays.items())
+        raise InputError(f"{source} has no array named 'embeddings'. Name one with --key: {held}.")
+    return candidates[0]
+
+
+def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) -> Declared:
+    def per_row(key: str, dimensions: int) -> np.ndarray:
+        shape = arrays[key].shape
+        if (
+            not shape
+            or shape[0] != rows
+            or len(shape) > 2
+            or (dimensions == 1 and shape[1:] > (1,))
+        ):
+            expected = f"({rows},)" if dimensions == 1 else f"({rows}, columns)"
+            raise InputError(
+                f"{key!r} in {source} has shape {shape}, but the embeddings have {rows:,} rows. "
+                f"It needs shape {expected}."
+            )
+        check_limit(sum(shape[1:]), MAX_CONCEPTS, f"Columns of {key!r} in {source}", "Save fewer.")
+        array = arrays[key].read()
+        return array.reshape(rows) if dimensions == 1 else array.reshape(rows, -1)
+
+    def add(
+        name: str, entries: np.ndarray, names_key: str = "", ordered: bool | None = None
+    ) -> str:
+        if name in declared.columns:
+            raise InputError(f"{source} has more than one column named {name!r}.")
+        declared.columns[name] = _column(name, entries, arrays, names_key, ordered, source)
+        return name
+
+    declared = Declared()
+    if with_labels and "labels" in arrays:
+        labels = per_row("labels", 2)
+        count = labels.shape[1]
+        names = _names(arrays, "concepts", count, source, "concept")
+        flags = (
+            _entries(arrays, "ordered", count, source) if "ordered" in arrays else [None] * count
+        )
+        declared.concepts = [
+            add(name, codes, f"values_{name}", None if flag is None else bool(flag))
+            for name, codes, flag in zip(names, labels.T, flags, strict=True)
+        ]
+    elif with_labels:
+        declared.concepts = [
+            add(key[2:], per_row(key, 1)) for key in arrays if key.startswith("y_")
+        ]
+    if with_labels and "continuous" in arrays:
+        factors = per_row("continuous", 2)
+        names = _names(arrays, "continuous_names", factors.shape[1], source, "factor")
+        declared.continuous = [add(name, x) for name, x in zip(names, factors.T, strict=True)]
+    if with_labels and "domain" in arrays:
+        add("domain", per_row("domain", 1), "domain_names")
+    if "groups" in arrays:
+        declared.group = add("groups", per_row("groups", 1))
+    if "row_ids" in arrays:
+        declared.row_ids = per_row("row_ids", 1)
+    if "provenance" in arrays:
+        declared.provenance = _provenance(str(_entries(arrays, "provenance", 1, source)[0]))
+    return declared
+
+
+def _column(
+    name: str,
+    entries: np.ndarray,
+    arrays: Arrays,
+    names_key: str,
+    ordered: bool | None,
+    source: str,
+) -> Column:
+    if names_key not in arrays:
+        column = read_column(table_of({name: entries}, source), name)
+        return column if ordered is None else replace(column, ordered=ordered)
+    names = arrays[names_key].read().reshape(-1)
+    valid = np.isin(entries, np.arange(len(names))) if entries.dtype.kind in "biuf" else False
+    if not np.all(valid):
+        row = int(np.argmin(valid))
+        raise InputError(
+            f"{source}, row {row} (counting from 0): {name!r} has the code {entries[row]}, but "
+            f"{names_key!r} names the codes 0 to {len(names) - 1}."
+        )
+    return coded_column(name, entries.astype(int), names, ordered=ordered, place=source)
+
+
+def _entries(arrays: Arrays, key: str, count: int, source: str) -> list[Any]:
+    entries = arrays[key].read().reshape(-1)
+    if len(entries) != count:
+        raise InputError(f"{key!r} in {source} needs {count} entries, and has {len(entries):,}.")
+    return [e.decode(errors="replace") if isinstance(e, bytes) else e for e in entries.tolist()]
+
+
+def _names(arrays: Arrays, key: str, count: int, source: str, stem: str) -> list[str]:
+    if key not in arrays:
+        return [f"{stem}_{i}" for i in range(count)]
+    return [" ".join(str(name).split()) for name in _entries(arrays, key, count, source)]
+
+
+def _provenance(text: str) -> Any:
+    try:
+        parsed = json.loads(text)
+        json.dumps(parsed, allow_nan=False)
+    except (ValueError, RecursionError):
+        return text
+    return parsed

@@ -1,0 +1,148 @@
+"""A results folder on disk, replaced as a whole or not at all.
+
+New files are written to a hidden folder inside it. Renaming that folder to `.compjax-ready` commits
+them; they are then moved into place, results.json last. Readers look in `.compjax-ready` first, so
+a run killed at any point leaves either all of the old results or all of the new. Other files in the
+folder are never touched.
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compjax.io.arrays import open_npz
+from compjax.io.formats import reading
+from compjax.io.spreadsheet import read_csv, write_csv
+from compjax.messages import InputError, listing
+from compjax.results import FORMAT_VERSION, Results
+
+_SUMMARY, _ARRAYS, _READY = "results.json", "arrays.npz", ".compjax-ready"
+_TABLES = ("supports", "cells")
+_OWN_FILES = (*(f"{name}.csv" for name in _TABLES), _ARRAYS, "report.html", _SUMMARY)
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse now what would fail, or destroy a user's file, after the work is done."""
+    try:
+        nearest = next(
+            path for path in (folder, *folder.absolute().parents) if os.path.lexists(path)
+        )
+        if not nearest.is_dir():
+            raise InputError(f"Cannot write results to {folder}: {nearest} is not a folder.")
+        with tempfile.TemporaryDirectory(dir=nearest):
+            pass
+        in_the_way = [name for name in _OWN_FILES if (folder / name).exists()]
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+    if in_the_way and not _holds_results(folder):
+        raise InputError(
+            f"{folder} has files that are not results of this compjax and would be overwritten: "
+            f"{listing(in_the_way)}. Choose another folder."
+        )
+
+
+def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None = None) -> None:
+    check_destination(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _move_into_place(folder)
+        staging = Path(tempfile.mkdtemp(prefix=".compjax-writing-", dir=folder))
+        try:
+            _write(results, pages or {}, staging)
+            staging.rename(folder / _READY)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        _move_into_place(folder)
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+
+
+def load_results(folder: Path) -> Results:
+    folder = folder.parent if folder.name == _SUMMARY else folder
+    results = Results(_read_summary(folder))
+    stored = open_npz(_current(folder, _ARRAYS))
+    results.arrays = {key: array.read() for key, array in stored.items()}
+    if "readouts" in results.summary:
+        results.tables = {n: _read_table(_current(folder, f"{n}.csv"), results) for n in _TABLES}
+    return results
+
+
+def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
+    for name, table in results.tables.items():
+        write_csv(table, staging / f"{name}.csv")
+    np.savez_compressed(staging / _ARRAYS, allow_pickle=False, **results.arrays)
+    for name, page in pages.items():
+        (staging / name).write_text(page, encoding="utf-8")
+    text = json.dumps(results.summary, indent=2, allow_nan=False)
+    (staging / _SUMMARY).write_text(text + "\n", encoding="utf-8")
+    for path in staging.iterdir():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def _move_into_place(folder: Path) -> None:
+    ready = folder / _READY
+    if (ready / _SUMMARY).exists():
+        outdated = () if "readouts" in _read_summary(folder) else _TABLES
+        # First, so that no program takes a mix of old and new files for finished results.
+        (folder / _SUMMARY).unlink(missing_ok=True)
+        for name in outdated:
+            (folder / f"{name}.csv").unlink(missing_ok=True)
+        for name in _OWN_FILES:
+            if (ready / name).exists():
+                (ready / name).replace(folder / name)
+    if ready.exists():
+        ready.rmdir()
+
+
+def _current(folder: Path, name: str) -> Path:
+    return folder / _READY / name if (folder / _READY / name).exists() else folder / name
+
+
+def _read_summary(folder: Path) -> dict[str, Any]:
+    path = _current(folder, _SUMMARY)
+    if not path.is_file():
+        raise InputError(f"{folder} holds no {_SUMMARY}. Name the folder that an analysis wrote.")
+    with reading(path, "JSON"):
+        summary = json.loads(path.read_bytes())
+    version = summary.get("format_version") if isinstance(summary, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this compjax reads up to {FORMAT_VERSION}. "
+            "Upgrade compjax."
+        )
+    if version != FORMAT_VERSION or not {"data", "settings", "warnings"} <= summary.keys():
+        raise InputError(f"{path} was not written by compjax.")
+    return dict(summary)
+
+
+def _holds_results(folder: Path) -> bool:
+    try:
+        _read_summary(folder)
+    except InputError:
+        return False
+    return True
+
+
+def _read_table(path: Path, results: Results) -> pd.DataFrame:
+    with reading(path, "a table of results"):
+        if path.stem == "cells":
+            expected = results.get("data.cells")
+            table = read_csv(path, lambda position, _: position < len(results.concepts))
+        else:
+            expected = results.get("readouts.fits")
+            table = read_csv(path, lambda _, name: name in ("concept", "held_out"))
+        if len(table) != expected:
+            raise ValueError(f"it has {len(table):,} rows, not {expected:,}")
+    return table
+
+
+def _unwritable(folder: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write results to {folder}: {error.strerror}. Choose another folder.")

@@ -1,0 +1,85 @@
+"""Picking rows: --where, --drop-missing, --max-rows and --min-cell-rows, in that order."""
+
+import operator
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from compjax.concepts.grid import Concept
+from compjax.io.columns import MISSING, Column
+from compjax.messages import InputError
+from compjax.seeds import Stream, generator
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Selection:
+    """The rows still kept, and how many each option dropped."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = np.arange(rows)
+        self.dropped: dict[str, int] = {}
+
+    def where(self, condition: str, column_named: Callable[[str], Column]) -> None:
+        match = re.fullmatch(r"([^<>=!]+|.[^<>=!]*)(==|!=|<=|>=|=|<|>)(.+)", condition, re.DOTALL)
+        if not match:
+            raise InputError(
+                f"Cannot read --where {condition!r}. Write it like split=test, color=red,blue, "
+                "shape!=cube or 'size>=3'."
+            )
+        column = column_named(match[1].strip())
+        passes = _passing_values(column, match[2], match[3].strip())
+        self._keep("where", np.append(passes, False)[column.codes[self.rows]])
+
+    def complete(
+        self, columns: list[Column], *, drop: bool, place: Callable[[int, str], str]
+    ) -> None:
+        missing = np.array([column.codes[self.rows] == MISSING for column in columns])
+        incomplete = np.asarray(missing.any(axis=0))
+        if incomplete.any() and not drop:
+            first = int(np.argmax(incomplete))
+            where = place(self.rows[first], columns[np.argmax(missing[:, first])].name)
+            raise InputError(
+                f"{where}: the label is empty. {incomplete.sum():,} rows have an empty label. "
+                "Fill them in, or drop those rows with --drop-missing."
+            )
+        if drop:
+            self._keep("drop_missing", ~incomplete)
+
+    def sample(self, most: int, seed: int) -> None:
+        self._keep(
+            "max_rows", generator(seed, Stream.ROW_SAMPLE).permutation(len(self.rows)) < most
+        )
+
+    def full_cells(self, concepts: list[Column], fewest: int) -> None:
+        labels = np.stack([column.codes[self.rows] for column in concepts], axis=1)
+        _, cells, counts = np.unique(labels, axis=0, return_inverse=True, return_counts=True)
+        self._keep("min_cell_rows", counts[cells.reshape(-1)] >= fewest)
+
+    def _keep(self, option: str, kept: np.ndarray) -> None:
+        if kept.sum() < 2:
+            flag = "--" + option.replace("_", "-")
+            raise InputError(
+                f"{flag} leaves {kept.sum()} of {len(kept):,} rows, too few to analyse."
+            )
+        self.dropped[option] = self.dropped.get(option, 0) + int(np.sum(~kept))
+        self.rows = self.rows[kept]
+
+
+def _passing_values(column: Column, comparison: str, text: str) -> np.ndarray:
+    concept = Concept(column.name, tuple(column.values))
+    codes = np.arange(len(column.values))
+    if comparison not in _ORDERINGS:
+        names = [text] if text in concept.values else [part.strip() for part in text.split(",")]
+        return np.isin(codes, [concept.code(name) for name in names], invert=comparison == "!=")
+    if column.numeric:
+        try:
+            return np.asarray(_ORDERINGS[comparison](column.numbers, float(text)))
+        except ValueError:
+            raise InputError(
+                f"--where compares {column.name!r} with {text!r}, which is no number."
+            ) from None
+    if not column.ordered:
+        raise InputError(f"{column.name!r} has no order, so --where can only use = and != on it.")
+    return np.asarray(_ORDERINGS[comparison](codes, concept.code(text)))

@@ -1,0 +1,37 @@
+"""CSV files in which a user's text stays text, in a spreadsheet and on the way back."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+# An apostrophe is escaped too, so that removing one always restores the text.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(E[+-]\d+)?$)[=+\-@\t\r']")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    safe = table.rename(columns=_escape)
+    for name in safe:
+        if not pd.api.types.is_numeric_dtype(safe[name]):
+            safe[name] = safe[name].map({text: _escape(text) for text in safe[name].unique()})
+    safe.to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
+
+
+def read_csv(path: Path, is_text: Callable[[int, str], bool]) -> pd.DataFrame:
+    names = list(map(str, pd.read_csv(path, nrows=0)))
+    texts = [name for position, name in enumerate(names) if is_text(position, name)]
+    table = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(texts, str),
+        keep_default_na=False,
+        na_values={name: [""] for name in names if name not in texts},
+        float_precision="round_trip",
+    )
+    for name in texts:
+        table[name] = table[name].str.removeprefix("'")
+    return table.rename(columns=lambda name: name.removeprefix("'"))
+
+
+def _escape(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text

@@ -1,0 +1,3 @@
+"""Transfer, stability and divisibility of fitted readouts."""
+
+__all__: list[str] = []

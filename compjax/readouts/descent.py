@@ -1,0 +1,154 @@
+"""One pass of preconditioned nonlinear conjugate gradients on the logistic loss.
+
+Within a pass, posteriors and gradient are updated by their increments and never recomputed.
+Rounding errors then shrink with the steps, so the gradient can fall far below the level at
+which a recomputed float32 gradient is noise. The caller recomputes between passes.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from compjax.readouts.curvature import Curvature, precondition
+from compjax.readouts.stacking import concept_reduce, concept_sum, matmul, softmax, spread
+
+# No posterior moves by more than this times the length of the change in a row's logits.
+SOFTMAX_SLOPE = math.sqrt(2) / 4
+# The quadratic model behind a Newton step says little about a larger change of a logit.
+_LARGEST_LOGIT_STEP = 4.0
+
+
+class Problem(NamedTuple):
+    """One support's loss. Column 0 of the design is all ones, and carries the bias."""
+
+    design: Float[Array, "rows columns"]
+    targets: Bool[Array, "values rows"]
+    row_weights: Float[Array, "values rows"]
+    present: Bool[Array, " values"]
+    penalty: Float[Array, " columns"]
+    radius: Float[Array, ""]
+
+
+class Point(NamedTuple):
+    parameters: Float[Array, "values columns"]
+    posteriors: Float[Array, "values rows"]
+    gradient: Float[Array, "values columns"]
+
+
+class _State(NamedTuple):
+    point: Point
+    direction: Array
+    last_gradient: Array
+    last_progress: Array
+    error: Array
+    steps: Array
+
+
+def centre(stacked: Array, present: Array, sizes: tuple[int, ...]) -> Array:
+    """Remove what a concept's present values share: the softmax ignores it."""
+    mask = present[:, None].astype(stacked.dtype)
+    mean = concept_sum(stacked * mask, sizes) / jnp.maximum(concept_sum(mask, sizes), 1)
+    return (stacked - spread(mean, sizes)) * mask
+
+
+def evaluate(problem: Problem, parameters: Array, sizes: tuple[int, ...]) -> Point:
+    logits = matmul(parameters, problem.design.T)
+    posteriors = softmax(jnp.where(problem.present[:, None], logits, -jnp.inf), sizes)
+    # 1 - p loses every digit as p nears 1; the sum of the other posteriors loses none.
+    others = spread(concept_sum(jnp.where(problem.targets, 0, posteriors), sizes), sizes)
+    residuals = jnp.where(problem.targets, -others, posteriors) * problem.row_weights
+    gradient = matmul(residuals, problem.design) + problem.penalty[None, :] * parameters
+    return Point(parameters, posteriors, centre(gradient, problem.present, sizes))
+
+
+def posterior_change(problem: Problem, change: Array, sizes: tuple[int, ...]) -> Array:
+    """How far a change of the parameters can move a posterior within the problem's radius."""
+    squares = jnp.square(change)
+    weights = jnp.sqrt(concept_sum(jnp.sum(squares[:, 1:], axis=1), sizes))
+    bias = jnp.sqrt(concept_sum(squares[:, 0], sizes))
+    return SOFTMAX_SLOPE * (problem.radius * weights + bias)
+
+
+def error_estimate(problem: Problem, point: Point, sizes: tuple[int, ...]) -> Array:
+    """The largest posterior error that the gradient allows.
+
+    The penalty makes the loss l2-strongly convex, so the weights lie within |gradient| / l2 of
+    the optimum. The bias has no penalty: it gets its own curvature where that is smaller.
+    """
+    l2 = problem.penalty[-1]
+    variance = problem.row_weights * point.posteriors * (1 - point.posteriors)
+    bias_curvature = jnp.clip(jnp.sum(variance, axis=1), 1e-3 * l2, l2)
+    floor = jnp.where(problem.penalty[None, :] > 0, l2, bias_curvature[:, None])
+    return posterior_change(problem, point.gradient / floor, sizes)
+
+
+def descend(
+    problem: Problem,
+    start: Point,
+    curvature: Curvature,
+    *,
+    sizes: tuple[int, ...],
+    tolerance: Array,
+    step_limits: Int[Array, " concepts"],
+) -> tuple[Array, Float[Array, " concepts"], Int[Array, " concepts"]]:
+    """Step each concept until its error estimate meets the tolerance, or it meets its limit.
+
+    Returns the change of the parameters, the error estimates and the steps taken.
+    """
+
+    def inner(left: Array, right: Array) -> Array:
+        return concept_sum(jnp.sum(left * right, axis=1), sizes)
+
+    def per_value(per_concept: Array) -> Array:
+        return spread(per_concept, sizes)[:, None]
+
+    def active(state: _State) -> Array:
+        return (state.error > tolerance) & (state.steps < step_limits)
+
+    def step(state: _State) -> _State:
+        change, posteriors, gradient = state.point
+        scaled = centre(precondition(curvature, gradient), problem.present, sizes)
+        progress = inner(scaled, gradient)
+        # Polak-Ribière, restarted where it would not lead downhill.
+        momentum = _ratio(progress - inner(scaled, state.last_gradient), state.last_progress)
+        carried = inner(state.direction, gradient)
+        momentum = jnp.where(momentum * carried < progress, jnp.maximum(momentum, 0), 0)
+        direction = per_value(momentum) * state.direction - scaled
+        slope = momentum * carried - progress
+
+        shift = matmul(direction, problem.design.T)
+        shift -= spread(concept_sum(posteriors * shift, sizes), sizes)
+        pull = problem.penalty[None, :] * direction
+        bend = inner(problem.row_weights * posteriors * shift, shift) + inner(pull, direction)
+        counted = problem.present[:, None] & (problem.row_weights > 0)
+        reach = concept_reduce(jnp.max, jnp.max(jnp.abs(shift) * counted, axis=1), sizes)
+        length = _ratio(-slope, jnp.maximum(bend, -slope * reach / _LARGEST_LOGIT_STEP))
+        length = per_value(jnp.where(active(state), length, 0))
+
+        growth = jnp.expm1(jnp.where(counted, length * shift, 0))
+        total = spread(concept_sum(posteriors * growth, sizes), sizes)
+        increment = posteriors * (growth - total) / (1 + total)
+        moved = gradient + matmul(problem.row_weights * increment, problem.design) + length * pull
+        point = Point(
+            change + length * direction,
+            posteriors + increment,
+            centre(moved, problem.present, sizes),
+        )
+        error = error_estimate(problem, point, sizes)
+        return _State(point, direction, gradient, progress, error, state.steps + active(state))
+
+    error = error_estimate(problem, start, sizes)
+    zeros = jnp.zeros_like(start.parameters)
+    # Steps add up apart from the parameters, which would round the small ones away.
+    point = start._replace(parameters=zeros)
+    first = _State(point, zeros, zeros, jnp.zeros_like(error), error, jnp.zeros_like(step_limits))
+    last = jax.lax.while_loop(lambda state: jnp.any(active(state)), step, first)
+    return last.point.parameters, last.error, last.steps
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    positive = denominator > 0
+    return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), 0)

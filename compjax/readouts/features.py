@@ -1,0 +1,115 @@
+"""Embeddings centred, scaled and turned to their principal axes, and the way back.
+
+This runs once, on the host and in float64: an offset or a few huge columns would cost float32
+every digit of what is left.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from compjax.messages import InputError
+
+_BLOCK_NUMBERS = 2**23
+# Variance below this share of the largest is rounding error of the decomposition.
+_NEGLIGIBLE_VARIANCE = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """`values = (embeddings - mean) / scale @ axes`, with a mean squared norm of 1."""
+
+    values: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray
+    column_shares: np.ndarray
+    """Each original column's share of the variance."""
+    radius: float
+    """The largest norm of a row."""
+
+    def to_user(self, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same readout in the coordinates of the embeddings."""
+        turned = weights.astype(float) @ self.axes.T / self.scale
+        return turned, bias - turned @ self.mean
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows of length 1. A row of zeros stays as it is."""
+    largest = np.abs(rows).max(axis=1, keepdims=True)
+    rows = rows / np.where(largest > 0, largest, 1)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+
+
+def prepare_features(
+    embeddings: np.ndarray,
+    *,
+    unit_norm: bool = False,
+    standardize: bool = False,
+    dtype: str = "float32",
+) -> Features:
+    rows, dim = embeddings.shape
+    step = max(1, _BLOCK_NUMBERS // dim)
+
+    def blocks() -> Iterator[np.ndarray]:
+        for start in range(0, rows, step):
+            block = np.array(embeddings[start : start + step], float, order="C")
+            yield unit_rows(block) if unit_norm else block
+
+    mean, deviation = _moments(blocks, rows)
+    if not deviation.any():
+        cause = " once they have length 1" if unit_norm else ""
+        raise InputError(f"All {rows:,} rows of the embeddings are equal{cause}.")
+    varying = deviation > 0
+    if standardize:
+        scale = np.where(varying, deviation, 1) * np.sqrt(varying.sum())
+    else:
+        scale = np.full(dim, scipy.linalg.norm(deviation))
+
+    def scaled() -> Iterator[np.ndarray]:
+        for block in blocks():
+            block -= mean
+            block *= varying / scale
+            yield block
+
+    if rows < dim:
+        whole = np.concatenate(list(scaled()))
+        variances, vectors = _leading(whole @ whole.T)
+        axes = whole.T @ (vectors / np.sqrt(variances))
+        values = (vectors * np.sqrt(variances)).astype(dtype)
+    else:
+        scatter = np.zeros((dim, dim))
+        for block in scaled():
+            scatter += block.T @ block
+        _, axes = _leading(scatter)
+        values = np.empty((rows, axes.shape[1]), dtype)
+        for start, block in zip(range(0, rows, step), scaled(), strict=True):
+            values[start : start + step] = block @ axes
+    radius = float(np.sqrt(np.einsum("ij,ij->i", values, values).max()))
+    return Features(values, mean, scale, axes, np.square(deviation / scale), radius)
+
+
+def _moments(
+    blocks: Callable[[], Iterator[np.ndarray]], rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, whatever its units. Constant columns get 0."""
+    origin = next(blocks())[0]
+    shift, reach, size = np.zeros((3, len(origin)))
+    for block in blocks():
+        size = np.maximum(size, np.abs(block).max(axis=0))
+        block -= origin
+        shift += block.sum(axis=0) / rows
+        reach = np.maximum(reach, np.abs(block).max(axis=0))
+    # Differences in the last bits come from rounding, as in rows scaled to length 1.
+    varying = reach > 4 * np.finfo(float).eps * size
+    unit = np.where(varying, reach, 1)
+    squares = sum(np.square((block - origin - shift) / unit).sum(axis=0) for block in blocks())
+    return origin + shift, np.sqrt(squares / rows) * unit * varying
+
+
+def _leading(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    eigenvalues, vectors = np.linalg.eigh(scatter)
+    kept = np.flatnonzero(eigenvalues > _NEGLIGIBLE_VARIANCE * eigenvalues[-1])[::-1]
+    return eigenvalues[kept], vectors[:, kept]

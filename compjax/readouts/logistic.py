@@ -1,0 +1,210 @@
+"""Penalised softmax readouts of all concepts at once."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from compjax.readouts.curvature import Curvature, estimate_curvature, unknown_curvature
+from compjax.readouts.descent import Point, Problem, centre, descend, evaluate, posterior_change
+from compjax.readouts.readout import Readout
+from compjax.readouts.stacking import concept_reduce, concept_sum, matmul, one_hot, spread
+
+# Steps in the first pass. Curvature measured at a cold start is soon out of date.
+_COLD_PASS, _WARM_PASS = 8, 48
+
+
+class Status(IntEnum):
+    """How a fit ended."""
+
+    CONVERGED = 0
+    STEP_LIMIT = 1
+    """Raise `max_steps` or `l2`, or work in float64."""
+    NOT_FINITE = 2
+    """Features or weights are not finite, no row has weight, l2 <= 0, or a label is no value."""
+
+
+class FitInfo(NamedTuple):
+    """For each concept: its `Status`, its steps and its largest posterior error, estimated."""
+
+    status: Int[Array, "*batch concepts"]
+    steps: Int[Array, "*batch concepts"]
+    error: Float[Array, "*batch concepts"]
+
+    @property
+    def converged(self) -> Bool[Array, "*batch concepts"]:
+        return self.status == Status.CONVERGED.value
+
+
+class _Pass(NamedTuple):
+    parameters: Array
+    curvature: Curvature
+    stale: Array
+    length: Array
+    error: Array
+    steps: Array
+
+
+def fit_logistic(
+    features: Float[Array, "rows dim"],
+    labels: Int[Array, "rows concepts"],
+    *,
+    sizes: tuple[int, ...],
+    l2: ArrayLike,
+    row_weights: Float[Array, " rows"] | Float[Array, "rows concepts"] | None = None,
+    init: Readout | None = None,
+    curvature: Curvature | None = None,
+    radius: ArrayLike | None = None,
+    tolerance: ArrayLike = 1e-3,
+    max_steps: ArrayLike = 5000,
+) -> tuple[Readout, FitInfo]:
+    """Minimise, for each concept, the weighted mean cross-entropy + (l2 / 2) |W|².
+
+    The bias is not penalised. This is scikit-learn's `C = 1 / (l2 * rows)`, or twice that for a
+    concept of two values. The fit is fastest on features in their principal basis, largest first.
+
+    Args:
+        features: The support's rows, in float32 or float64. The result has their type.
+        labels: Each row's code, from 0, for each concept.
+        sizes: Each concept's number of values. Static under `jit`.
+        l2: The penalty, above 0.
+        row_weights: Relative weights, for all concepts or for each. 0 marks padding.
+        init: A warm start. It changes the number of steps, not the optimum.
+        curvature: `logistic_curvature` of a similar fit, which saves steps likewise.
+        radius: The tolerance holds for all points of up to this norm. By default it holds as far
+            from the support's mean as its farthest row, padding included.
+        tolerance: The largest error of any posterior that counts as converged.
+        max_steps: The most steps for one concept.
+
+    >>> features = jnp.array([[-1.0], [-0.5], [0.5], [1.0]])
+    >>> labels = jnp.array([[0], [0], [1], [1]])
+    >>> readout, info = fit_logistic(features, labels, sizes=(2,), l2=0.1)
+    >>> bool(info.converged[0]), round(float(readout.weights[1, 0]), 2)
+    (True, 1.13)
+    """
+    problem, mean = _pose(features, labels, sizes, l2, row_weights, radius)
+    goal = jnp.asarray(tolerance, problem.design.dtype)
+    step_limit = jnp.asarray(max_steps, jnp.int32)
+    parameters = _parameters(problem, mean, init, sizes)
+
+    def steps_left(state: _Pass) -> Array:
+        return jnp.where(state.error > goal, step_limit - state.steps, 0)
+
+    def run_pass(state: _Pass) -> _Pass:
+        point = evaluate(problem, state.parameters, sizes)
+        current = jax.lax.cond(
+            state.stale, lambda: _curvature(problem, point, sizes), lambda: state.curvature
+        )
+        limits = jnp.minimum(steps_left(state), state.length)
+        change, error, steps = descend(
+            problem, point, current, sizes=sizes, tolerance=goal, step_limits=limits
+        )
+        stale = jnp.any((error > goal) & (limits > 0))
+        # A pass that travelled far may have drifted. It takes another, from a recomputed
+        # gradient, that finds next to nothing left to do.
+        error = jnp.maximum(error, posterior_change(problem, change, sizes))
+        return _Pass(
+            state.parameters + change,
+            current,
+            stale,
+            jnp.where(stale, 2 * state.length, state.length),
+            jnp.where(limits > 0, error, state.error),
+            state.steps + steps,
+        )
+
+    if curvature is None:
+        curvature = unknown_curvature(sum(sizes), parameters.shape[1], parameters.dtype)
+    cold = ~jnp.any(curvature.dense > 0)
+    first = _Pass(
+        parameters,
+        curvature,
+        cold,
+        jnp.where(cold, _COLD_PASS, _WARM_PASS).astype(jnp.int32),
+        jnp.full(len(sizes), jnp.inf, goal.dtype),
+        jnp.zeros(len(sizes), jnp.int32),
+    )
+    last = jax.lax.while_loop(lambda state: jnp.any(steps_left(state) > 0), run_pass, first)
+
+    weights = last.parameters[:, 1:]
+    bias = last.parameters[:, 0] - matmul(weights, mean)
+    labelled = concept_reduce(jnp.any, problem.targets, sizes)
+    unweighted = concept_reduce(jnp.all, problem.row_weights == 0, sizes)
+    sound = (
+        concept_reduce(jnp.all, jnp.isfinite(bias), sizes)
+        & jnp.all(labelled | unweighted, axis=1)
+        & ~jnp.isnan(last.error)
+        & (problem.penalty[-1] > 0)
+    )
+    status = jnp.where(last.error <= goal, Status.CONVERGED.value, Status.STEP_LIMIT.value)
+    status = jnp.where(sound, status, Status.NOT_FINITE.value).astype(jnp.int32)
+    readout = Readout(weights, jnp.where(problem.present, bias, -jnp.inf))
+    return readout, FitInfo(status, last.steps, last.error)
+
+
+def logistic_curvature(
+    readout: Readout,
+    features: Float[Array, "rows dim"],
+    labels: Int[Array, "rows concepts"],
+    *,
+    sizes: tuple[int, ...],
+    l2: ArrayLike,
+    row_weights: Float[Array, " rows"] | Float[Array, "rows concepts"] | None = None,
+) -> Curvature:
+    """The curvature at a fitted readout, for `fit_logistic` to reuse on similar supports."""
+    problem, mean = _pose(features, labels, sizes, l2, row_weights, None)
+    point = evaluate(problem, _parameters(problem, mean, readout, sizes), sizes)
+    return _curvature(problem, point, sizes)
+
+
+def _pose(
+    features: Array,
+    labels: Array,
+    sizes: tuple[int, ...],
+    l2: ArrayLike,
+    row_weights: Array | None,
+    radius: ArrayLike | None,
+) -> tuple[Problem, Array]:
+    """The loss over features centred on the support, and the centre."""
+    dtype = jnp.promote_types(features.dtype, jnp.float32)
+    rows, dim = features.shape
+    weights = jnp.ones(rows, dtype) if row_weights is None else row_weights.astype(dtype)
+    weights = jnp.broadcast_to(weights.reshape(rows, -1).T, (len(sizes), rows))
+    weights = weights / jnp.sum(weights, axis=1, keepdims=True)
+    mean = matmul(jnp.mean(weights, axis=0), features.astype(dtype))
+    centred = features - mean[None, :]
+    if radius is None:
+        reach = jnp.max(jnp.linalg.norm(centred, axis=1))
+    else:
+        reach = jnp.asarray(radius, dtype) + jnp.linalg.norm(mean)
+    targets = one_hot(labels, sizes)
+    stacked_weights = spread(weights, sizes)
+    problem = Problem(
+        design=jnp.concatenate([jnp.ones((rows, 1), dtype), centred], axis=1),
+        targets=targets,
+        row_weights=stacked_weights,
+        present=jnp.any(targets & (stacked_weights > 0), axis=1),
+        penalty=jnp.full(dim + 1, l2, dtype).at[0].set(0),
+        radius=reach,
+    )
+    return problem, mean
+
+
+def _parameters(
+    problem: Problem, mean: Array, readout: Readout | None, sizes: tuple[int, ...]
+) -> Array:
+    if readout is None:
+        return jnp.zeros((sum(sizes), problem.design.shape[1]), mean.dtype)
+    weights = readout.weights.astype(mean.dtype)
+    bias = jnp.where(jnp.isneginf(readout.bias), 0, readout.bias).astype(mean.dtype)
+    stacked = jnp.concatenate([(bias + matmul(weights, mean))[:, None], weights], axis=1)
+    return centre(stacked, problem.present, sizes)
+
+
+def _curvature(problem: Problem, point: Point, sizes: tuple[int, ...]) -> Curvature:
+    count = spread(concept_sum(problem.present.astype(point.posteriors.dtype), sizes), sizes)
+    # Values compete, which a block for each value leaves out; n / (n - 1) makes up for it.
+    competition = count / jnp.maximum(count - 1, 1)
+    variance = problem.row_weights * point.posteriors * jnp.maximum(1 - point.posteriors, 0)
+    return estimate_curvature(problem.design, competition[:, None] * variance, problem.penalty)

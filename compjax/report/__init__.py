@@ -1,0 +1,3 @@
+"""Saved results for people to read."""
+
+__all__: list[str] = []

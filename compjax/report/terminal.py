@@ -1,0 +1,167 @@
+"""Results as text for a terminal."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from compjax.messages import listing
+from compjax.results import UNDEFINED, Results
+
+
+def printable(text: str) -> str:
+    """A label must not move the cursor or recolour the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "n/a" if value is None else format(value, form)
+
+
+def combination(cell: dict[str, str]) -> str:
+    return listing((f"{concept}={value}" for concept, value in cell.items()), 6)
+
+
+def is_skewed(results: Results) -> bool:
+    return any(warning["code"] == "skewed_labels" for warning in results.summary["warnings"])
+
+
+def understood(data: dict[str, Any]) -> str:
+    """What was read, for the user to check before the work starts."""
+    concepts = ", ".join(f"{c['name']} ({len(c['values'])})" for c in data["concepts"])
+    fewest, most = data["rows_per_cell"]["min"], data["rows_per_cell"]["max"]
+    possible = data["possible_cells"]
+    lines = [
+        f"Read {data['rows']:,} rows of width {data['dim']:,} from {data['source']}.",
+        f"Concepts (values): {concepts}.",
+        f"Cells observed: {data['cells']:,} of "
+        + (f"{possible:,}" if possible < 10**15 else f"about 1e{len(str(possible)) - 1}")
+        + (
+            f"; rows in each: {most:,}."
+            if fewest == most
+            else f"; rows in each: {fewest:,} to {most:,}."
+        ),
+    ]
+    if data["continuous"]:
+        lines.append(f"Continuous factors: {listing(data['continuous'], 40)}.")
+    if data["groups"]:
+        lines.append(f"Groups: {data['groups']:,}, each on one side of every split.")
+    for reason in dict.fromkeys(data["left_out"].values()):
+        names = (repr(name) for name, why in data["left_out"].items() if why == reason)
+        lines.append(f"Left out {listing(names)}: {reason}.")
+    lines += [
+        f"Rows dropped by --{option.replace('_', '-')}: {rows:,}."
+        for option, rows in data["dropped_rows"].items()
+    ]
+    return "\n".join(lines)
+
+
+def summary(results: Results, width: int = 100) -> str:
+    text = io.StringIO()
+    console = Console(
+        file=text,
+        width=width,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        force_jupyter=False,
+        color_system=None,
+    )
+    for part in _readout_parts(results):
+        console.print(Text(printable(part)) if isinstance(part, str) else part)
+    codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
+    if codes:
+        console.print(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+@contextmanager
+def progress_bar(total: int, *, shown: bool | None) -> Iterator[Callable[[int], None]]:
+    """On standard error. By default only where someone watches: a terminal or a notebook."""
+    console = Console(stderr=True)
+    if shown is None:
+        shown = console.is_jupyter or sys.stderr.isatty()
+    columns = (
+        "Supports and controls",
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with Progress(
+        *columns, console=console, disable=not shown, redirect_stdout=False, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done: bar.advance(task, done)
+
+
+def _readout_parts(results: Results) -> Iterator[str | Table]:
+    if results.get("readouts") is None:
+        return
+    readouts = results.get("readouts")
+    yield (
+        f"Supports: {readouts['supports']:,} ({readouts['rule']}). Readouts: {readouts['fits']:,}, "
+        f"of which {readouts['converged']:,} converged. l2 = {results.get('settings.l2'):g}."
+    )
+    lead = "balanced_accuracy" if is_skewed(results) else "accuracy"
+    yield _concept_table(results, lead)
+
+    def figure(key: str, *prefix: str) -> str:
+        return number(results.get(key, *prefix))
+
+    yield (
+        f"Accuracy on held-out rows: {figure('transfer.accuracy')} (guessing "
+        f"{figure('transfer.accuracy', 'baselines')}); spread over supports "
+        f"{figure('transfer.accuracy_std')}, worst {figure('transfer.worst_accuracy')}."
+    )
+    yield (
+        f"All concepts right: {figure('transfer.joint_accuracy')}. On training rows, accuracy is "
+        f"{figure('transfer.train_accuracy')}."
+    )
+    if results.get("transfer.auroc") is not None:
+        yield f"AUROC of the two-valued concepts: {figure('transfer.auroc')} (guessing 0.500)."
+    if results.get("transfer.determined_share") < 1:
+        yield (
+            f"Accuracy on determined cells: {figure('transfer.determined_accuracy')}; "
+            f"undetermined: {figure('transfer.undetermined_accuracy')}; with an unseen value: "
+            f"{figure('transfer.unseen_value_accuracy')}."
+        )
+    yield (
+        f"Divisibility: {figure('divisibility.fraction')} of cells have a region (random weights "
+        f"{figure('divisibility.fraction', 'baselines')})."
+    )
+    worst = results.get("transfer.worst_combinations") or results.get("transfer.worst_cells")
+    failing = [entry for entry in worst[:3] if entry["accuracy"] < 1]
+    if failing:
+        yield "Worst held-out combinations (accuracy):"
+    for entry in failing:
+        yield f"  {entry['accuracy']:.3f}  {combination(entry.get('combination') or entry['cell'])}"
+
+
+def _concept_table(results: Results, lead: str) -> Table:
+    columns = {
+        "held-out\n" + lead.split("_")[0]: (f"transfer.{lead}", ()),
+        "\nguessing": (f"transfer.{lead}", ("baselines",)),
+        "i.i.d.\ncontrol": (f"transfer.iid_{lead}", ()),
+        "disagree-\nment": ("stability.disagreement", ()),
+        "i.i.d.\ncontrol ": ("stability.iid_disagreement", ()),
+        "JS\n(nats)": ("stability.js_divergence", ()),
+        "max\ngap": ("stability.max_gap", ()),
+        "\ncosine": ("stability.direction_cosine", ()),
+    }
+    table = Table(box=box.SIMPLE, show_footer=True, collapse_padding=True, pad_edge=False)
+    table.add_column("\nconcept", footer="all", overflow="fold")
+    for title, (key, prefix) in columns.items():
+        table.add_column(title, number(results.get(key, *prefix)), justify="right", no_wrap=True)
+    for name in results.concepts:
+        figures = [
+            results.get(key, "per_concept", name, *prefix) for key, prefix in columns.values()
+        ]
+        table.add_row(Text(printable(name)), *map(number, figures))
+    return table

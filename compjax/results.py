@@ -1,0 +1,67 @@
+"""The results of an analysis as plain data: what is saved, and all that reports draw on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compjax.messages import Notice
+
+FORMAT_VERSION = 1
+UNDEFINED = "undefined"
+
+
+@dataclass(eq=False)
+class Results:
+    summary: dict[str, Any] = field(default_factory=dict)
+    """The contents of results.json."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def concepts(self) -> list[str]:
+        return [concept["name"] for concept in self.summary["data"]["concepts"]]
+
+    def get(self, key: str, *prefix: str) -> Any:
+        """The entry at a dotted key, below `prefix`; None where there is none."""
+        entry: Any = self.summary
+        for part in (*prefix, *key.split(".")):
+            entry = entry.get(part) if isinstance(entry, dict) else None
+        return entry
+
+    def put(self, key: str, value: Any, *prefix: str, undefined: str = "") -> None:
+        """Store a value as strict JSON. Where it is NaN, `undefined` gives the reason."""
+        *path, last = (*prefix, *key.split("."))
+        entry = self.summary
+        for part in path:
+            entry = entry.setdefault(part, {})
+        entry[last] = plain(value)
+        if entry[last] is None and undefined:
+            self.note(Notice(UNDEFINED, ".".join([*path, last]), undefined))
+
+    def put_concepts(
+        self, key: str, values: Mapping[str, float], *, undefined: str = "", largest: bool = False
+    ) -> None:
+        """Store a figure for each concept, and the mean (or largest) of those that are defined."""
+        defined = [value for value in values.values() if not math.isnan(value)]
+        headline = (max(defined) if largest else np.mean(defined)) if defined else None
+        self.put(key, headline, undefined=undefined)
+        for name, value in values.items():
+            self.put(key, value, "per_concept", name, undefined=undefined if defined else "")
+
+    def note(self, *notices: Notice) -> None:
+        self.summary.setdefault("warnings", []).extend(notice._asdict() for notice in notices)
+
+
+def plain(value: Any) -> Any:
+    """Python's own types, with None for what is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,91 @@
+"""Reasons not to take a sweep's headline figures at face value."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from compjax.concepts.grid import Grid
+from compjax.messages import Notice, listing
+from compjax.settings import Settings
+from compjax.sweep.totals import Totals
+
+_SKEW = 0.2
+_TIED_SHARE = 0.02
+_ABOVE_GUESSING = 0.02
+
+
+def notices(
+    grid: Grid, totals: Totals, control: Totals | None, settings: Settings
+) -> Iterator[Notice]:
+    table = totals.per_support
+    held_out = table["held_out_rows"].sum()
+
+    def names(flagged: Any) -> str:
+        return listing(repr(name) for name, flag in zip(grid.names, flagged, strict=True) if flag)
+
+    for run, kind, key in (
+        (totals, "fits", "converged"),
+        (control, "control fits", "control_converged"),
+    ):
+        if run is not None and not (converged := run.per_support["converged"]).all():
+            message = (
+                f"{np.sum(~converged):,} of {converged.size:,} {kind} did not converge "
+                f"({names(~converged.all(axis=0))}), and the figures include them. Raise "
+                f"--max-steps (now {settings.max_steps:,}) or --l2, or use --precision float64."
+            )
+            yield Notice("not_converged", f"readouts.{key}", message)
+
+    if (absent := table["absent_values"] > 0).any():
+        message = (
+            f"{absent.any(axis=1).sum():,} of {totals.supports:,} supports lack a value of "
+            f"{names(absent.any(axis=0))}. No readout can predict a value that it never saw, and "
+            f"{table['unseen_value_rows'].sum() / held_out:.1%} of held-out rows have one. "
+            "Read the other concepts, or use the rule covering or identifying."
+        )
+        yield Notice("absent_values", "transfer.unseen_value_accuracy", message)
+    if undetermined := table["undetermined_rows"].sum():
+        message = (
+            f"{undetermined / held_out:.1%} of held-out rows lie in cells that their support does "
+            "not determine, where even ideal embeddings may fail. transfer.determined_accuracy "
+            "leaves them out."
+        )
+        yield Notice("undetermined_cells", "transfer.undetermined_accuracy", message)
+
+    commonest = np.array([np.bincount(codes).max() for codes in grid.labels.T]) / len(
+        grid.row_cells
+    )
+    even = 1 / np.array(grid.sizes)
+    if (skewed := commonest > np.minimum(even + _SKEW, 3 * even)).any():
+        message = (
+            f"Labels are skewed for {names(skewed)}: guessing the commonest value is right up to "
+            f"{commonest[skewed].max():.0%} of the time. Read the balanced accuracy first. "
+            "--weight classes trains for it."
+        )
+        if len(grid.cells) < grid.possible_cells / 100 and settings.rule != "pairs":
+            message += " On a grid this sparse, --rule pairs finds the combinations that fail."
+        yield Notice("skewed_labels", "transfer.balanced_accuracy", message)
+
+    gain = (table["balanced_accuracy"] - table["baseline_balanced_accuracy"]).mean(axis=0)
+    # Where held-out rows show a single value, guessing is perfect or hopeless, and no yardstick.
+    comparable = (
+        ~absent.all(axis=0)
+        & (settings.rule != "pairs")
+        & (table["baseline_balanced_accuracy"].mean(axis=0) < 0.75)
+    )
+    if (guessing := (gain < _ABOVE_GUESSING) & comparable).any():
+        message = (
+            f"The readouts of {names(guessing)} do no better than guessing on held-out rows, so "
+            "their stability says nothing good: a constant readout is perfectly stable."
+        )
+        yield Notice("at_chance", "transfer.accuracy", message)
+
+    tied = table["tied_rows"].sum(axis=0) / held_out
+    if (tied > _TIED_SHARE).any():
+        message = (
+            f"For {names(tied > _TIED_SHARE)}, up to {tied.max():.0%} of held-out predictions are "
+            "ties within the solver's tolerance, so rounding may decide their accuracy and "
+            "disagreement. Lower --l2, or --tolerance with --precision float64; ties that remain "
+            "are exact."
+        )
+        yield Notice("tied_predictions", "transfer.accuracy", message)

@@ -1,0 +1,101 @@
+"""The tables of supports and of cells, and the worst entries of each."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from compjax.concepts.grid import Grid
+from compjax.concepts.supports import Supports
+from compjax.metrics.transfer import share
+from compjax.results import Results
+from compjax.sweep.totals import Totals
+
+_WORST_CELLS, _WORST_COMBINATIONS = 10, 20
+
+
+def record(results: Results, grid: Grid, totals: Totals, supports: Supports) -> None:
+    results.tables["supports"] = _support_table(grid, totals, supports)
+    results.tables["cells"] = cells = _cell_table(grid, totals)
+    worst = cells["accuracy"].dropna().sort_values(kind="stable").index[:_WORST_CELLS]
+    shown = ("rows", "times_held_out", "accuracy", "joint_accuracy")
+    results.put(
+        "transfer.worst_cells",
+        [{"cell": grid.describe(i), **{key: cells[key][i] for key in shown}} for i in worst],
+    )
+    if supports.held_out is not None:
+        results.put("transfer.worst_combinations", _combinations(grid, totals, supports.held_out))
+    scored, by_concept, _ = map(np.asarray, totals.row_hits)
+    results.arrays |= {
+        "row_times_held_out": scored[0].astype(np.int32),
+        "row_hits": by_concept.T.astype(np.int32),
+        "row_disagreement": totals.row_stability().disagreement.T.astype(np.float32),
+    }
+
+
+def _support_table(grid: Grid, totals: Totals, supports: Supports) -> pd.DataFrame:
+    shape = (totals.supports, len(grid.names))
+    columns = {
+        "support": np.repeat(np.arange(shape[0]), shape[1]),
+        "concept": np.tile(np.array(grid.names, object), shape[0]),
+    }
+    if supports.held_out is not None:
+        named = map(supports.held_out, range(totals.supports))
+        texts = [",".join(f"{concept}={value}" for concept, value in n.items()) for n in named]
+        columns["held_out"] = np.repeat(np.array(texts, object), shape[1])
+    for name, column in totals.per_support.items():
+        wide = {"f": np.float64, "i": np.int64, "b": np.bool_}[column.dtype.kind]
+        columns[name] = np.broadcast_to(column, shape).astype(wide).ravel()
+    return pd.DataFrame(columns, copy=False)
+
+
+def _cell_table(grid: Grid, totals: Totals) -> pd.DataFrame:
+    def by_cell(per_row: np.ndarray) -> np.ndarray:
+        return np.stack([np.bincount(grid.row_cells, row) for row in np.asarray(per_row)])
+
+    scored, hits, joint = (by_cell(np.asarray(part)) for part in totals.row_hits)
+    stability = totals.row_stability()
+    accuracy = share(hits, scored)
+    disagreement = by_cell(stability.disagreement) / grid.cell_rows
+    figures = {
+        "rows": grid.cell_rows,
+        # With groups, a support scores only some of a cell's rows: this is their mean.
+        "times_held_out": scored[0] / grid.cell_rows,
+        "accuracy": accuracy.mean(axis=0),
+        "joint_accuracy": share(joint, scored)[0],
+        "disagreement": disagreement.mean(axis=0),
+        "js_divergence": by_cell(stability.js_divergence).mean(axis=0) / grid.cell_rows,
+    }
+    for prefix, rows in (("accuracy", accuracy), ("disagreement", disagreement)):
+        figures |= {f"{prefix}.{name}": row for name, row in zip(grid.names, rows, strict=True)}
+    labels = {}
+    for (name, values, _), codes in zip(grid.concepts, grid.cells.T, strict=True):
+        title = name
+        while title in figures or (title != name and title in grid.names):
+            title = f"concept.{title}"
+        labels[title] = np.array(values, object)[codes]
+    return pd.DataFrame(labels | figures)
+
+
+def _combinations(
+    grid: Grid, totals: Totals, held_out: Callable[[int], dict[str, str]]
+) -> list[dict[str, object]]:
+    """Held-out combinations, by the mean accuracy on the concepts that they name."""
+    table = totals.per_support
+    accuracy = np.array(
+        [
+            table["accuracy"][j, [*map(grid.position, held_out(j))]].mean()
+            for j in range(totals.supports)
+        ]
+    )
+    rows = table["held_out_rows"][:, 0]
+    return [
+        {
+            "combination": held_out(j),
+            "support": j,
+            "rows": rows[j],
+            "accuracy": accuracy[j],
+            "determined_share": table["determined_rows"][j, 0] / rows[j],
+        }
+        for j in np.lexsort((-rows, accuracy))[:_WORST_COMBINATIONS]
+    ]

@@ -1,0 +1,190 @@
+"""The options of an analysis, under the same names for flags and for Python's keywords."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from compjax import limits
+from compjax.messages import InputError, unknown
+
+_T = TypeVar("_T")
+Names = str | Sequence[str]
+
+SECTIONS = ("readouts",)
+_CHOICES = {"weight": ("rows", "cells", "classes"), "precision": ("float32", "float64")}
+_WHOLE_RANGES = {
+    "supports": (1, limits.MAX_SUPPORTS),
+    "controls": (0, limits.MAX_SUPPORTS),
+    "seed": (0, 2**64 - 1),
+    "max_steps": (1, 10**8),
+    "chunk_size": (1, 65_536),
+    "max_rows": (2, 2**62),
+    "min_cell_rows": (1, 2**62),
+}
+_REAL_RANGES = {"l2": (1e-12, 1e6), "tolerance": (1e-9, 1e-3)}
+
+
+def _option(default: _T, flag: type, panel: str, text: str) -> _T:
+    """A field, with what the command line needs to offer it."""
+    return field(default=default, metadata={"flag": flag, "panel": panel, "help": text})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Every option of `compjax.analyze`. Bad values raise `InputError` at once.
+
+    Lists of names may be given as one string with commas.
+    """
+
+    concepts: Names | None = _option(
+        None, str, "Data", "The label columns that are concepts, as a,b. Default: inferred."
+    )
+    continuous: Names | None = _option(
+        None, str, "Data", "The label columns that are continuous factors, as x,y."
+    )
+    group: str | None = _option(
+        None, str, "Data", "A column (person, scene) whose groups are never on both sides."
+    )
+    where: Names = _option(
+        (), list[str], "Data", "Keep rows that meet a condition: split=test, size>=3. Repeatable."
+    )
+    drop_missing: bool = _option(False, bool, "Data", "Drop rows that have an empty label.")
+    max_rows: int | None = _option(None, int, "Data", "Keep a seeded sample of this many rows.")
+    min_cell_rows: int = _option(1, int, "Data", "Drop the cells that have fewer rows.")
+    token_pool: str | None = _option(
+        None, str, "Data", "For (rows, tokens, dim) embeddings: mean, or the index to take."
+    )
+    key: str | None = _option(
+        None, str, "Data", "The array, column or column prefix that holds the embeddings."
+    )
+
+    rule: str | Callable[[dict[str, str]], bool] = _option(
+        "auto",
+        str,
+        "Supports",
+        "auto, fraction:F, size:N, leave-out:M, covering:N, identifying:N, majority, cross, "
+        "diagonal:M,a,b, checkerboard:a,b, interpolation:a, extrapolation:a, holdout:a=v,b=w "
+        "or pairs.",
+    )
+    supports: int | None = _option(
+        None, int, "Supports", "How many supports. Default: 1000; all for pairs and for masks."
+    )
+    supports_from: str | os.PathLike[str] | npt.ArrayLike | None = _option(
+        None, str, "Supports", "A .npy file of boolean (supports, rows) masks, in place of a rule."
+    )
+    controls: int = _option(32, int, "Supports", "How many i.i.d. splits the control uses.")
+    seed: int = _option(0, int, "Supports", "Seeds every random choice.")
+
+    l2: float = _option(1e-4, float, "Readouts", "The penalty on the weights.")
+    weight: str = _option("rows", str, "Readouts", "What counts equally: rows, cells or classes.")
+    unit_norm: bool = _option(False, bool, "Readouts", "First scale each row to length 1.")
+    standardize: bool = _option(False, bool, "Readouts", "Scale each column to equal variance.")
+    tolerance: float = _option(1e-3, float, "Readouts", "The largest error of any posterior.")
+    max_steps: int = _option(5000, int, "Readouts", "The most solver steps for one fit.")
+    precision: str = _option("float32", str, "Readouts", "float32 or float64.")
+    keep_weights: bool = _option(False, bool, "Readouts", "Save every support's weights and mask.")
+
+    only: Names = _option(SECTIONS, str, "Run", "The sections to compute.")
+    memory: str | int | None = _option(
+        None, str, "Run", "The sweep's memory budget for each device, such as 4GB."
+    )
+    chunk_size: int | None = _option(
+        None, int, "Run", "Supports in one call to the devices. Default: from the budget."
+    )
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is not None or option.default is not None:
+                checked = _checked(option.name, option.metadata["flag"], value)
+                object.__setattr__(self, option.name, checked)
+        for section in self.only:
+            if section not in SECTIONS:
+                raise unknown("section", section, SECTIONS)
+        if self.supports_from is not None and self.rule != "auto":
+            raise InputError("Give --rule or --supports-from, not both.")
+        self.memory_bytes()
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        names = [option.name for option in fields(cls)]
+        for name in options:
+            if name not in names:
+                raise unknown("option", name, names)
+        return cls(**options)
+
+    def memory_bytes(self) -> int | None:
+        if self.memory is None:
+            return None
+        match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?) *(?:([kmgt])(i?))?b?", str(self.memory).lower())
+        if match:
+            number, prefix, binary = match.groups()
+            power = " kmgt".index(prefix or " ")
+            if (size := int(float(number) * (1024 if binary else 1000) ** power)) >= 1000:
+                return size
+        raise InputError(f"Cannot read --memory {self.memory!r}. Write it like 4GB or 500MB.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON data. A predicate or an array of masks is named, not stored."""
+        plain = {option.name: getattr(self, option.name) for option in fields(self)}
+        if callable(self.rule):
+            plain["rule"] = "predicate"
+        if isinstance(self.supports_from, str | os.PathLike):
+            plain["supports_from"] = os.fspath(self.supports_from)
+        elif self.supports_from is not None:
+            plain["supports_from"] = "array"
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in plain.items()}
+
+
+def _checked(name: str, kind: type, value: Any) -> Any:
+    flag = "--" + name.replace("_", "-")
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if name in _WHOLE_RANGES:
+        low, high = _WHOLE_RANGES[name]
+        if not (is_number and isinstance(value, Integral) and low <= int(value) <= high):
+            top = f" to {high:,}" if high < 2**62 else " up"
+            raise InputError(f"{flag} must be a whole number from {low}{top}, not {value!r}.")
+        return int(value)
+    if name in _REAL_RANGES:
+        least, most = _REAL_RANGES[name]
+        if not (is_number and math.isfinite(value) and least <= value <= most):
+            raise InputError(f"{flag} must be a number from {least:g} to {most:g}, not {value!r}.")
+        return float(value)
+    if kind is bool:
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{flag} must be True or False, not {value!r}.")
+        return bool(value)
+    if name == "supports_from" or (name == "rule" and callable(value)):
+        return value
+    if name in ("concepts", "continuous", "only", "where"):
+        return _names(flag, value, split=name != "where")
+    text = _text(flag, str(value) if is_number else value)
+    if name in _CHOICES and text not in _CHOICES[name]:
+        raise unknown(flag, text, _CHOICES[name])
+    return text
+
+
+def _names(flag: str, value: Any, *, split: bool) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = value.split(",") if split else [value]
+    if not hasattr(value, "__iter__"):
+        raise InputError(f"{flag} must be a list of names, not {value!r}.")
+    names = tuple(str(name).strip() for name in value)
+    _text(flag, "".join(names))
+    if (split and not names) or "" in names or len(set(names)) < len(names):
+        raise InputError(f"{flag} has an empty or a repeated entry: {list(names)}.")
+    return names
+
+
+def _text(flag: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{flag} must be text, not {value!r}.")
+    limits.check_limit(len(value), limits.MAX_SETTING_LENGTH, f"Length of {flag}", "Shorten it.")
+    return value

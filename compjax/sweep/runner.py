@@ -1,0 +1,176 @@
+"""The host's side of a sweep: it feeds chunks of supports to the devices, from several threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from compjax.concepts.design import Role
+from compjax.concepts.grid import Grid
+from compjax.metrics.predictions import binary_concepts
+from compjax.metrics.transfer import auroc
+from compjax.readouts import Curvature, FitInfo, Readout
+from compjax.readouts.curvature import unknown_curvature
+from compjax.readouts.features import Features
+from compjax.settings import Settings
+from compjax.sweep.kernels import AXIS, Data, Jobs, Scores, curvature_at, fit_chunk, score_chunk
+from compjax.sweep.plan import Plan
+
+RolesOf = Callable[[int], np.ndarray]
+
+_PILOTS = 4
+
+
+class Chunk(NamedTuple):
+    """Finished supports, on the host. Only `scores` still has its padding."""
+
+    supports: range
+    roles: np.ndarray
+    readouts: Readout
+    info: FitInfo
+    scores: Scores
+    auroc: np.ndarray
+
+
+class Runner:
+    """Fits and scores supports of one data set on all given devices."""
+
+    def __init__(
+        self,
+        features: Features,
+        grid: Grid,
+        settings: Settings,
+        plan: Plan,
+        devices: Sequence[jax.Device],
+    ) -> None:
+        self._grid, self._labels, self._settings, self.plan = grid, grid.labels, settings, plan
+        self._mesh = Mesh(np.array(devices), (AXIS,))
+        self._dtype = features.values.dtype
+        self._row_padding = ((0, -len(self._labels) % plan.block), (0, 0))
+        scalars = np.array([settings.l2, features.radius, settings.tolerance], self._dtype)
+        padded = [np.pad(part, self._row_padding) for part in (features.values, self._labels)]
+        with self._precision():
+            self._data = Data(*self._put([*padded, *scalars]))
+            columns = features.values.shape[1] + 1
+            self._curvature = self._put(unknown_curvature(sum(grid.sizes), columns, self._dtype))
+
+    def share_curvature(self, roles_of: RolesOf, total: int) -> None:
+        """Measure the curvature on the first few supports, for all later fits to use.
+
+        Their weights would make a warm start too. But what is left of that start decides tied
+        predictions, and it has seen labels that later supports hold out.
+        """
+        if total < 4 * _PILOTS:
+            return
+        sizes = self._grid.sizes
+        curvatures, informed = [], []
+        with self._precision():
+            for start in range(0, _PILOTS, self.plan.chunk):
+                pilots = range(_PILOTS)[start : start + self.plan.chunk]
+                jobs = self._jobs(np.stack([roles_of(j) for j in pilots]))
+                readouts, _ = jax.device_get(self._fit(jobs))
+                for i in range(len(pilots)):
+                    readout = Readout(readouts.weights[i], readouts.bias[i])
+                    rows, weights = jobs.rows[i], jobs.row_weights[i]
+                    curvatures.append(curvature_at(self._data, readout, rows, weights, sizes=sizes))
+                    informed.append(np.isfinite(readout.bias))
+            # A pilot that lacks a value knows nothing of its curvature.
+            shares = np.array(informed) + 1e-9
+            shares = (shares / shares.sum(axis=0)).astype(self._dtype)
+            parts = zip(*jax.device_get(curvatures), strict=True)
+            mean = Curvature(*(np.einsum("pv,pv...->v...", shares, np.stack(p)) for p in parts))
+            self._curvature = self._put(mean)
+
+    def fit_one(self, roles: np.ndarray) -> tuple[Readout, FitInfo]:
+        with self._precision():
+            fitted = jax.device_get(self._fit(self._jobs(roles[None])))
+        return jax.tree.map(lambda part: part[0].copy(), fitted)
+
+    def chunks(self, roles_of: RolesOf, total: int) -> Iterator[Chunk]:
+        """In order, so that sums never depend on which thread finished first."""
+        pending: deque[Future[Chunk]] = deque()
+        pool = ThreadPoolExecutor(self.plan.workers, "compjax")
+        try:
+            for start in range(0, total, self.plan.chunk):
+                supports = range(total)[start : start + self.plan.chunk]
+                pending.append(pool.submit(self._run, roles_of, supports))
+                if len(pending) >= 2 * self.plan.workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run(self, roles_of: RolesOf, supports: range) -> Chunk:
+        roles = np.stack([roles_of(j) for j in supports])
+        padded = np.pad(roles, ((0, self.plan.chunk - len(roles)), self._row_padding[0]))
+        sizes = self._grid.sizes
+        with self._precision():
+            readouts, info = self._fit(self._jobs(roles))
+            scores = score_chunk(
+                self._data,
+                readouts,
+                self._put(padded, AXIS),
+                sizes=sizes,
+                block=self.plan.block,
+                mesh=self._mesh,
+            )
+            fitted, scores = jax.device_get(((readouts, info), scores))
+        readouts, info = jax.tree.map(lambda part: part[: len(roles)], fitted)
+        return Chunk(supports, roles, readouts, info, scores, self._auroc(scores, roles))
+
+    def _auroc(self, scores: Scores, roles: np.ndarray) -> np.ndarray:
+        # On the host: NumPy sorts many times faster than XLA does on a CPU.
+        areas = np.full((len(roles), len(self._grid.sizes)), np.nan)
+        binary = binary_concepts(self._grid.sizes)
+        positive = np.ascontiguousarray(self._labels[:, binary].T == 1)
+        for i in range(len(roles) if len(binary) else 0):
+            rows = np.flatnonzero(roles[i] >= Role.DETERMINED)
+            odds = np.asarray(scores.log_odds[i])
+            areas[i, binary] = [
+                auroc(o[rows], p[rows]) for o, p in zip(odds, positive, strict=True)
+            ]
+        return areas
+
+    def _jobs(self, roles: np.ndarray) -> Jobs:
+        shape = (self.plan.chunk, self.plan.support_rows)
+        per_concept = len(self._grid.sizes) if self._settings.weight == "classes" else 1
+        rows = np.zeros(shape, np.int32)
+        weights = np.zeros((*shape, per_concept), self._dtype)
+        steps = np.zeros(self.plan.chunk, np.int32)
+        weights[:, 0] = 1
+        for i, support in enumerate(roles):
+            trained = np.flatnonzero(support == Role.TRAINED)
+            rows[i, : len(trained)] = trained
+            weights[i, : len(trained)] = self._row_weights(trained)
+            steps[i] = self._settings.max_steps
+        return Jobs(rows, weights, steps)
+
+    def _row_weights(self, trained: np.ndarray) -> np.ndarray | float:
+        if self._settings.weight == "rows":
+            return 1.0
+        by_cell = self._settings.weight == "cells"
+        classes = [self._grid.row_cells[trained]] if by_cell else self._labels[trained].T
+        return np.stack([1 / np.bincount(codes)[codes] for codes in classes], axis=1)
+
+    def _fit(self, jobs: Jobs) -> tuple[Readout, FitInfo]:
+        return fit_chunk(
+            self._data,
+            self._curvature,
+            self._put(jobs, AXIS),
+            sizes=self._grid.sizes,
+            batch=self.plan.batch,
+            mesh=self._mesh,
+        )
+
+    def _put(self, arrays: Any, *axes: str) -> Any:
+        return jax.device_put(arrays, NamedSharding(self._mesh, PartitionSpec(*axes)))
+
+    def _precision(self) -> AbstractContextManager[object]:
+        # JAX keeps this setting for each thread.
+        return jax.enable_x64(self._dtype == np.float64)
