@@ -171,8 +171,8 @@ def _under_header(cells: pd.DataFrame, source: str, decimal: str | None) -> Tabl
         position = int(np.argmax(stray))
         row = cells.index[body][int(np.argmax(filled[body, position]))]
         raise InputError(
-            f"{source}, row {row}: cell {position + 1} has no header above it. Name that column, or "
-            "put quotes round values that contain the delimiter."
+            f"{source}, row {row}: cell {position + 1} has no header above it. Name that column, "
+            "or put quotes round values that contain the delimiter."
         )
     kept = np.flatnonzero(filled[header] | (body_filled > 0))
     titles = cells.iloc[header, kept]

@@ -79,8 +79,8 @@ def whole_run(supports: int) -> tuple[float, float]:
     """Seconds and peak megabytes of the demo, compilation and saving included."""
     logging.getLogger("compjax").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as out:
-        options = {"supports": supports, "only": "readouts", "progress": False, "out": out}
-        seconds, _ = harness.timed(partial(compjax.analyze, compjax.demo_path(), **options))
+        run = partial(compjax.analyze, only="readouts", progress=False, out=out)
+        seconds, _ = harness.timed(partial(run, compjax.demo_path(), supports=supports))
     return seconds, harness.peak_megabytes()
 
 
