@@ -1,0 +1,91 @@
+"""The columns of a label table as concepts, continuous factors, groups and a domain."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from compjax.datasets.image_set import concept
+from compjax.datasets.options import items
+from compjax.io.columns import Column, holds_lists, read_column
+from compjax.io.inference import judge, refuse_nested
+from compjax.io.selection import Selection
+from compjax.io.tables import Table
+from compjax.messages import InputError, listing, unknown
+
+log = logging.getLogger(__name__)
+Names = str | Sequence[str] | None
+
+
+class Labelling(NamedTuple):
+    rows: np.ndarray
+    """The positions in the table that are kept."""
+    labels: pd.DataFrame
+    domain: pd.Categorical | None
+    groups: np.ndarray | None
+
+
+def label(
+    table: Table,
+    *,
+    skip: str | None = None,
+    concepts: Names = None,
+    continuous: Names = None,
+    group: str | None = None,
+    domain: str | None = None,
+    drop_missing: bool = False,
+) -> Labelling:
+    """Columns that are not named are judged as `compjax analyze` judges a table's."""
+    named = {"concept": items(concepts), "continuous": items(continuous)}
+    taken = [*named["concept"], *named["continuous"], *filter(None, [group, domain])]
+    for name in taken:
+        if name not in table.frame:
+            raise unknown(f"column in {table.source}:", name, table.frame)
+        if taken.count(name) > 1 or holds_lists(table.frame[name]):
+            raise InputError(f"{name!r} needs one label a row, and can have only one use.")
+    columns = {name: read_column(table, name) for name in taken}
+    for name in table.frame.columns if concepts is None else ():
+        if name in (*taken, skip) or holds_lists(table.frame[name]):
+            continue
+        kind, reason = judge(column := read_column(table, name))
+        if kind == "concept" or (kind == "continuous" and continuous is None):
+            columns[name] = column
+            named[kind].append(name)
+        else:
+            log.info("Left out %r: %s.", name, reason)
+    if not any(named.values()):
+        raise InputError(
+            f"No column of {table.source} is a concept or a continuous factor. Name them with "
+            "--concepts or --continuous."
+        )
+    selection = Selection(len(table.frame))
+    selection.complete(list(columns.values()), drop=drop_missing, place=table.place)
+    columns = {name: column.take(selection.rows) for name, column in columns.items()}
+    if concepts is None:
+        varying = [columns[name] for name in named["concept"] if len(columns[name].values) > 1]
+        refuse_nested(varying, table.source)
+    for notice in (*table.notices, *(n for column in columns.values() for n in column.notices)):
+        log.warning(notice.message)
+    labels: dict[str, Any] = {name: _categorical(columns[name]) for name in named["concept"]}
+    labels |= {name: _numbers(columns[name], table.source) for name in named["continuous"]}
+    return Labelling(
+        selection.rows,
+        pd.DataFrame(labels),
+        _categorical(columns[domain]) if domain else None,
+        columns[group].codes if group else None,
+    )
+
+
+def _categorical(column: Column) -> pd.Categorical:
+    return concept(column.codes, column.values, ordered=column.ordered)
+
+
+def _numbers(column: Column, source: str) -> np.ndarray:
+    if not (finite := np.isfinite(column.numbers)).all():
+        raise InputError(
+            f"{column.name!r} in {source} is no continuous factor: it holds "
+            f"{listing(column.values[~finite])}. Mend those, or name it in --concepts."
+        )
+    return column.numbers[column.codes]

@@ -1,0 +1,55 @@
+"""Rows of pictures from an array on disk, without loading the array."""
+
+import math
+import zipfile
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from compjax.io.formats import reading
+from compjax.messages import InputError
+
+
+def npz_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """A compressed member can only be read forwards, so ascending rows take a single pass."""
+    with (
+        reading(path, "a .npz file"),
+        zipfile.ZipFile(path) as archive,
+        archive.open(f"{key}.npy") as file,
+    ):
+        headers = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0}
+        shape, fortran_order, dtype = headers[npy.read_magic(file)[0]](file)
+        if dtype != np.uint8 or fortran_order:
+            raise InputError(f"{key!r} in {path} is not uint8 in C order. Use the original file.")
+        start, length = file.tell(), math.prod(shape[1:])
+        for row, repeats in _runs(rows):
+            file.seek(start + row * length)
+            yield from [np.frombuffer(file.read(length), dtype).reshape(shape[1:])] * repeats
+
+
+def hdf5_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
+    import h5py
+
+    with reading(path, "HDF5"), h5py.File(path) as file:
+        images = file[key]
+        # A chunk is unpacked whole, and may span thousands of pictures: read each span once.
+        span = min(images.chunks[0] if images.chunks else 1, 2**28 // math.prod(images.shape[1:]))
+        first, block = -1, None
+        for row in rows:
+            if block is None or not first <= row < first + span:
+                first = row - row % span
+                block = images[first : first + span]
+            yield block[row - first].copy()
+
+
+def file_identity(path: Path) -> dict[str, Any]:
+    status = path.stat()
+    return {"file": path.name, "bytes": status.st_size, "modified": status.st_mtime_ns}
+
+
+def _runs(rows: np.ndarray) -> Iterator[tuple[int, int]]:
+    return ((int(row), len(list(run))) for row, run in groupby(rows))

@@ -1,0 +1,47 @@
+"""Prompts as token ids, padded as each text tower was trained."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from compjax.encoders.architecture import Text
+from compjax.encoders.hub import ModelFiles
+from compjax.encoders.library import transformers
+from compjax.messages import InputError, listing
+
+
+def tokenize(
+    files: ModelFiles, shape: Text, prompts: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids, and the position in each row that the tower's feature is read from."""
+    if isinstance(prompts, str) or not prompts:
+        raise InputError("Give the prompts as a list of at least one string.")
+    try:
+        # Without this file, the library makes up a tokenizer with no words.
+        if files.find("tokenizer_config.json") is None:
+            raise FileNotFoundError("there is no tokenizer_config.json")
+        tokenizer = transformers().AutoTokenizer.from_pretrained(
+            files.folder or files.name, revision=files.commit, trust_remote_code=False
+        )
+    except Exception as error:  # Each tokenizer backend has errors of its own.
+        detail = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"The tokenizer of {files.name} cannot be loaded ({detail}). Save it beside the "
+            "model with save_pretrained, or leave out --prompts."
+        ) from error
+    # SigLIP 2 was trained on lower case, but its tokenizer keeps capitals.
+    rows = tokenizer([p if shape.causal else p.lower() for p in prompts], verbose=False).input_ids
+    lengths = np.array([len(row) for row in rows], np.int32)
+    if lengths.max() > shape.length:
+        raise InputError(
+            f"The prompt {listing([prompts[int(lengths.argmax())]])!r} has {lengths.max()} tokens, "
+            f"and {files.name} reads {shape.length}. Shorten it."
+        )
+    # SigLIP attends to its padding, so it needs all of it. Under CLIP's mask none is seen.
+    width = int(lengths.max()) if shape.causal else shape.length
+    ids = np.array([row + [tokenizer.pad_token_id or 0] * (width - len(row)) for row in rows])
+    if ids.max() >= shape.vocabulary:
+        raise InputError(
+            f"The tokenizer of {files.name} has words that its model lacks. Replace it."
+        )
+    return ids.astype(np.int32), lengths - 1 if shape.causal else np.full_like(lengths, width - 1)
