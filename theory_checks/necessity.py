@@ -1,0 +1,60 @@
+"""Proposition 1: a grid that is not additive and orthogonal is not stable."""
+
+from functools import partial
+
+import numpy as np
+
+from compjax.concepts import draw_supports, full_grid
+from compjax.synthetic import additive_embeddings
+from theory_checks.check import EXACT, Check, Finding, Trial
+from theory_checks.max_margin_sweep import sweep
+
+STRENGTHS = (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3)
+
+
+def _gaps(defect: str, trial: Trial, k: int, supports: np.ndarray, geometry: int) -> list[float]:
+    sizes, gaps = (2,) * k, []
+    cells = full_grid(sizes)
+    for strength in STRENGTHS:
+        build = partial(additive_embeddings, trial.rng(k, geometry), cells, sizes=sizes, dim=k + 2)
+        if trial.broken:
+            embeddings = build()
+            embeddings += strength * np.outer(cells[:, -1], embeddings[1] - embeddings[0])
+        else:
+            embeddings = build(tilt=strength) if defect == "tilt" else build(interaction=strength)
+        gaps.append(sweep(embeddings, cells, supports).max_gap)
+    return gaps
+
+
+def _measure(defect: str, trial: Trial) -> Finding:
+    largest, geometries = (3, 1) if trial.quick else (5, 3)
+    curves = []
+    for k in range(2, largest + 1):
+        for rule in ("majority", "cross"):
+            supports = draw_supports(full_grid((2,) * k), rule, supports=64, seed=trial.seed)
+            curves += [
+                {"k": k, "rule": rule, "max_gap": _gaps(defect, trial, k, supports, geometry)}
+                for geometry in range(geometries)
+            ]
+    gaps = np.array([curve["max_gap"] for curve in curves])
+    return Finding(
+        np.diff(gaps).min() if gaps[:, 0].max() <= EXACT else np.nan,
+        f"strengths 0 and {STRENGTHS[1]:g} to {STRENGTHS[-1]:g}, on {len(curves)} sweeps: k = 2 to "
+        f"{largest}, each over all crosses and over up to 64 majority supports",
+        {"strengths": STRENGTHS, "curves": curves},
+    )
+
+
+CHECKS = {
+    f"necessity-{defect}": Check(
+        partial(_measure, defect),
+        claim=f"Proposition 1: instability is zero on an ideal grid, and grows as {change}.",
+        residual="the smallest rise of the posterior gap from one strength to the next",
+        control="a factor stretched instead, which keeps the grid ideal",
+        above=True,
+    )
+    for defect, change in [
+        ("tilt", "one factor tilts towards another"),
+        ("interaction", "an interaction term is added"),
+    ]
+}
