@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,73 +37,51 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "max_rows": (int, "Take a seeded sample of at most this many rows."),
     "seed": (int, "Of the scenes and the sample. Default: 0."),
 }
+_ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
+    "layer": (list[str], "Blocks to read after, such as 6,12, or all. Default: the last."),
+    "pool": (list[str], "Any of cls, mean, projected. Default: cls; for SigLIP, projected."),
+    "size": (int, "The input's side in pixels. Default: the model's; for pixels, 32."),
+    "crop": (bool, "--no-crop keeps the whole picture where the checkpoint crops its centre."),
+    "random_init": (int, "A seed, for a control: the same architecture with random weights."),
+    "prompts": (str, "A TOML file of templates for zero-shot readouts, or 'builtin'."),
+    "revision": (str, "A branch, tag or commit on the hub."),
+    "dtype": (str, "The type to multiply in: float32 (default) or bfloat16."),
+    "store": (str, "The type to save in: float32 (default) or float16."),
+    "batch_size": (int, "Pictures a call. Default: chosen for the device."),
+}
+Command = Callable[..., None]
 
 
-def _with_dataset_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Both commands get these in `**options`, as None where unset."""
-    *own, rest = inspect.signature(command).parameters.values()
-    for name, (kind, text) in _DATASET_OPTIONS.items():
-        flag = typer.Option("--" + name.replace("_", "-"), help=text, rich_help_panel="Data set")
-        annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
-        own.append(inspect.Parameter(name, rest.KEYWORD_ONLY, default=None, annotation=annotation))
-        command.__annotations__[name] = annotation
-    command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    return command
+def _with_flags(options: dict[str, tuple[Any, str]], panel: str) -> Callable[[Command], Command]:
+    """The command gets these in `**options`, as None where unset."""
+
+    def add(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        for name, (kind, text) in options.items():
+            flag = typer.Option(help=text, rich_help_panel=panel)
+            hint = command.__annotations__[name] = Annotated[kind | None, flag]  # type: ignore[valid-type]
+            own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
+        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        return command
+
+    return add
 
 
-@_with_dataset_options
+@_with_flags(_DATASET_OPTIONS, "Data set")
+@_with_flags(_ENCODER_OPTIONS, "Encoder")
 def embed(
     dataset: Dataset,
     model: Annotated[str, typer.Option(help="A hub name, a local folder, or 'pixels'.")],
     out: Annotated[
         str, typer.Option(metavar="FILE.npz", help="{layer} and {pool} in it are filled in.")
     ],
-    layer: Annotated[
-        list[str] | None, typer.Option(help="Blocks to read after: 6,12 or all. Default: the last.")
-    ] = None,
-    pool: Annotated[
-        list[str] | None,
-        typer.Option(help="Any of cls, mean, projected. Default: cls; for SigLIP, projected."),
-    ] = None,
-    size: Annotated[
-        int | None, typer.Option(help="The input's side. Default: the model's; for pixels, 32.")
-    ] = None,
-    crop: Annotated[
-        bool, typer.Option(help="Crop the centre if the checkpoint does, or keep it all.")
-    ] = True,
-    random_init: Annotated[
-        int | None, typer.Option(metavar="SEED", help="A control: the model with random weights.")
-    ] = None,
-    prompts: Annotated[
-        str | None,
-        typer.Option(metavar="FILE.toml", help="Templates for zero-shot readouts, or 'builtin'."),
-    ] = None,
-    revision: Annotated[str | None, typer.Option(help="A branch, tag or commit.")] = None,
-    dtype: Annotated[str, typer.Option(help="To multiply in: float32 or bfloat16.")] = "float32",
-    store: Annotated[str, typer.Option(help="To save in: float32 or float16.")] = "float32",
-    batch_size: Annotated[int | None, typer.Option(help="Default: to suit the device.")] = None,
     **options: Any,
 ) -> None:
     """Turn pictures into an embeddings file. Run it again to resume."""
-    embedding.embed(
-        dataset,
-        model,
-        out=out,
-        layer=",".join(layer) if layer else None,
-        pool=pool or None,
-        size=size,
-        crop=crop,
-        dtype=dtype,
-        random_init=random_init,
-        revision=revision,
-        batch_size=batch_size,
-        prompts=prompts,
-        store=store,
-        **given(options),
-    )
+    embedding.embed(dataset, model, out=out, **given(options))
 
 
-@_with_dataset_options
+@_with_flags(_DATASET_OPTIONS, "Data set")
 def preview(
     dataset: Dataset,
     out: Annotated[Path, typer.Option(metavar="FILE.png", help="The picture to write.")],

@@ -53,7 +53,7 @@ def faces(
     >>> faces(factors={"x": [0, 0.5, 1], "size": [1, 0.5, 0]}, others=0.5)
     <ImageSet faces: 3 rows of x, size>
     """
-    fixed = {} if others is None else dict.fromkeys(_RANGES, others)
+    fixed: dict[str, Any] = {} if others is None else dict.fromkeys(_RANGES, others)
     fixed |= factors or {}
     if scenes is None:
         scenes = max((len(given) for given in fixed.values() if np.ndim(given)), default=10_000)

@@ -44,7 +44,7 @@ class ImageSet:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        return f"<ImageSet {self.about['name']}: {len(self):,} rows of {', '.join(self.labels)}>"
+        return f"<ImageSet {self.about['name']}: {len(self):,} rows of {', '.join(self.labels.columns)}>"
 
     @property
     def concepts(self) -> dict[str, list[str]]:

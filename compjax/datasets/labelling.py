@@ -42,7 +42,7 @@ def label(
     taken = [*named["concept"], *named["continuous"], *filter(None, [group, domain])]
     for name in taken:
         if name not in table.frame:
-            raise unknown(f"column in {table.source}:", name, table.frame)
+            raise unknown(f"column in {table.source}:", name, table.frame.columns)
         if taken.count(name) > 1 or holds_lists(table.frame[name]):
             raise InputError(f"{name!r} needs one label a row, and can have only one use.")
     columns = {name: read_column(table, name) for name in taken}

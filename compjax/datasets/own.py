@@ -54,17 +54,10 @@ def folder(
     return of_files(root, names, labelling, {"name": "folder", "folder": root.resolve().name})
 
 
-def from_images(
-    images: Sequence[Any],
-    labels: Any,
-    *,
-    concepts: Names = None,
-    continuous: Names = None,
-    group: str | None = None,
-    domain: str | None = None,
-    drop_missing: bool = False,
-) -> ImageSet:
+def from_images(images: Sequence[Any], labels: Any, **uses: Any) -> ImageSet:
     """PIL images or channels-last arrays, with a label table row for row.
+
+    `uses` are the options of `folder` from `concepts` to `drop_missing`.
 
     >>> from_images(np.zeros((4, 8, 8), np.uint8), {"animal": ["cat", "dog", "cat", "dog"]})
     <ImageSet images: 4 rows of animal>
@@ -75,14 +68,7 @@ def from_images(
             f"There are {len(images):,} images, but {len(table.frame):,} rows of labels. "
             "Give one row for each image."
         )
-    rows, frame, domains, groups = label(
-        table,
-        concepts=concepts,
-        continuous=continuous,
-        group=group,
-        domain=domain,
-        drop_missing=drop_missing,
-    )
+    rows, frame, domains, groups = label(table, **uses)
     source = drawn(lambda row: as_picture(images[int(row)]))
     pictures = (load() for load in source(rows))
     stamps = np.array([_stamp(repr(p.size).encode() + p.tobytes()) for p in pictures], "S16")
@@ -154,7 +140,7 @@ def _table(labels: Any) -> Table:
 def _file_column(table: Table, named: str | None) -> str:
     if named is not None:
         if named not in table.frame:
-            raise unknown(f"column in {table.source}:", named, table.frame)
+            raise unknown(f"column in {table.source}:", named, table.frame.columns)
         return named
     found = [
         str(name)

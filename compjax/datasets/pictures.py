@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from compjax.io.arrays import as_array
 from compjax.messages import InputError
@@ -24,7 +24,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             yield image
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"{path} is no picture, or in a format that isn't read. {_MEND}") from None
     except Exception as error:  # Decoders raise every kind there is on damaged bytes.
         raise InputError(f"The picture {path} cannot be read ({error}). {_MEND}") from error

@@ -82,7 +82,7 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
     path = Path(path)
     with reading(path, "HDF5"), h5py.File(path) as file:
         images, values = file.get("images"), file.get("labels")
-        shape = getattr(images, "shape", ())
+        shape: tuple[int, ...] = getattr(images, "shape", ())
         if shape[3:] != (3,) or getattr(values, "shape", ()) != (shape[0], 6):
             raise _misshapen(path, "3D Shapes", "images (N, 64, 64, 3) and labels (N, 6)")
         # The labels are values, such as a hue of 0.3, and not indices.
@@ -137,14 +137,14 @@ def _image_set(
 def _thinned(columns: np.ndarray) -> np.ndarray:
     """The rows in which each column is at one of ten evenly spread values."""
     kept = np.rint(np.linspace(0, columns.max(), _THINNED_VALUES))
-    return np.isin(columns, kept).all(axis=1)
+    return np.asarray(np.isin(columns, kept).all(axis=1))
 
 
 def _colored(white: ImageSet) -> ImageSet:
     """Each sprite in every colour. Colour runs fastest, so the file is read once."""
     row, color = np.divmod(np.arange(len(white) * len(COLORS)), len(COLORS))
     repeated = white.take(row)
-    repeated.labels.insert(0, "color", concept(color, COLORS))
+    repeated.labels.insert(0, "color", pd.Series(concept(color, COLORS)))
     keys = np.stack([repeated.keys[:, 0], 1 + color], axis=1)
     row_ids = repeated.row_ids * len(COLORS) + color
     return replace(repeated, keys=keys, stamps=keys, row_ids=row_ids)
@@ -152,7 +152,7 @@ def _colored(white: ImageSet) -> ImageSet:
 
 def _for_probes(full: ImageSet, seed: int, periods: dict[str, int]) -> ImageSet:
     """A sample, with ordered factors from 0 to 1, cyclic ones as sine and cosine, and no others."""
-    factors = {}
+    factors: dict[str, np.ndarray] = {}
     for name, values in full.concepts.items():
         index = full.labels[name].cat.codes.to_numpy(float)
         if name in periods:

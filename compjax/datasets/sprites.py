@@ -5,17 +5,16 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from compjax import limits
 from compjax.datasets.image_set import ImageSet, concept, drawn, grid_codes
 from compjax.datasets.options import value_counts, whole
-from compjax.datasets.pictures import rasterise
 
 COLORS = {
     "red": (230, 40, 40),
     "green": (40, 200, 60),
-    "blue": (50, 90, 240),
+    "blue": (60, 90, 240),
     "yellow": (240, 220, 40),
     "purple": (170, 60, 220),
     "white": (240, 240, 240),
@@ -25,26 +24,26 @@ COLORS = {
     "brown": (140, 85, 40),
 }
 _CANVAS = 112
+_SUPERSAMPLING = 4
 
 
 def _ring(radii: list[float], start: float) -> np.ndarray:
-    angles = np.radians(start + np.arange(len(radii)) * 360 / len(radii))
-    return np.array(radii)[:, None] * np.stack([np.sin(angles), -np.cos(angles)], axis=1)
+    angles = [math.radians(start + corner * 360 / len(radii)) for corner in range(len(radii))]
+    return np.array(radii)[:, None] * [(math.cos(angle), math.sin(angle)) for angle in angles]
 
 
 def _mirrored(right_half: list[tuple[float, float]]) -> np.ndarray:
-    points = np.array([*right_half, *((-x, y) for x, y in reversed(right_half))])
-    return points / np.linalg.norm(points, axis=1).max()
+    return np.array([*right_half, *((-x, y) for x, y in reversed(right_half))])
 
 
-# Each outline just fits the unit circle.
+# Outlines of radius 1. The bundled embeddings depend on every digit of the first three.
 _SHAPES = {
-    "triangle": _ring([1] * 3, 0),
+    "triangle": _ring([1] * 3, -90),
     "square": _ring([1] * 4, 45),
-    "cross": _mirrored([(1, -3), (1, -1), (3, -1), (3, 1), (1, 1), (1, 3)]),
-    "star": _ring([1, 0.45] * 5, 0),
-    "arrow": _mirrored([(0, -3), (2.4, 0), (0.9, 0), (0.9, 2.8)]),
-    "hourglass": _mirrored([(2, -3), (0.3, 0), (2, 3)]),
+    "cross": _mirrored([(0.33, -1), (0.33, -0.33), (1, -0.33), (1, 0.33), (0.33, 0.33), (0.33, 1)]),
+    "star": _ring([1, 0.45] * 5, -90),
+    "arrow": _mirrored([(0, -1), (0.8, 0), (0.3, 0), (0.3, 0.95)]),
+    "hourglass": _mirrored([(0.6, -0.8), (0.1, 0), (0.6, 0.8)]),
 }
 # The default count, and the largest.
 _COUNTS = {
@@ -87,13 +86,12 @@ def sprites(*, values: Mapping[str, int] | str | None = None, render_size: int =
         color, shape, radius, angle, x, y = (
             level[code] for level, code in zip(levels.values(), codes[row], strict=True)
         )
-        points = " ".join(f"{number:.4f}" for number in (radius * _SHAPES[shape]).flat)
-        return rasterise(
-            f'<rect width="{_CANVAS}" height="{_CANVAS}"/><polygon points="{points}" '
-            f'fill="rgb{COLORS[color]}" transform="translate({x} {y}) rotate({angle})"/>',
-            _CANVAS,
-            size,
-        )
+        cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+        # Pillow truncates corners, so their last bits count: no matrix product, whose rounding
+        # differs between machines.
+        across, down = _SHAPES[shape].T
+        turned = np.stack([across * cos - down * sin, across * sin + down * cos], axis=1)
+        return _polygon(turned * radius + (x, y), COLORS[color], size)
 
     labels = {
         name: concept(column, level, ordered=name not in ("color", "shape"))
@@ -111,6 +109,14 @@ def sprites(*, values: Mapping[str, int] | str | None = None, render_size: int =
         stamps=rows,
         prompts={name: template for name, template in prompts.items() if name in labels},
     )
+
+
+def _polygon(outline: np.ndarray, color: tuple[int, int, int], size: int) -> Image.Image:
+    side = _SUPERSAMPLING * size
+    corners = outline * (side / _CANVAS)
+    large = Image.new("RGB", (side, side))
+    ImageDraw.Draw(large).polygon(corners.ravel().tolist(), color)
+    return large.resize((size, size), Image.Resampling.LANCZOS)
 
 
 def _spread(low: float, high: float, count: int) -> list[float]:

@@ -13,7 +13,6 @@ from compjax.datasets import ImageSet
 from compjax.embedding import files
 from compjax.embedding.files import Output
 from compjax.embedding.journal import Journal
-from compjax.embedding.pipeline import feature_batches
 from compjax.embedding.prompts import read_prompts, text_arrays
 from compjax.encoders import Encoder
 from compjax.messages import InputError, listing, unknown
@@ -76,8 +75,8 @@ def _fill(journal: Journal, images: ImageSet, encoder: Encoder, progress: bool |
     log.info("Embedding %s%s.", what, resumed)
     try:
         with (
-            progress_bar(len(images) - start, shown=progress) as advance,
-            closing(feature_batches(images, encoder, start)) as batches,
+            progress_bar(len(images) - start, shown=progress, title="Pictures") as advance,
+            closing(encoder.stream(images.source(images.keys[start:]))) as batches,
         ):
             for features in batches:
                 journal.append(features)

@@ -57,7 +57,8 @@ def match(
     stored: Mapping[str, StoredArray], shapes: Shapes, model: str
 ) -> dict[str, Callable[[], np.ndarray]]:
     """A reader for each of our parameters. Only headers are read here."""
-    readers, strays, misshapen = {}, [], []
+    readers: dict[str, Callable[[], np.ndarray]] = {}
+    strays, misshapen = [], []
     for key, array in stored.items():
         if _UNUSED.fullmatch(key):
             continue

@@ -1,19 +1,29 @@
 """What embedding needs of an encoder, and the two that have no tower."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from compjax import limits
+from compjax.datasets.image_set import Loader
 from compjax.datasets.pictures import as_picture
+from compjax.encoders.threads import ahead
 from compjax.io.arrays import as_array
 from compjax.messages import InputError
 
+_MOST_DECODERS = 16
+
 
 class Encoder(ABC):
-    """Pictures in, features out. `compjax.encoders.load` makes one."""
+    """Pictures in, features out. `compjax.encoders.load` makes one.
+
+    Its public parts are `features`, `text_features`, `outputs` and `about`.
+    """
 
     outputs: list[tuple[int, str]]
     """The (layer, pooling) of each kind of feature that it gives."""
@@ -34,19 +44,28 @@ class Encoder(ABC):
     def encode(self, batch: np.ndarray) -> list[np.ndarray]:
         """A (pictures, width) array for each of `outputs`."""
 
-    def features(self, images: Sequence[Any]) -> dict[tuple[int, str], np.ndarray]:
-        """Features by (layer, pooling) of PIL images or arrays, in memory."""
-        if not len(images):
+    def features(self, images: Iterable[Any]) -> dict[tuple[int, str], np.ndarray]:
+        """Features by (layer, pooling) of PIL images or channels-last arrays, in memory."""
+        # Converted here, because a PIL image that is not loaded yet cannot be shared by threads.
+        batches = list(self.stream(as_picture(image).copy for image in images))
+        if not batches:
             raise InputError("There are no images. Give at least one.")
-        batches = [
-            self.encode(self.batch([as_picture(x) for x in images[i : i + self.batch_size]]))
-            for i in range(0, len(images), self.batch_size)
-        ]
         joined = map(np.concatenate, zip(*batches, strict=True))
         return dict(zip(self.outputs, joined, strict=True))
 
-    def batch(self, pictures: Iterable[Image.Image]) -> np.ndarray:
-        prepared = [self.prepare(picture) for picture in pictures]
+    def stream(self, loaders: Iterator[Loader]) -> Generator[list[np.ndarray], None, None]:
+        """Each batch's features, while later batches are decoded."""
+        batches = iter(lambda: list(islice(loaders, self.batch_size)), [])
+        decoders = min(limits.host_cores(), _MOST_DECODERS)
+        with closing(ahead(self._batch, batches, decoders)) as prepared:
+            if self.concurrent_batches == 1:
+                # On the caller's thread: a user's function may rely on it, as torch.no_grad does.
+                yield from map(self.encode, prepared)
+            else:
+                yield from ahead(self.encode, prepared, self.concurrent_batches)
+
+    def _batch(self, loaders: list[Loader]) -> np.ndarray:
+        prepared = [self.prepare(load()) for load in loaders]
         if len(shapes := {array.shape[:2] for array in prepared}) > 1:
             first, second = sorted(shapes)[:2]
             raise InputError(
@@ -71,8 +90,8 @@ class Pixels(Encoder):
 
     def prepare(self, picture: Image.Image) -> np.ndarray:
         # In float: rounding the averages would lose the position of small objects.
-        bands = [band.convert("F") for band in picture.split()]
-        return np.stack([b.resize((self.size,) * 2, Image.Resampling.BOX) for b in bands], axis=-1)
+        size, box = (self.size, self.size), Image.Resampling.BOX
+        return np.dstack([np.asarray(b.convert("F").resize(size, box)) for b in picture.split()])
 
     def encode(self, batch: np.ndarray) -> list[np.ndarray]:
         return [batch.reshape(len(batch), -1) / np.float32(255)]

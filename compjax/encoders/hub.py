@@ -47,6 +47,10 @@ class ModelFiles:
         if self.folder is not None:
             return self.folder / file if (self.folder / file).is_file() else None
         with self._explained():
+            # The cache remembers what a commit lacks, which keeps a sharded model usable offline.
+            known = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.commit)
+            if file != "config.json" and known is not None:
+                return Path(known) if isinstance(known, str) else None
             try:
                 return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.commit))
             except errors.RemoteEntryNotFoundError:

@@ -43,8 +43,9 @@ def _clip_deviations(stack: Stack) -> dict[str, float]:
 def _siglip_deviation(part: str, shape: tuple[int, ...], *, in_head: bool) -> float:
     if part in ("positions", "words", "probe"):
         return shape[1] ** -0.5
-    if part in ("patches", "projection"):
-        return shape[0] ** -0.5
+    if part in ("patches", "projection") or (in_head and part == "out"):
+        # LeCun's scale. transformers widens it to make up for a truncation that never bites.
+        return shape[0] ** -0.5 / 0.8796
     # Glorot's scale. The head draws its three inputs as one matrix.
     stacked = 3 if in_head and part in ("query", "key", "value") else 1
     return (2 / (shape[0] + stacked * shape[1])) ** 0.5

@@ -5,7 +5,6 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-
 # That models need PyTorch, which ours do not; and about two ids in SigLIP's config that go unused.
 _NOISE = {
     "transformers": "PyTorch was not found",
