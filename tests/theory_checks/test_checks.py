@@ -1,0 +1,99 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from compjax.concepts import draw_supports, full_grid
+from theory_checks import max_margin_sweep
+from theory_checks.__main__ import CHECKS, main
+from theory_checks.check import Check, Finding, Trial, judge
+
+
+def run(*arguments):
+    app = typer.Typer()
+    app.command()(main)
+    return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    out = tmp_path_factory.mktemp("theory")
+    result = run("--quick", "--out", out)
+    return result, json.loads((out / "theory.json").read_text()), out
+
+
+def test_the_command_reports_every_check(report):
+    result, saved, out = report
+    assert result.exit_code == 0
+    assert saved["passed"]
+    for word in ("PASS ", "  claim  ", "  cases  ", "  residual  ", "  tolerance  "):
+        assert result.output.count(word) == len(CHECKS)
+    assert {path.name for path in out.glob("*.png")} == {
+        "theory-necessity.png",
+        "theory-descent.png",
+    }
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_each_check_fails_on_its_broken_case(name, report):
+    outcome = report[1]["checks"][name]
+    assert outcome["holds"]
+    broken = judge(CHECKS[name], Trial(broken=True, quick=True, seed=0))
+    assert not broken["holds"]
+    assert not broken["passed"]
+    assert np.isfinite(broken["residual"])
+
+
+def test_a_failure_exits_with_1(tmp_path):
+    result = run("design-rank", "--quick", "--broken", "--out", tmp_path)
+    assert result.exit_code == 1
+    assert "FAIL design-rank" in result.output
+    assert not json.loads((tmp_path / "theory.json").read_text())["passed"]
+
+
+def test_bad_arguments_exit_with_2(tmp_path):
+    (tmp_path / "file").touch()
+    assert run("no-such-check", "--out", tmp_path).exit_code == 2
+    assert run("--out", tmp_path / "file").exit_code == 2
+
+
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize(
+    ("case", "control", "passed"),
+    [(-1, 1, True), (1, 1, False), (-1, -1, False), (np.nan, 1, False), (-1, np.nan, False)],
+)
+def test_a_verdict_needs_the_claim_held_and_the_control_rejected(above, case, control, passed):
+    def measure(trial):
+        return Finding((control if trial.broken else case) * (-1 if above else 1), "")
+
+    check = Check(measure, "", "", "", tolerance=0.0, above=above)
+    assert judge(check, Trial(False, True, 0))["passed"] is passed
+
+
+def test_gradient_descent_is_confidently_wrong_where_max_margin_is_upright(report):
+    outcome = report[1]["checks"]["descent-uncentred"]
+    assert outcome["residual"] > 0.999
+    assert outcome["details"]["max_margin"] == pytest.approx([1, 0, -2.5])
+    # Its limit is the separator with a penalised bias, (2, -2.5, -2.5).
+    limit = np.array([2, -2.5, -2.5]) / np.hypot(2, 2.5)
+    assert outcome["details"]["gradient_descent"] == pytest.approx(limit, abs=0.1)
+
+
+def test_a_sweep_measures_a_tilted_square_in_closed_form():
+    cells, supports = full_grid((2, 2)), draw_supports(full_grid((2, 2)), "cross")
+
+    def sweep(degrees):
+        edges = np.zeros((2, 4))
+        edges[:, :2] = [[1, 0], [np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]]
+        with jax.enable_x64(True):
+            return max_margin_sweep.sweep(cells @ edges, cells, supports)
+
+    mild = sweep(80)
+    scores = np.log(mild.posteriors[..., 1::2] / mild.posteriors[..., ::2])
+    assert mild.error_rate == 0
+    assert np.ptp(scores, axis=0).max() == pytest.approx(2 * np.cos(np.radians(80)), abs=0.02)
+    assert sweep(45).error_rate == 0.5
+    assert np.isnan(sweep(0).max_gap)
