@@ -1,8 +1,11 @@
 """Do linear readouts of frozen embeddings transfer to unseen combinations of concepts?"""
 
-from compjax import readouts
+from compjax import concepts, metrics, readouts
 from compjax.analysis import Analysis, analyze, load
+from compjax.batch.jobs import run_sweep
+from compjax.comparison import Comparison, compare
 from compjax.data import demo_path
+from compjax.embedding import embed
 from compjax.messages import InputError
 from compjax.settings import Settings
 from compjax.version import __version__
@@ -10,12 +13,18 @@ from compjax.weights import Weights
 
 __all__ = [
     "Analysis",
+    "Comparison",
     "InputError",
     "Settings",
     "Weights",
     "__version__",
     "analyze",
+    "compare",
+    "concepts",
     "demo_path",
+    "embed",
     "load",
+    "metrics",
     "readouts",
+    "run_sweep",
 ]

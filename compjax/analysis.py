@@ -1,34 +1,32 @@
 """Embeddings and labels in, one `Analysis` out."""
 
 import copy
-import html
-import logging
 import operator
 import os
-import platform
-from importlib import metadata
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from compjax.concepts.design import Design
-from compjax.concepts.rules import parse_rule
+from compjax.concepts.grid import Concept
 from compjax.concepts.supports import SupportPredicate
-from compjax.io.dataset import read_dataset
-from compjax.io.results_folder import check_destination, load_results, save_results
-from compjax.messages import InputError
-from compjax.readouts.features import prepare_features
+from compjax.io.results_folder import check_destination, load_results, replace_files, save_results
+from compjax.messages import InputError, listing
+from compjax.metrics import Factors
 from compjax.report import terminal
-from compjax.results import FORMAT_VERSION, UNDEFINED, Results
-from compjax.sections import data
+from compjax.results import Results
 from compjax.sections.sweep import Sweep
 from compjax.settings import Settings
-from compjax.version import __version__
+from compjax.study import Study
+from compjax.sweep import cluster
 from compjax.weights import Weights, weights_by_concept
 
-_log = logging.getLogger("compjax")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Analysis:
@@ -86,9 +84,61 @@ class Analysis:
             self["settings.unit_norm"],
         )
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
+    def predict_embedding(self, cell: Mapping[str, object]) -> np.ndarray:
+        """The embedding that the factors give a cell, seen or not: a value for each concept."""
+        arrays = self._results.arrays
+        if "factors" not in arrays:
+            raise InputError("This analysis has no factors: `only` left geometry out.")
+        concepts = [Concept(c["name"], tuple(c["values"])) for c in self["data.concepts"]]
+        if set(cell) != set(self._results.concepts):
+            raise InputError(f"Name one value for each of: {listing(self._results.concepts, 40)}.")
+        ends = np.cumsum([len(concept.values) for concept in concepts])[:-1]
+        vectors = tuple(np.split(arrays["factors"], ends))
+        factors = Factors(arrays["factor_mean"], vectors, np.nan, arrays["factor_ambiguity"])
+        (predicted,) = factors.predict([c.code(str(cell[c.name])) for c in concepts])
+        if np.isnan(predicted).any():
+            raise InputError(f"The observed cells do not determine {dict(cell)}.")
+        return predicted
+
+    def figure(self, name: str, *, concepts: Sequence[str] | None = None) -> "Figure":
+        """One figure of the report, for all concepts or for some."""
+        from compjax.report import figures
+
+        return figures.draw(self._results, name, concepts)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The report's figures, by name."""
+        from compjax.report import figures
+
+        return {name: self.figure(name) for name in figures.available(self._results)}
+
+    def save_figures(self, folder: str | os.PathLike[str], *, suffix: str = "pdf") -> list[Path]:
+        """Write each figure as PDF, SVG or PNG."""
+        from compjax.report import canvas
+
+        canvas.check_format(suffix)
+        drawn = {f"{name}.{suffix}": figure for name, figure in self.figures().items()}
+        replace_files(Path(folder), {n: partial(canvas.save, fig) for n, fig in drawn.items()})
+        return [Path(folder, name) for name in drawn]
+
+    def report(self) -> str:
+        """The contents of report.html."""
+        from compjax.report import page
+
+        return page.report(self._results)
+
+    def save(self, folder: str | os.PathLike[str], *, report: bool = True) -> Path:
         """Write a results folder. Earlier results in it are replaced, all or none."""
-        save_results(self._results, Path(folder))
+
+        def write() -> None:
+            pages = {}
+            try:
+                pages = {"report.html": self.report()} if report else {}
+            finally:
+                # A figure that fails must not cost the numbers.
+                save_results(self._results, Path(folder), pages)
+
+        cluster.on_primary(write)
         return Path(folder)
 
     def summary(self, width: int = 100) -> str:
@@ -99,7 +149,9 @@ class Analysis:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self.summary())}</pre>"
+        from compjax.report import page
+
+        return page.overview(self._results)
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self._results.tables:
@@ -127,18 +179,23 @@ def analyze(
     *,
     out: str | os.PathLike[str] | None = None,
     accept: SupportPredicate | None = None,
+    report: bool = True,
+    restart: bool = False,
     progress: bool | None = None,
     **options: Any,
 ) -> Analysis:
-    """Fit readouts on many supports, and measure their transfer, stability and divisibility.
+    """Measure the transfer and stability of readouts, and the geometry that explains them.
 
     Args:
         embeddings: A (rows, dim) array of any framework, a table, or the path of a file.
         labels: A DataFrame, a dict of columns, a (rows, concepts) array or the path of a table,
             row for row. Not needed where `embeddings` holds the labels too.
-        out: A folder to save the results in. It is checked before the work starts.
+        out: A folder to save the results in. It is checked before the work starts, and holds
+            the checkpoints from which the same call resumes.
         accept: Keeps only those of the rule's supports for which it returns True. It is given the
             support's cells, each a dict from concept to value.
+        report: Whether `out` gets report.html too.
+        restart: Whether to discard a checkpoint in `out`.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
         options: The fields of `Settings`.
 
@@ -152,64 +209,26 @@ def analyze(
     (9, 1.0)
     """
     settings = Settings.from_options(options)
-    if isinstance(settings.rule, str):
-        parse_rule(settings.rule)
-    if out is not None:
-        check_destination(Path(out))
-    dataset = read_dataset(embeddings, labels, settings)
-    design = Design(dataset.grid.cells, dataset.grid.sizes)
-    sweep = Sweep(dataset, design, settings, accept)
+    folder = None if out is None else Path(out)
+    if folder is not None:
+        cluster.on_primary(lambda: check_destination(folder))
+    study = Study(embeddings, labels, settings, accept)
+    return carry_out(study, folder, report=report, restart=restart, progress=progress)
 
-    results = Results(
-        {
-            "format_version": FORMAT_VERSION,
-            "data": {},
-            "settings": {},
-            "readouts": {},
-            "warnings": [],
-        }
-    )
-    results.put("data", data.describe(dataset, design))
-    results.put("settings", settings.to_dict() | {"versions": _versions()})
-    results.arrays |= {"row_ids": dataset.row_ids, "labels": dataset.grid.labels}
-    chosen = (
-        " (chosen by auto)" if settings.rule == "auto" and settings.supports_from is None else ""
-    )
-    _log.info("%s", terminal.understood(results.get("data")))
-    _log.info("Rule: %s%s. Supports: %s.", sweep.supports.rule, chosen, f"{sweep.supports.total:,}")
 
-    features = prepare_features(
-        dataset.embeddings,
-        unit_norm=settings.unit_norm,
-        standardize=settings.standardize,
-        dtype=settings.precision,
-    )
-    results.note(*dataset.notices, *data.design_notices(dataset, design))
-    results.note(*data.column_notices(features), *sweep.supports.notices)
-    told = _log_warnings(results, 0)
-    with terminal.progress_bar(sweep.supports.total + settings.controls, shown=progress) as advance:
-        sweep.run(features, results, advance)
-    _log_warnings(results, told)
-
-    analysis = Analysis(results, sweep)
-    if out is not None:
-        analysis.save(out)
+def carry_out(
+    study: Study, folder: Path | None, *, report: bool, restart: bool, progress: bool | None
+) -> Analysis:
+    study.prepare()
+    with ExitStack() as held:
+        if folder is not None:
+            study.occupy(folder, held, restart=restart)
+        analysis = Analysis(study.run(progress), study.sweep)
+        if folder is not None:
+            analysis.save(folder, report=report)
     return analysis
 
 
 def load(folder: str | os.PathLike[str]) -> Analysis:
     """Open a results folder that this or an earlier version of compjax wrote."""
     return Analysis(load_results(Path(folder)))
-
-
-def _log_warnings(results: Results, start: int) -> int:
-    warnings = results.summary["warnings"]
-    for warning in warnings[start:]:
-        if warning["code"] != UNDEFINED:
-            _log.warning("%s", terminal.printable(warning["message"]))
-    return len(warnings)
-
-
-def _versions() -> dict[str, str]:
-    versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy")}
-    return {"compjax": __version__, "python": platform.python_version(), **versions}

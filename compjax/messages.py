@@ -10,6 +10,10 @@ class InputError(ValueError):
     """The input cannot be used. The message names the cause and the fix."""
 
 
+class Occupied(InputError):
+    """The results folder belongs to another run, which is going on or unfinished."""
+
+
 class Notice(NamedTuple):
     """An entry of `warnings` in the results. `key` is the result that it bears on, if any."""
 

@@ -12,6 +12,7 @@ from compjax.messages import Notice
 
 FORMAT_VERSION = 1
 UNDEFINED = "undefined"
+ROW_PARTS = "row_parts."
 
 
 @dataclass(eq=False)
@@ -24,6 +25,13 @@ class Results:
     @property
     def concepts(self) -> list[str]:
         return [concept["name"] for concept in self.summary["data"]["concepts"]]
+
+    def value_places(self) -> dict[str, np.ndarray]:
+        """Where each concept's values lie along an axis that stacks all."""
+        sizes = [len(concept["values"]) for concept in self.summary["data"]["concepts"]]
+        return dict(
+            zip(self.concepts, np.split(np.arange(sum(sizes)), np.cumsum(sizes)), strict=False)
+        )
 
     def get(self, key: str, *prefix: str) -> Any:
         """The entry at a dotted key, below `prefix`; None where there is none."""
@@ -51,6 +59,15 @@ class Results:
         self.put(key, headline, undefined=undefined)
         for name, value in values.items():
             self.put(key, value, "per_concept", name, undefined=undefined if defined else "")
+
+    def put_parts(self, key: str, parts: np.ndarray) -> None:
+        """Store the (rows, 2) terms whose sums have the figure as their ratio, for bootstraps."""
+        if np.isfinite(parts).all() and (whole := parts[:, 1].sum()) > 0:
+            self.arrays[ROW_PARTS + key] = (parts * (len(parts) / whole)).astype(np.float32)
+
+    def parts(self) -> dict[str, np.ndarray]:
+        named = self.arrays.items()
+        return {key.removeprefix(ROW_PARTS): a for key, a in named if key.startswith(ROW_PARTS)}
 
     def note(self, *notices: Notice) -> None:
         self.summary.setdefault("warnings", []).extend(notice._asdict() for notice in notices)

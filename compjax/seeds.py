@@ -15,6 +15,13 @@ class Stream(IntEnum):
     CONTROLS = 4
     DIVISIBILITY = 5
     ROW_SAMPLE = 6
+    HALVES = 7
+    FOLDS = 8
+    SHUFFLE = 9
+    BOOTSTRAP = 10
+    CALIBRATION = 11
+    SUPPORT_CONTROL = 12
+    DESCENT = 13
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

@@ -17,18 +17,37 @@ from compjax.messages import InputError, unknown
 _T = TypeVar("_T")
 Names = str | Sequence[str]
 
-SECTIONS = ("readouts",)
-_CHOICES = {"weight": ("rows", "cells", "classes"), "precision": ("float32", "float64")}
+SECTIONS = ("readouts", "geometry", "linearity")
+# What may change between a run and its resumption. The supports are compared by their contents.
+RUN_ONLY = frozenset(
+    {"supports", "supports_from", "controls", "encoding", "only"}
+    | {"checkpoint_every", "memory", "chunk_size"}
+)
+LISTS = ("concepts", "continuous", "encoding", "only", "where")
+_CHOICES = {
+    "weight": ("rows", "cells", "classes"),
+    "precision": ("float32", "float64"),
+    "recipe": ("logistic", "paper"),
+}
 _WHOLE_RANGES = {
     "supports": (1, limits.MAX_SUPPORTS),
     "controls": (0, limits.MAX_SUPPORTS),
     "seed": (0, 2**64 - 1),
     "max_steps": (1, 10**8),
+    "epochs": (1, 10**6),
+    "batch_size": (1, 2**20),
     "chunk_size": (1, 65_536),
     "max_rows": (2, 2**62),
     "min_cell_rows": (1, 2**62),
 }
-_REAL_RANGES = {"l2": (1e-12, 1e6), "tolerance": (1e-9, 1e-3)}
+_REAL_RANGES = {
+    "l2": (1e-12, 1e6),
+    "tolerance": (1e-9, 1e-3),
+    "learning_rate": (1e-12, 1e6),
+    "alpha": (1e-30, 1e30),
+    "checkpoint_every": (0, 1e9),
+}
+_PAPER_ONLY = ("epochs", "learning_rate", "batch_size")
 
 
 def _option(default: _T, flag: type, panel: str, text: str) -> _T:
@@ -48,6 +67,9 @@ class Settings:
     )
     continuous: Names | None = _option(
         None, str, "Data", "The label columns that are continuous factors, as x,y."
+    )
+    domain: str | None = _option(
+        None, str, "Data", "A column (style, site) between whose values probes are transferred."
     )
     group: str | None = _option(
         None, str, "Data", "A column (person, scene) whose groups are never on both sides."
@@ -82,6 +104,12 @@ class Settings:
     controls: int = _option(32, int, "Supports", "How many i.i.d. splits the control uses.")
     seed: int = _option(0, int, "Supports", "Seeds every random choice.")
 
+    recipe: str = _option(
+        "logistic",
+        str,
+        "Readouts",
+        "logistic, or paper for Uselis et al.'s Adam on raw embeddings.",
+    )
     l2: float = _option(1e-4, float, "Readouts", "The penalty on the weights.")
     weight: str = _option("rows", str, "Readouts", "What counts equally: rows, cells or classes.")
     unit_norm: bool = _option(False, bool, "Readouts", "First scale each row to length 1.")
@@ -90,8 +118,24 @@ class Settings:
     max_steps: int = _option(5000, int, "Readouts", "The most solver steps for one fit.")
     precision: str = _option("float32", str, "Readouts", "float32 or float64.")
     keep_weights: bool = _option(False, bool, "Readouts", "Save every support's weights and mask.")
+    epochs: int = _option(500, int, "Readouts", "For --recipe paper: passes over a support.")
+    learning_rate: float = _option(1e-2, float, "Readouts", "For --recipe paper: the first rate.")
+    batch_size: int = _option(256, int, "Readouts", "For --recipe paper: rows in a step.")
 
-    only: Names = _option(SECTIONS, str, "Run", "The sections to compute.")
+    encoding: Names = _option(
+        "one-hot",
+        str,
+        "Linearity",
+        "one-hot, ordinal, cyclic or omit, for all concepts or as size=ordinal,hue=cyclic.",
+    )
+    alpha: float | None = _option(
+        None, float, "Linearity", "The penalty of ridge probes. Default: cross-validated."
+    )
+
+    only: Names | None = _option(
+        None, str, "Run", "Some of readouts,geometry,linearity. Default: all that apply."
+    )
+    checkpoint_every: float = _option(60, float, "Run", "Seconds between checkpoints.")
     memory: str | int | None = _option(
         None, str, "Run", "The sweep's memory budget for each device, such as 4GB."
     )
@@ -105,11 +149,15 @@ class Settings:
             if value is not None or option.default is not None:
                 checked = _checked(option.name, option.metadata["flag"], value)
                 object.__setattr__(self, option.name, checked)
-        for section in self.only:
+        for section in self.only or ():
             if section not in SECTIONS:
                 raise unknown("section", section, SECTIONS)
         if self.supports_from is not None and self.rule != "auto":
             raise InputError("Give --rule or --supports-from, not both.")
+        for option in fields(self):
+            changed = option.name in _PAPER_ONLY and getattr(self, option.name) != option.default
+            if changed and self.recipe != "paper":
+                raise InputError(f"--{option.name.replace('_', '-')} needs --recipe paper.")
         self.memory_bytes()
 
     @classmethod
@@ -163,7 +211,7 @@ def _checked(name: str, kind: type, value: Any) -> Any:
         return bool(value)
     if name == "supports_from" or (name == "rule" and callable(value)):
         return value
-    if name in ("concepts", "continuous", "only", "where"):
+    if name in LISTS:
         return _names(flag, value, split=name != "where")
     text = _text(flag, str(value) if is_number else value)
     if name in _CHOICES and text not in _CHOICES[name]:

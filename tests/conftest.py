@@ -1,8 +1,28 @@
 import os
+import tempfile
 
+import pytest
 from jaxtyping import install_import_hook
 
 # Through the environment, so that commands started by tests are as strict.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+# One compilation cache for the run, its workers and its commands; never the user's.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="compjax-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 os.environ["MPLBACKEND"] = "agg"
 install_import_hook(["compjax.metrics", "compjax.readouts"], "beartype.beartype")
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `compjax ARGUMENTS...`, and returns its exit code, output and error output."""
+    from compjax.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from compjax.cli import analyze, embed
+from compjax.cli import analyze, compare, embed
 from compjax.messages import InputError
 from compjax.report.terminal import printable
 from compjax.version import __version__
@@ -16,6 +16,9 @@ __all__: list[str] = []
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(analyze.demo)
 app.command("analyze")(analyze.analyze)
+app.command("report")(analyze.report)
+app.command("compare")(compare.compare)
+app.command("sweep")(compare.sweep)
 app.command("embed")(embed.embed)
 app.command("preview")(embed.preview)
 

@@ -1,23 +1,28 @@
-"""`compjax analyze` and `compjax demo`."""
+"""`compjax analyze`, `demo` and `report`."""
 
 import json
-import shutil
 import sys
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from compjax import analysis
-from compjax.cli.options import given, with_settings
+from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
 from compjax.data import demo_path
+from compjax.io.results_folder import replace_files
+from compjax.messages import Occupied
+from compjax.sweep import cluster
 
 Out = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="The results folder. Default: a new one, compjax-results."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print results.json, and nothing else.")]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Do not write report.html.")]
 
 
 @with_settings
@@ -30,27 +35,66 @@ def analyze(
     ] = None,
     out: Out = None,
     as_json: AsJson = False,
+    no_report: NoReport = False,
+    restart: Annotated[bool, typer.Option("--restart", help="Discard a checkpoint.")] = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
     **options: Any,
 ) -> None:
-    """Fit readouts on many supports, and measure how well and how stably they transfer."""
-    folder = Path(out) if out else new_folder("compjax-results")
-    result = analysis.analyze(embeddings, labels, out=folder, **given(options))
+    """Measure the transfer and stability of readouts, and the geometry that explains them."""
+    start(coordinator, processes, process_id)
+    for folder in [Path(out)] if out else unfinished_folders("compjax-results", "results.json"):
+        try:
+            result = analysis.analyze(
+                embeddings,
+                labels,
+                out=folder,
+                report=not no_report,
+                restart=restart,
+                **given(options),
+            )
+            break
+        except Occupied:
+            if out:
+                raise
+    if not cluster.is_primary():
+        return
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:
-        print(
-            "\n" + result.summary(max(80, shutil.get_terminal_size((100, 0)).columns)), flush=True
-        )
-    print(f"Saved in {folder}", file=sys.stderr)
+        show(result.summary)
+    page = "" if no_report else f". Open {folder / 'report.html'}"
+    print(f"Saved in {folder}{page}", file=sys.stderr)
 
 
 @with_settings
-def demo(out: Out = None, as_json: AsJson = False, **options: Any) -> None:
+def demo(
+    out: Out = None, as_json: AsJson = False, no_report: NoReport = False, **options: Any
+) -> None:
     """Analyse the bundled DINOv2 embeddings of 5,400 sprites, offline."""
-    analyze(str(demo_path()), None, out, as_json, **options)
+    analyze(str(demo_path()), None, out, as_json, no_report, **options)
 
 
-def new_folder(stem: str) -> Path:
-    """Results are replaced only where the user names their folder."""
-    paths = (Path(stem if n == 1 else f"{stem}-{n}") for n in count(1))
-    return next(path for path in paths if not path.exists())
+def report(
+    folder: Annotated[Path, typer.Argument(help="A results folder.")],
+    figures: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
+    ] = None,
+) -> None:
+    """Write report.html from saved results."""
+    result = analysis.load(folder)
+    folder = folder.parent if folder.is_file() else folder
+    written = result.save_figures(folder / "figures", suffix=figures) if figures else []
+    page = result.report()
+    replace_files(folder, {"report.html": lambda path: path.write_text(page, encoding="utf-8")})
+    print(*written, folder / "report.html", sep="\n")
+
+
+def unfinished_folders(stem: str, last_file: str) -> Iterator[Path]:
+    """Finished work is replaced only where the user names its folder."""
+    for number in count(1):
+        path = Path(stem if number == 1 else f"{stem}-{number}")
+        taken = path.is_file() or (path / last_file).exists()
+        if not cluster.gather({"taken": np.array(taken)})[0]["taken"]:
+            yield path

@@ -1,13 +1,26 @@
-"""A flag for each field of `Settings`, so that the two cannot drift apart."""
+"""What commands share. Each field of `Settings` becomes a flag, so the two cannot drift apart."""
 
 import inspect
+import logging
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, Any
 
+import jax
 import typer
 
 from compjax.settings import Settings
+from compjax.sweep import cluster
+
+_HOSTS = "Several hosts (found without flags under Slurm and on TPU pods)"
+Coordinator = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Of process 0.", rich_help_panel=_HOSTS)
+]
+Processes = Annotated[int | None, typer.Option(help="How many there are.", rich_help_panel=_HOSTS)]
+ProcessId = Annotated[int | None, typer.Option(help="This one, from 0.", rich_help_panel=_HOSTS)]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,6 +46,22 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
+
+
+def start(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+    """Set up JAX for a command. From Python, that is the caller's business."""
+    cluster.join(coordinator, processes, process_id)
+    if not cluster.is_primary():
+        logging.getLogger("compjax").setLevel(logging.ERROR)
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+        if os.access(home if home.exists() else home.parent, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(home / "compjax" / "jax"))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def show(summary: Callable[[int], str]) -> None:
+    print("\n" + summary(max(80, shutil.get_terminal_size((100, 0)).columns)), flush=True)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

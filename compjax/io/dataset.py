@@ -11,13 +11,15 @@ from compjax import limits
 from compjax.concepts.grid import Concept, Grid
 from compjax.io import table_embeddings
 from compjax.io.columns import Column, holds_lists, read_column
+from compjax.io.embeddings_file import Texts
+from compjax.io.finite_rows import take_rows
 from compjax.io.inference import judge, refuse_nested
+from compjax.io.scenes import first_of_scene
 from compjax.io.selection import Selection
 from compjax.io.sources import Sources, open_sources
 from compjax.messages import InputError, Notice, listing, unknown
 from compjax.settings import Settings
 
-_BLOCK_NUMBERS = 2**23
 # Fewer numbered columns than this are likelier to be factors, such as z1 to z6.
 _FEWEST_EMBEDDING_COLUMNS = 16
 
@@ -28,7 +30,12 @@ class Dataset:
     grid: Grid
     continuous: dict[str, np.ndarray]
     groups: np.ndarray | None
+    domain: Column | None
+    texts: dict[str, Texts]
+    """For some concepts, a zero-shot readout with a row for each value."""
+    logit_scale: float | None
     row_ids: np.ndarray
+    """One scene's rows in several domains share theirs."""
     rows: np.ndarray
     """The positions of the kept rows in the input."""
     input_rows: int
@@ -43,8 +50,10 @@ class Dataset:
         """Of rows and labels, not embeddings: two encoders of the same pictures share it."""
         named = [(concept.name, concept.values) for concept in self.grid.concepts]
         digest = hashlib.sha256(json.dumps([named, self.row_ids.astype(str).tolist()]).encode())
-        for codes in (self.grid.labels, self.groups):
+        for codes in (self.grid.labels, self.groups, self.domain and self.domain.codes):
             digest.update(b"" if codes is None else codes.astype("<i4").tobytes())
+        for name, factor in self.continuous.items():
+            digest.update(json.dumps(name).encode() + factor.astype("<f8").tobytes())
         return digest.hexdigest()
 
 
@@ -85,6 +94,7 @@ class _Uses:
     concepts: list[str]
     continuous: list[str]
     group: str | None
+    domain: str | None
     left_out: dict[str, str]
     notices: list[Notice]
 
@@ -98,36 +108,50 @@ def read_dataset(embeddings: Any, labels: Any, settings: Settings) -> Dataset:
     uses = _assign_uses(table, settings, selection.rows)
     used = [
         table.column(name)
-        for name in (*uses.concepts, *uses.continuous, *filter(None, [uses.group]))
+        for name in (*uses.concepts, *uses.continuous, *filter(None, [uses.group, uses.domain]))
     ]
     selection.complete(used, drop=settings.drop_missing, place=table.place)
     if settings.max_rows is not None:
         selection.sample(settings.max_rows, settings.seed)
-    if settings.min_cell_rows > 1:
+    if settings.min_cell_rows > 1 and uses.concepts:
         selection.full_cells(used[: len(uses.concepts)], settings.min_cell_rows)
 
     rows = selection.rows
     columns = {column.name: column.take(rows) for column in used}
-    concepts = _varying([columns[name] for name in uses.concepts], uses, table.source)
+    concepts = _varying([columns[name] for name in uses.concepts], uses)
     if settings.concepts is None and sources.table is not None:
         refuse_nested(concepts, table.source)
+    factors = _without_constants([columns[name] for name in uses.continuous], uses)
+    _require_factors([*concepts, *factors], uses, table.source)
+    domain = _domain(columns[uses.domain], uses) if uses.domain else None
     notices = [*sources.notices, *uses.notices, *(n for column in used for n in column.notices)]
-    row_ids = sources.declared.row_ids
+    declared = sources.declared
+    if declared.row_ids is not None:
+        row_ids = declared.row_ids[rows]
+    else:
+        row_ids = rows[first_of_scene([*concepts, *factors], domain)] if domain else rows
+    codes = np.array([column.codes for column in concepts], int).reshape(-1, len(rows)).T
     return Dataset(
-        embeddings=_take_rows(sources, rows, settings.token_pool),
+        embeddings=take_rows(sources, rows, settings.token_pool),
         grid=Grid.from_labels(
-            [Concept(c.name, tuple(c.values), c.ordered) for c in concepts],
-            np.stack([column.codes for column in concepts], axis=1),
+            [Concept(c.name, tuple(c.values), c.ordered) for c in concepts], codes
         ),
-        continuous={name: _factor(columns[name], table.source) for name in uses.continuous},
+        continuous={column.name: _factor(column, table.source) for column in factors},
+        domain=domain,
+        texts={
+            column.name: _texts_of(column, declared.texts[column.name], rows, sources)
+            for column in concepts
+            if column.name in declared.texts
+        },
+        logit_scale=declared.logit_scale,
         groups=_groups(columns[uses.group]) if uses.group else None,
-        row_ids=rows if row_ids is None else row_ids[rows],
+        row_ids=row_ids,
         rows=rows,
         input_rows=len(sources.embeddings),
         dropped=selection.dropped,
         left_out=uses.left_out,
         source=sources.source,
-        provenance=sources.declared.provenance,
+        provenance=declared.provenance,
         notices=notices,
     )
 
@@ -137,12 +161,16 @@ def _assign_uses(table: _Labels, settings: Settings, rows: np.ndarray) -> _Uses:
     concepts = [table.resolve(name) for name in settings.concepts or ()]
     continuous = [table.resolve(name) for name in settings.continuous or ()]
     group = table.resolve(settings.group) if settings.group else declared.group
-    named = [*concepts, *continuous, *filter(None, [group])]
+    domain = table.resolve(settings.domain) if settings.domain else declared.domain
+    if not settings.domain and domain in (*concepts, *continuous, group):
+        domain = None
+    named = [*concepts, *continuous, *filter(None, [group, domain])]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(
-            f"{twice[0]!r} can be only one of a concept, a continuous factor and the group."
+            f"{twice[0]!r} can be only one of a concept, a continuous factor, the group and the "
+            "domain."
         )
-    uses = _Uses(concepts, continuous, group, {}, [])
+    uses = _Uses(concepts, continuous, group, domain, {}, [])
     vectors = _vector_columns(table) if settings.concepts is None else {}
     for name in table.names:
         if name in named:
@@ -158,7 +186,7 @@ def _assign_uses(table: _Labels, settings: Settings, rows: np.ndarray) -> _Uses:
         else:
             _infer_use(table.column(name).take(rows), uses, settings)
     limits.check_limit(len(concepts), limits.MAX_CONCEPTS, "Concepts", "Pick some with --concepts.")
-    _require_concepts(concepts, uses, table.source)
+    _require_factors([*concepts, *continuous], uses, table.source)
     return uses
 
 
@@ -185,29 +213,50 @@ def _infer_use(column: Column, uses: _Uses, settings: Settings) -> None:
         uses.left_out[column.name] = reason
 
 
-def _varying(columns: list[Column], uses: _Uses, source: str) -> list[Column]:
+def _varying(columns: list[Column], uses: _Uses) -> list[Column]:
     for column in columns:
         what = f"Values of {column.name!r}"
         limits.check_limit(
             len(column.values), limits.MAX_VALUES, what, "Leave it out with --concepts."
         )
-        if len(column.values) == 1:
-            uses.left_out[column.name] = "it has one value"
-            message = f"{column.name!r} is left out: its only value is {listing(column.values)!r}."
-            uses.notices.append(Notice("one_value", None, message))
-    varying = [column for column in columns if len(column.values) > 1]
+    varying = _without_constants(columns, uses)
     total = sum(len(column.values) for column in varying)
     limits.check_limit(
         total, limits.MAX_TOTAL_VALUES, "Values of all concepts", "Pick some with --concepts."
     )
-    _require_concepts(varying, uses, source)
     return varying
 
 
-def _require_concepts(concepts: list[Any], uses: _Uses, source: str) -> None:
-    if not concepts:
+def _without_constants(columns: list[Column], uses: _Uses) -> list[Column]:
+    for column in columns:
+        if len(column.values) == 1:
+            uses.left_out[column.name] = "it has one value"
+            message = f"{column.name!r} is left out: its only value is {listing(column.values)!r}."
+            uses.notices.append(Notice("one_value", None, message))
+    return [column for column in columns if len(column.values) > 1]
+
+
+def _domain(column: Column, uses: _Uses) -> Column | None:
+    what = f"Domains in {column.name!r}"
+    limits.check_limit(len(column.values), limits.MAX_DOMAINS, what, "Pick some with --where.")
+    return column if _without_constants([column], uses) else None
+
+
+def _texts_of(column: Column, texts: Texts, rows: np.ndarray, sources: Sources) -> Texts:
+    """In the order of the concept's values, which may differ from the file's."""
+    if texts.vectors.shape[1] != sources.embeddings.shape[-1]:
+        raise InputError(
+            f"'text_{column.name}' in {sources.source} is {texts.vectors.shape[1]:,} wide, and the "
+            f"embeddings {sources.embeddings.shape[-1]:,}. Both must come from one model's space."
+        )
+    stored = texts.codes[rows[np.unique(column.codes, return_index=True)[1]]]
+    prompts = texts.prompts and [texts.prompts[code] for code in stored]
+    return Texts(texts.vectors[stored], prompts, column.codes)
+
+
+def _require_factors(factors: list[Any], uses: _Uses, source: str) -> None:
+    if not factors:
         reasons = [f"{name!r}: {reason}" for name, reason in uses.left_out.items()]
-        reasons += [f"{name!r}: it is continuous" for name in uses.continuous]
         raise InputError(
             f"No column of {source} is a concept ({listing(reasons) or 'it has no others'}). "
             "A concept has a few values that repeat. Name them with --concepts, or give --labels."
@@ -225,42 +274,3 @@ def _groups(column: Column) -> np.ndarray:
     if len(column.values) < 2:
         raise InputError(f"{column.name!r} has one group, so none is left to score on.")
     return column.codes
-
-
-def _take_rows(sources: Sources, rows: np.ndarray, token_pool: str | None) -> np.ndarray:
-    """The kept rows as finite (rows, dim) numbers; the input itself where it is that already."""
-    given = sources.embeddings
-    count, dim = len(rows), given.shape[-1]
-    # A copy, the features on the host and on the device, and the principal axes in float64.
-    needed = 12 * count * dim + 32 * min(count, dim) * dim
-    what = f"{count:,} rows of width {dim:,}"
-    limits.check_memory(needed, what, "Use fewer with --max-rows.")
-    if given.ndim == 3 and token_pool != "mean":
-        given = given[:, _token_index(token_pool, given.shape[1])]
-    as_it_is = given.ndim == 2 and count == len(given) and given.dtype.kind == "f"
-    exact = np.float64 if given.dtype.itemsize > 4 or given.dtype.kind in "iu" else np.float32
-    taken = given if as_it_is else np.empty((count, dim), exact)
-    finite = np.empty(count, bool)
-    step = max(1, _BLOCK_NUMBERS // given[0].size)
-    for start in range(0, count, step):
-        part = slice(start, start + step)
-        with np.errstate(all="ignore"):
-            block = given[rows[part]].astype(exact)
-            block = block.mean(axis=1, dtype=float) if block.ndim == 3 else block
-        finite[part] = (np.abs(block) <= min(1e300, float(np.finfo(exact).max))).all(axis=1)
-        if not as_it_is:
-            taken[part] = block
-    if not finite.all():
-        raise InputError(
-            f"There is NaN or infinity in {sources.source}, in {np.sum(~finite):,} of its rows: "
-            f"{listing(rows[~finite])} (counting from 0). Compute them again, in float32 if "
-            "float16 overflowed, or drop them."
-        )
-    return taken
-
-
-def _token_index(text: str | None, tokens: int) -> int:
-    try:
-        return range(tokens)[int(text or "")]
-    except (ValueError, IndexError):
-        raise InputError(f"--token-pool must be mean or 0 to {tokens - 1}, not {text!r}.") from None

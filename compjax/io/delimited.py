@@ -28,7 +28,7 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
     """Every cell as text, indexed by its row as a spreadsheet shows it; and the delimiter."""
     check_memory(6 * path.stat().st_size, f"Reading {path}", "Save it as Parquet or .npy.")
     with reading(path, "text"):
-        text = _decode(path.read_bytes(), path).lstrip("\ufeff")
+        text = decode(path.read_bytes(), path).lstrip("\ufeff")
         text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
         lines = text.count("\n")
         check_limit(lines - 100, MAX_ROWS, f"Rows in {path}", "Save a sample of them.")
@@ -63,7 +63,7 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
     return cells.fillna(""), delimiter
 
 
-def _decode(raw: bytes, path: Path) -> str:
+def decode(raw: bytes, path: Path) -> str:
     encodings = [encoding for mark, encoding in _BOMS if raw.startswith(mark)][:1]
     head = raw[:4096]
     if not encodings and head.count(0) > len(head) // 8:

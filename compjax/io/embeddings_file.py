@@ -1,9 +1,10 @@
 """Files of named arrays: compjax's own .npz, the first paper's, and any other."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,15 @@ FORMAT_VERSION = 1
 Arrays = Mapping[str, StoredArray]
 
 
+class Texts(NamedTuple):
+    """A concept's zero-shot readout: a text embedding and its prompt for each code."""
+
+    vectors: np.ndarray
+    prompts: list[str] | None
+    codes: np.ndarray
+    """Each row's code."""
+
+
 @dataclass(eq=False)
 class Declared:
     """What a file says of its rows, so that nothing has to be inferred."""
@@ -25,6 +35,9 @@ class Declared:
     concepts: list[str] = field(default_factory=list)
     continuous: list[str] = field(default_factory=list)
     group: str | None = None
+    domain: str | None = None
+    texts: dict[str, Texts] = field(default_factory=dict)
+    logit_scale: float | None = None
     row_ids: np.ndarray | None = None
     provenance: Any = None
 
@@ -94,6 +107,16 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
             add(name, codes, f"values_{name}", None if flag is None else bool(flag))
             for name, codes, flag in zip(names, labels.T, flags, strict=True)
         ]
+        declared.texts = {
+            name: _texts(name, codes, arrays, source)
+            for name, codes in zip(names, labels.T, strict=True)
+            if f"text_{name}" in arrays
+        }
+        if "logit_scale" in arrays:
+            (scale,) = _entries(arrays, "logit_scale", 1, source)
+            if not isinstance(scale, int | float) or not 0 < scale < np.inf:
+                raise InputError(f"'logit_scale' in {source} must be a number above 0.")
+            declared.logit_scale = float(scale)
     elif with_labels:
         declared.concepts = [
             add(key[2:], per_row(key, 1)) for key in arrays if key.startswith("y_")
@@ -103,7 +126,7 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
         names = _names(arrays, "continuous_names", factors.shape[1], source, "factor")
         declared.continuous = [add(name, x) for name, x in zip(names, factors.T, strict=True)]
     if with_labels and "domain" in arrays:
-        add("domain", per_row("domain", 1), "domain_names")
+        declared.domain = add("domain", per_row("domain", 1), "domain_names")
     if "groups" in arrays:
         declared.group = add("groups", per_row("groups", 1))
     if "row_ids" in arrays:
@@ -133,6 +156,22 @@ def _column(
             f"{names_key!r} names the codes 0 to {len(names) - 1}."
         )
     return coded_column(name, entries.astype(int), names, ordered=ordered, place=source)
+
+
+def _texts(name: str, codes: np.ndarray, arrays: Arrays, source: str) -> Texts:
+    vectors = arrays[f"text_{name}"].read()
+    place = f"'text_{name}' in {source}"
+    if vectors.ndim != 2 or vectors.dtype.kind not in "fiu":
+        raise InputError(f"{place} needs numbers of shape (values, dim).")
+    if not (np.isfinite(vectors).all() and vectors.any(axis=1).all()):
+        raise InputError(f"{place} has a row that is not finite, or is all zeros.")
+    named = math.prod(arrays[f"values_{name}"].shape) if f"values_{name}" in arrays else None
+    indexed = codes.dtype.kind in "biuf" and np.isin(codes, np.arange(len(vectors))).all()
+    if not indexed or named not in (None, len(vectors)):
+        raise InputError(f"{place} has {len(vectors)} rows. It needs one for each code, from 0.")
+    key = f"prompts_{name}"
+    prompts = list(map(str, _entries(arrays, key, len(vectors), source))) if key in arrays else None
+    return Texts(vectors, prompts, codes.astype(int))
 
 
 def _entries(arrays: Arrays, key: str, count: int, source: str) -> list[Any]:

@@ -10,20 +10,23 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from compjax.io.arrays import open_npz
 from compjax.io.formats import reading
 from compjax.io.spreadsheet import read_csv, write_csv
-from compjax.messages import InputError, listing
-from compjax.results import FORMAT_VERSION, Results
+from compjax.messages import InputError, Occupied, listing
+from compjax.results import FORMAT_VERSION, ROW_PARTS, Results
 
 _SUMMARY, _ARRAYS, _READY = "results.json", "arrays.npz", ".compjax-ready"
+_WRITING, _OUTDATED, _LOCK = ".compjax-writing", "outdated", ".compjax-lock"
 _TABLES = ("supports", "cells")
 _OWN_FILES = (*(f"{name}.csv" for name in _TABLES), _ARRAYS, "report.html", _SUMMARY)
 
@@ -40,7 +43,7 @@ def check_destination(folder: Path) -> None:
             pass
         in_the_way = [name for name in _OWN_FILES if (folder / name).exists()]
     except OSError as error:
-        raise _unwritable(folder, error) from None
+        raise unwritable(folder, error) from None
     if in_the_way and not _holds_results(folder):
         raise InputError(
             f"{folder} has files that are not results of this compjax and would be overwritten: "
@@ -50,26 +53,59 @@ def check_destination(folder: Path) -> None:
 
 def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None = None) -> None:
     check_destination(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        _move_into_place(folder)
-        staging = Path(tempfile.mkdtemp(prefix=".compjax-writing-", dir=folder))
+    staging = folder / _WRITING
+    with claim(folder):
         try:
+            _move_into_place(folder)
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
             _write(results, pages or {}, staging)
             staging.rename(folder / _READY)
+            _move_into_place(folder)
+        except OSError as error:
+            raise unwritable(folder, error) from None
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        _move_into_place(folder)
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The claim ends with the process, however that ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.resolve() / _LOCK, blocking=False, is_singleton=True)
+        lock.acquire()
+    except Timeout:
+        raise Occupied(f"Another run is writing to {folder}. Wait, or choose another.") from None
     except OSError as error:
-        raise _unwritable(folder, error) from None
+        raise unwritable(folder, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
-def load_results(folder: Path) -> Results:
+def replace_files(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """Write files that stand alone. None replaces an older one until all are whole."""
+    with claim(folder):
+        try:
+            with tempfile.TemporaryDirectory(prefix=_WRITING, dir=folder) as staging:
+                for name, write in writers.items():
+                    write(Path(staging, name))
+                for name in writers:
+                    Path(staging, name).replace(folder / name)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+
+
+def load_results(folder: Path, *, whole: bool = True) -> Results:
+    """Unless `whole`, only what a comparison needs: the summary, and the terms of intervals."""
     folder = folder.parent if folder.name == _SUMMARY else folder
     results = Results(_read_summary(folder))
     stored = open_npz(_current(folder, _ARRAYS))
-    results.arrays = {key: array.read() for key, array in stored.items()}
-    if "readouts" in results.summary:
+    wanted = ("",) if whole else (ROW_PARTS, "row_units", "test_mask")
+    results.arrays = {key: array.read() for key, array in stored.items() if key.startswith(wanted)}
+    if whole and "readouts" in results.summary:
         results.tables = {n: _read_table(_current(folder, f"{n}.csv"), results) for n in _TABLES}
     return results
 
@@ -82,6 +118,8 @@ def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
         (staging / name).write_text(page, encoding="utf-8")
     text = json.dumps(results.summary, indent=2, allow_nan=False)
     (staging / _SUMMARY).write_text(text + "\n", encoding="utf-8")
+    outdated = [name for name in _OWN_FILES if not (staging / name).exists()]
+    (staging / _OUTDATED).write_text("\n".join(outdated), encoding="utf-8")
     for path in staging.iterdir():
         with path.open("rb+") as file:
             os.fsync(file.fileno())
@@ -90,11 +128,12 @@ def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
 def _move_into_place(folder: Path) -> None:
     ready = folder / _READY
     if (ready / _SUMMARY).exists():
-        outdated = () if "readouts" in _read_summary(folder) else _TABLES
         # First, so that no program takes a mix of old and new files for finished results.
         (folder / _SUMMARY).unlink(missing_ok=True)
-        for name in outdated:
-            (folder / f"{name}.csv").unlink(missing_ok=True)
+        if (ready / _OUTDATED).exists():
+            for name in set((ready / _OUTDATED).read_text("utf-8").split()) & set(_OWN_FILES):
+                (folder / name).unlink(missing_ok=True)
+            (ready / _OUTDATED).unlink()
         for name in _OWN_FILES:
             if (ready / name).exists():
                 (ready / name).replace(folder / name)
@@ -144,5 +183,9 @@ def _read_table(path: Path, results: Results) -> pd.DataFrame:
     return table
 
 
-def _unwritable(folder: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write results to {folder}: {error.strerror}. Choose another folder.")
+def unwritable(folder: Path, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:300]
+    return InputError(
+        f"Cannot write results to {folder}: {cause}. Mend that and run the command again, or "
+        "choose another folder."
+    )

@@ -14,7 +14,9 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.rename(columns=_escape)
     for name in safe:
         if not pd.api.types.is_numeric_dtype(safe[name]):
-            safe[name] = safe[name].map({text: _escape(text) for text in safe[name].unique()})
+            safe[name] = safe[name].map(
+                {text: _escape(str(text)) for text in safe[name].dropna().unique()}
+            )
     safe.to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 

@@ -57,7 +57,10 @@ def table_of(columns: Any, source: str) -> Table:
     if isinstance(columns, pd.Series):
         columns = columns.to_frame(columns.name if columns.name is not None else "concept_0")
     elif isinstance(columns, Mapping):
-        columns = _frame_of_columns(columns, source)
+        try:
+            columns = _frame_of_columns(columns, source)
+        except UnicodeError as error:
+            raise InputError(f"There is text in {source} that is no Unicode: {error}.") from None
     elif not isinstance(columns, pd.DataFrame):
         columns = _frame_of_arrow(pa.table(columns))
     names = _unique_names([str(name) for name in columns.columns], source)
@@ -78,7 +81,8 @@ def _frame_of_columns(columns: Mapping[Any, Any], source: str) -> pd.DataFrame:
             series[name] = pd.Series(column).reset_index(drop=True)
             continue
         array = as_array(column, f"{name!r} in {source}")
-        if array.ndim == 0 or array.dtype.names:
+        raw_bytes = array.dtype.type is np.void
+        if array.ndim == 0 or raw_bytes:
             raise InputError(f"{name!r} in {source} is no column: give one entry for each row.")
         if array.dtype.kind == "V" or array.dtype == np.float16:
             array = array.astype(np.float32)

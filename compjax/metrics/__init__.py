@@ -1,3 +1,61 @@
-"""Transfer, stability and divisibility of fitted readouts."""
+"""Every metric of an analysis, as a function of plain arrays.
 
-__all__: list[str] = []
+They take NumPy or JAX arrays, and work on the host in float64.
+"""
+
+from compjax.metrics.desiderata import (
+    Accuracy,
+    Stability,
+    direction_cosine,
+    divisible,
+    readout_stability,
+    transfer_accuracy,
+)
+from compjax.metrics.encoding import encode_concepts
+from compjax.metrics.factors import Factors, factorization_r2, fit_factors, projected_r2
+from compjax.metrics.geometry import (
+    FactorSpectrum,
+    Orthogonality,
+    factor_ranks,
+    factor_spectra,
+    orthogonality,
+    principal_angles,
+)
+from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
+from compjax.metrics.probes import Linearity, linearity
+from compjax.metrics.shift import ProbeTransfer, probe_transfer
+from compjax.metrics.transfer import auroc
+from compjax.metrics.variance import Interaction, VarianceSplit, interactions, variance_split
+
+__all__ = [
+    "Accuracy",
+    "FactorSpectrum",
+    "Factors",
+    "Interaction",
+    "Interval",
+    "Linearity",
+    "Orthogonality",
+    "ProbeTransfer",
+    "Stability",
+    "VarianceSplit",
+    "auroc",
+    "direction_cosine",
+    "divisible",
+    "encode_concepts",
+    "factor_ranks",
+    "factor_spectra",
+    "factorization_r2",
+    "fit_factors",
+    "interactions",
+    "interval",
+    "linearity",
+    "orthogonality",
+    "paired_interval",
+    "principal_angles",
+    "probe_transfer",
+    "projected_r2",
+    "rank_correlation",
+    "readout_stability",
+    "transfer_accuracy",
+    "variance_split",
+]

@@ -1,6 +1,8 @@
 """Divisibility: does each cell of the grid have points that the readouts assign to it?"""
 
 import math
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -128,13 +130,37 @@ class DivisibilityTotals:
             self._settled_sum += fraction
             return
         self._open += 1
+        self._offer(j, lambda: boundaries_of(weights, bias, noise))
+
+    def state(self) -> dict[str, np.ndarray]:
+        sample = [(j, *boundaries) for (_, j), boundaries in sorted(self._sample.items())]
+        widest = max((entry[1].shape[1] for entry in sample), default=0)
+        padded = [np.pad(entry[1], ((0, 0), (0, widest - entry[1].shape[1]))) for entry in sample]
+        return {
+            "counts": np.array([self._settled, self._settled_sum, self._open], float),
+            "supports": np.array([entry[0] for entry in sample], np.int64),
+            "weights": np.array(padded),
+            "bias": np.array([entry[2] for entry in sample]),
+            "noise": np.array([entry[3] for entry in sample]),
+        }
+
+    def absorb(self, state: Mapping[str, np.ndarray]) -> None:
+        settled, settled_sum, unsettled = state["counts"].tolist()
+        self._settled += int(settled)
+        self._settled_sum += settled_sum
+        self._open += int(unsettled)
+        for i, j in enumerate(state["supports"].tolist()):
+            weights = state["weights"][i][:, state["weights"][i].any(axis=0)]
+            self._offer(j, partial(Boundaries, weights, state["bias"][i], float(state["noise"][i])))
+
+    def _offer(self, j: int, boundaries: Callable[[], Boundaries]) -> None:
         # The lowest tickets win, so the sample is the same in whatever order supports arrive.
         ticket = (self._generator(j).random(), j)
         if len(self._sample) == self._capacity:
             if ticket > max(self._sample):
                 return
             del self._sample[max(self._sample)]
-        self._sample[ticket] = boundaries_of(weights, bias, noise)
+        self._sample[ticket] = boundaries()
 
     def result(self) -> Divisibility:
         most = _PROGRAMMES // max(len(self._sample), 1)

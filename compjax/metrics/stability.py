@@ -76,22 +76,22 @@ class DirectionTotals:
 
     def __init__(self, sizes: tuple[int, ...], dim: int) -> None:
         self._sizes = sizes
-        self._sum = np.zeros((sum(sizes), dim))
-        self._count = np.zeros(len(sizes))
+        self.sum = np.zeros((sum(sizes), dim))
+        self.count = np.zeros(len(sizes))
 
     def add(self, weights: np.ndarray, noise: np.ndarray) -> None:
         """Add one readout with centred rows. A matrix within its `noise` of 0 has no direction."""
         weights = weights.astype(float)
         lengths = np.sqrt(self._squares(weights))
         directed = lengths > noise
-        self._sum += (
+        self.sum += (
             weights * np.repeat(directed / np.where(directed, lengths, 1), self._sizes)[:, None]
         )
-        self._count += directed
+        self.count += directed
 
     def mean_cosine(self) -> np.ndarray:
-        pairs = np.where(self._count > 1, self._count * (self._count - 1), np.nan)
-        return np.clip((self._squares(self._sum) - self._count) / pairs, -1, 1)
+        pairs = np.where(self.count > 1, self.count * (self.count - 1), np.nan)
+        return np.clip((self._squares(self.sum) - self.count) / pairs, -1, 1)
 
     def _squares(self, stacked: np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.square(stacked).sum(axis=1), first_values(self._sizes))

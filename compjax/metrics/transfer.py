@@ -1,10 +1,9 @@
 """Transferability: are the readouts right on the rows outside their support?"""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
 from jaxtyping import Array, ArrayLike, Int
 
 from compjax.concepts.design import Role
@@ -36,12 +35,15 @@ class RowHits(NamedTuple):
     """(concepts, rows)"""
     joint: Array | np.ndarray
     """(1, rows)"""
+    accuracy_parts: Array | np.ndarray
+    """(2, rows): the share of concepts right, and 1, each over its support's scored rows."""
 
 
 def tally_transfer(
     predictions: Predictions,
     labels: Int[Array, "rows concepts"],
     roles: Int[Array, "supports rows"],
+    scored_rows: Int[Array, " supports"],
     *,
     sizes: tuple[int, ...],
     tie_gap: ArrayLike,
@@ -65,15 +67,17 @@ def tally_transfer(
         joint=jnp.sum(all_right, axis=1),
         ties=jnp.sum((predictions.lead < tie_gap) & scored[None], axis=2, dtype=dtype).T,
     )
+    weight = scored / jnp.maximum(scored_rows, 1).astype(dtype)[:, None]
     per_row = RowHits(
         scored=jnp.sum(scored, axis=0, dtype=dtype)[None],
         by_concept=jnp.sum(right * scored[None], axis=1),
         joint=jnp.sum(all_right, axis=0)[None],
+        accuracy_parts=jnp.stack([jnp.mean(right, axis=0) * weight, weight]).sum(axis=1),
     )
     return per_support, per_row
 
 
-def share(part: npt.ArrayLike, whole: npt.ArrayLike) -> np.ndarray:
+def share(part: Any, whole: Any) -> np.ndarray:
     """`part / whole`, and NaN where there is no whole."""
     return np.asarray(part, float) / np.where(np.asarray(whole) > 0, whole, np.nan)
 

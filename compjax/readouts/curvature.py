@@ -60,7 +60,7 @@ def _invert(blocks: Float[Array, "values lead lead"]) -> Float[Array, "values le
     """
     positions = jnp.arange(blocks.shape[-1])
 
-    def sweep(index: int, matrices: Array) -> Array:
+    def sweep(index: Array, matrices: Array) -> Array:
         row = matrices[:, index]
         pivot = row[:, index, None]
         here = (positions == index)[None, :]

@@ -5,12 +5,13 @@ every digit of what is left.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
 
 from compjax.messages import InputError
+from compjax.readouts.blocks import row_blocks
 
 _BLOCK_NUMBERS = 2**23
 # Variance below this share of the largest is rounding error of the decomposition.
@@ -24,7 +25,10 @@ class Features:
     values: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
-    axes: np.ndarray
+    axes: np.ndarray | None
+    """None where the embeddings were not turned."""
+    unit: float
+    """`values * unit` has the embeddings' own units, or unit variances if standardised."""
     column_shares: np.ndarray
     """Each original column's share of the variance."""
     radius: float
@@ -32,8 +36,18 @@ class Features:
 
     def to_user(self, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same readout in the coordinates of the embeddings."""
-        turned = weights.astype(float) @ self.axes.T / self.scale
+        turned = self._turned_back(weights) / self.scale
         return turned, bias - turned @ self.mean
+
+    def weights_from_user(self, weights: np.ndarray) -> np.ndarray:
+        return weights * self.scale if self.axes is None else (weights * self.scale) @ self.axes
+
+    def offsets_to_user(self, offsets: np.ndarray) -> np.ndarray:
+        """Differences between rows, in the coordinates of the embeddings."""
+        return self._turned_back(offsets) * self.scale
+
+    def _turned_back(self, rows: np.ndarray) -> np.ndarray:
+        return rows.astype(float) if self.axes is None else rows.astype(float) @ self.axes.T
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
@@ -88,7 +102,25 @@ def prepare_features(
         for start, block in zip(range(0, rows, step), scaled(), strict=True):
             values[start : start + step] = block @ axes
     radius = float(np.sqrt(np.einsum("ij,ij->i", values, values).max()))
-    return Features(values, mean, scale, axes, np.square(deviation / scale), radius)
+    unit = float(np.sqrt(varying.sum()) if standardize else scale[0])
+    return Features(values, mean, scale, axes, unit, np.square(deviation / scale), radius)
+
+
+def raw_features(
+    embeddings: np.ndarray, prepared: Features, *, unit_norm: bool, standardize: bool
+) -> Features:
+    """The embeddings with only the scaling that was asked for: Adam depends on all the rest."""
+    dim, dtype = embeddings.shape[1], prepared.values.dtype
+    mean = prepared.mean if standardize else np.zeros(dim)
+    scale = prepared.scale / prepared.unit if standardize else np.ones(dim)
+    if unit_norm or standardize:
+        values = np.empty(embeddings.shape, dtype)
+        for part in row_blocks(np.arange(len(values)), embeddings):
+            block = embeddings[part].astype(float)
+            values[part] = ((unit_rows(block) if unit_norm else block) - mean) / scale
+    else:
+        values = np.asarray(embeddings, dtype)
+    return replace(prepared, values=values, mean=mean, scale=scale, axes=None, unit=1.0)
 
 
 def _moments(

@@ -24,6 +24,8 @@ class Status(IntEnum):
     """Raise `max_steps` or `l2`, or work in float64."""
     NOT_FINITE = 2
     """Features or weights are not finite, no row has weight, l2 <= 0, or a label is no value."""
+    FINISHED = 3
+    """Gradient descent ran all its epochs. It has no optimum to converge to."""
 
 
 class FitInfo(NamedTuple):
@@ -53,7 +55,7 @@ def fit_logistic(
     *,
     sizes: tuple[int, ...],
     l2: ArrayLike,
-    row_weights: Float[Array, " rows"] | Float[Array, "rows concepts"] | None = None,
+    row_weights: Float[Array, " rows"] | Float[Array, "rows #concepts"] | None = None,
     init: Readout | None = None,
     curvature: Curvature | None = None,
     radius: ArrayLike | None = None,
@@ -150,7 +152,7 @@ def logistic_curvature(
     *,
     sizes: tuple[int, ...],
     l2: ArrayLike,
-    row_weights: Float[Array, " rows"] | Float[Array, "rows concepts"] | None = None,
+    row_weights: Float[Array, " rows"] | Float[Array, "rows #concepts"] | None = None,
 ) -> Curvature:
     """The curvature at a fitted readout, for `fit_logistic` to reuse on similar supports."""
     problem, mean = _pose(features, labels, sizes, l2, row_weights, None)

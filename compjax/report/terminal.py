@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from compjax.messages import listing
+from compjax.report.headlines import headlines
 from compjax.results import UNDEFINED, Results
 
 
@@ -21,7 +22,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
-def number(value: float | None, form: str = ".3f") -> str:
+def number(value: float | None, form: str = "z.3f") -> str:
     return "n/a" if value is None else format(value, form)
 
 
@@ -29,8 +30,9 @@ def combination(cell: dict[str, str]) -> str:
     return listing((f"{concept}={value}" for concept, value in cell.items()), 6)
 
 
-def is_skewed(results: Results) -> bool:
-    return any(warning["code"] == "skewed_labels" for warning in results.summary["warnings"])
+def leading_accuracy(results: Results) -> str:
+    skewed = any(warning["code"] == "skewed_labels" for warning in results.summary["warnings"])
+    return "balanced_accuracy" if skewed else "accuracy"
 
 
 def understood(data: dict[str, Any]) -> str:
@@ -49,6 +51,10 @@ def understood(data: dict[str, Any]) -> str:
             else f"; rows in each: {fewest:,} to {most:,}."
         ),
     ]
+    if not data["concepts"]:
+        del lines[1:]
+    if data["domains"]:
+        lines.append(f"Domains: {listing(data['domains'])}.")
     if data["continuous"]:
         lines.append(f"Continuous factors: {listing(data['continuous'], 40)}.")
     if data["groups"]:
@@ -64,6 +70,14 @@ def understood(data: dict[str, Any]) -> str:
 
 
 def summary(results: Results, width: int = 100) -> str:
+    parts = [*_readout_parts(results), *_diagnostic_parts(results)]
+    codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
+    if codes:
+        parts.append(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
+    return as_text(parts, width)
+
+
+def as_text(parts: Iterable[str | Table], width: int) -> str:
     text = io.StringIO()
     console = Console(
         file=text,
@@ -74,22 +88,21 @@ def summary(results: Results, width: int = 100) -> str:
         force_jupyter=False,
         color_system=None,
     )
-    for part in _readout_parts(results):
+    for part in parts:
         console.print(Text(printable(part)) if isinstance(part, str) else part)
-    codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
-    if codes:
-        console.print(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 @contextmanager
-def progress_bar(total: int, *, shown: bool | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    total: int, *, shown: bool | None, title: str = "Supports and controls"
+) -> Iterator[Callable[[int], None]]:
     """On standard error. By default only where someone watches: a terminal or a notebook."""
     console = Console(stderr=True)
     if shown is None:
         shown = console.is_jupyter or sys.stderr.isatty()
     columns = (
-        "Supports and controls",
+        title,
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
@@ -105,12 +118,16 @@ def _readout_parts(results: Results) -> Iterator[str | Table]:
     if results.get("readouts") is None:
         return
     readouts = results.get("readouts")
+    ending = "trained by the paper's recipe"
+    if readouts["converged"] is not None:
+        ending = (
+            f"of which {readouts['converged']:,} converged. l2 = {results.get('settings.l2'):g}"
+        )
     yield (
         f"Supports: {readouts['supports']:,} ({readouts['rule']}). Readouts: {readouts['fits']:,}, "
-        f"of which {readouts['converged']:,} converged. l2 = {results.get('settings.l2'):g}."
+        f"{ending}."
     )
-    lead = "balanced_accuracy" if is_skewed(results) else "accuracy"
-    yield _concept_table(results, lead)
+    yield _concept_table(results, leading_accuracy(results))
 
     def figure(key: str, *prefix: str) -> str:
         return number(results.get(key, *prefix))
@@ -165,3 +182,19 @@ def _concept_table(results: Results, lead: str) -> Table:
         ]
         table.add_row(Text(printable(name)), *map(number, figures))
     return table
+
+
+def _diagnostic_parts(results: Results) -> Iterator[str | Table]:
+    table = Table(box=box.SIMPLE, pad_edge=False)
+    for title in ("diagnostic", "value", "95% interval", "baseline"):
+        table.add_column(title, justify="right" if title == "value" else "left")
+    for key, name, value, interval, baseline, kind in headlines(results):
+        if not key.startswith(("transfer", "stability")):
+            span = " to ".join(map(number, interval or ()))
+            table.add_row(
+                name, number(value), span, "" if baseline is None else f"{baseline:z.3f} ({kind})"
+            )
+    if table.rows:
+        yield table
+    if ranks := results.get("rank"):
+        yield f"Ranks of the factors: {listing((f'{n} {rank}' for n, rank in ranks.items()), 12)}."

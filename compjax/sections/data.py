@@ -14,19 +14,21 @@ _FEW_COLUMNS = 5
 _TOWERING = 10
 
 
-def describe(dataset: Dataset, design: Design) -> dict[str, Any]:
+def describe(dataset: Dataset, design: Design | None, checksum: str) -> dict[str, Any]:
     grid = dataset.grid
     return {
         "source": dataset.source,
         "rows": len(dataset.rows),
         "dim": dataset.embeddings.shape[1],
         "fingerprint": dataset.fingerprint(),
+        "checksum": checksum,
         "concepts": [concept._asdict() for concept in grid.concepts],
         "continuous": list(dataset.continuous),
+        "domains": list(dataset.domain.values) if dataset.domain else [],
         "cells": len(grid.cells),
         "possible_cells": grid.possible_cells,
         "rows_per_cell": {"min": grid.cell_rows.min(), "max": grid.cell_rows.max()},
-        "design_rank": design.rank,
+        "design_rank": design.rank if design else 1,
         "groups": 0 if dataset.groups is None else dataset.groups.max() + 1,
         "dropped_rows": dataset.dropped,
         "left_out": dataset.left_out,
@@ -34,13 +36,14 @@ def describe(dataset: Dataset, design: Design) -> dict[str, Any]:
     }
 
 
-def design_notices(dataset: Dataset, design: Design) -> list[Notice]:
-    if design.rank == design.full_rank:
+def design_notices(dataset: Dataset, design: Design | None) -> list[Notice]:
+    if design is None or design.rank == design.full_rank:
         return []
     names = listing(repr(dataset.grid.names[i]) for i in design.confounded())
     message = (
         f"These concepts are confounded: {names}. The observed cells give the design rank "
-        f"{design.rank}, not {design.full_rank}, so a readout of one can score by reading another."
+        f"{design.rank}, not {design.full_rank}, so a readout of one can score by reading "
+        "another, and their factors are only one of many that fit."
     )
     return [Notice("confounded", "data.design_rank", message)]
 

@@ -7,10 +7,12 @@ from compjax.metrics.divisibility import random_baseline
 from compjax.metrics.predictions import binary_concepts
 from compjax.metrics.transfer import share
 from compjax.results import Results
+from compjax.settings import Settings
 from compjax.sweep.totals import Totals
 
 _ONE_SUPPORT = "There is one support, and this compares several."
 _NO_CONTROL = "The i.i.d. control was turned off with --controls 0."
+_NO_OPTIMUM = "The paper's recipe runs for a fixed number of epochs, and has no optimum."
 _KINDS = {
     "determined": "No held-out cell was determined by its support.",
     "undetermined": "No held-out cell had all its values seen and yet was undetermined.",
@@ -19,16 +21,31 @@ _KINDS = {
 
 
 def record(
-    results: Results, grid: Grid, totals: Totals, control: Totals | None, dim: int, seed: int
+    results: Results,
+    grid: Grid,
+    totals: Totals,
+    control: Totals | None,
+    dim: int,
+    settings: Settings,
 ) -> None:
     _record_fits(results, totals, control)
+    if settings.recipe == "paper":
+        for key in ("converged", "control_converged"):
+            results.put(f"readouts.{key}", None, undefined=_NO_OPTIMUM)
+    results.put_parts("transfer.accuracy", np.asarray(totals.row_hits.accuracy_parts).T)
+    rows = totals.row_stability()
+    for key in ("disagreement", "js_divergence"):
+        mean = getattr(rows, key).mean(axis=0)
+        results.put_parts(f"stability.{key}", np.column_stack([mean, np.ones_like(mean)]))
     _record_transfer(results, grid, totals, control)
     _record_stability(results, grid, totals, "", _ONE_SUPPORT)
     _record_stability(results, grid, control, "iid_", _ONE_SUPPORT if control else _NO_CONTROL)
     divisibility = totals.divisibility.result()._asdict()
     for key, value in divisibility.items():
         results.put(f"divisibility.{key}", value, undefined="No support's fits all converged.")
-    results.put("divisibility.fraction", random_baseline(grid.sizes, dim, seed), "baselines")
+    results.put(
+        "divisibility.fraction", random_baseline(grid.sizes, dim, settings.seed), "baselines"
+    )
 
 
 def _record_fits(results: Results, totals: Totals, control: Totals | None) -> None:

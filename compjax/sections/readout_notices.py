@@ -28,7 +28,13 @@ def notices(
         (totals, "fits", "converged"),
         (control, "control fits", "control_converged"),
     ):
-        if run is not None and not (converged := run.per_support["converged"]).all():
+        if run is None:
+            continue
+        if settings.recipe == "paper":
+            if broken := np.sum(~run.per_support["finite"]):
+                message = f"{broken:,} {kind} overflowed. Scale the embeddings, or use --unit-norm."
+                yield Notice("not_converged", f"readouts.{key}", message)
+        elif not (converged := run.per_support["converged"]).all():
             message = (
                 f"{np.sum(~converged):,} of {converged.size:,} {kind} did not converge "
                 f"({names(~converged.all(axis=0))}), and the figures include them. Raise "

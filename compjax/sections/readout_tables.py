@@ -7,11 +7,14 @@ import pandas as pd
 
 from compjax.concepts.grid import Grid
 from compjax.concepts.supports import Supports
+from compjax.metrics.factors import one_hot_design
 from compjax.metrics.transfer import share
+from compjax.readouts.stacking import concept_of_value
 from compjax.results import Results
 from compjax.sweep.totals import Totals
 
 _WORST_CELLS, _WORST_COMBINATIONS = 10, 20
+_MOST_MAPPED_VALUES = 2048
 
 
 def record(results: Results, grid: Grid, totals: Totals, supports: Supports) -> None:
@@ -25,12 +28,43 @@ def record(results: Results, grid: Grid, totals: Totals, supports: Supports) -> 
     )
     if supports.held_out is not None:
         results.put("transfer.worst_combinations", _combinations(grid, totals, supports.held_out))
-    scored, by_concept, _ = map(np.asarray, totals.row_hits)
+    scored, by_concept = map(np.asarray, totals.row_hits[:2])
+    if len(grid.sizes) > 1 and sum(grid.sizes) <= _MOST_MAPPED_VALUES:
+        _record_pairs(results, grid, scored[0], by_concept)
     results.arrays |= {
         "row_times_held_out": scored[0].astype(np.int32),
         "row_hits": by_concept.T.astype(np.int32),
         "row_disagreement": totals.row_stability().disagreement.T.astype(np.float32),
     }
+
+
+def _record_pairs(results: Results, grid: Grid, scored: np.ndarray, hits: np.ndarray) -> None:
+    """For each two values, the held-out accuracy on their two concepts of the rows with both."""
+    design = one_hot_design(grid.labels, grid.sizes)
+    right = design.copy()
+    right.data = hits.T.ravel()
+    one_sided = (right.T @ design).toarray()
+    times = (design.T @ design.multiply(scored[:, None])).toarray()
+    owner = concept_of_value(grid.sizes)
+    accuracy = share(one_sided + one_sided.T, 2 * times * (owner[:, None] != owner[None, :]))
+    results.arrays["pair_accuracy"] = accuracy.astype(np.float32)
+
+    values = [(name, value) for name, names, _ in grid.concepts for value in names]
+    rows, overall = (design.T @ design).toarray(), hits.sum(axis=1) / scored.sum()
+    first, second = np.nonzero(np.triu(~np.isnan(accuracy)))
+    worst = np.lexsort((-rows[first, second], accuracy[first, second]))[:_WORST_COMBINATIONS]
+    results.put(
+        "transfer.worst_pairs",
+        [
+            {
+                "combination": dict([values[i], values[j]]),
+                "rows": int(rows[i, j]),
+                "accuracy": accuracy[i, j],
+                "usual_accuracy": overall[owner[[i, j]]].mean(),
+            }
+            for i, j in zip(first[worst], second[worst], strict=True)
+        ],
+    )
 
 
 def _support_table(grid: Grid, totals: Totals, supports: Supports) -> pd.DataFrame:
@@ -53,7 +87,7 @@ def _cell_table(grid: Grid, totals: Totals) -> pd.DataFrame:
     def by_cell(per_row: np.ndarray) -> np.ndarray:
         return np.stack([np.bincount(grid.row_cells, row) for row in np.asarray(per_row)])
 
-    scored, hits, joint = (by_cell(np.asarray(part)) for part in totals.row_hits)
+    scored, hits, joint = (by_cell(np.asarray(part)) for part in totals.row_hits[:3])
     stability = totals.row_stability()
     accuracy = share(hits, scored)
     disagreement = by_cell(stability.disagreement) / grid.cell_rows

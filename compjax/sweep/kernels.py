@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int
 
+from compjax.concepts.design import Role
 from compjax.metrics.predictions import log_odds, predict
 from compjax.metrics.stability import RowTotals, tally_stability
 from compjax.metrics.transfer import RowHits, SupportHits, tally_transfer
-from compjax.readouts import Curvature, FitInfo, Readout, fit_logistic, logistic_curvature
-from compjax.readouts.stacking import matmul
+from compjax.readouts import Curvature, FitInfo, Readout, Status, fit_logistic, logistic_curvature
+from compjax.readouts.gradient_descent import fit_gradient_descent, paper_optimizer
+from compjax.readouts.stacking import concept_reduce, matmul
 
 AXIS = "supports"
 
@@ -30,6 +32,7 @@ class Data(NamedTuple):
     l2: Array
     radius: Array
     tolerance: Array
+    learning_rate: Array
 
 
 class Jobs(NamedTuple):
@@ -41,6 +44,8 @@ class Jobs(NamedTuple):
     rows: Any
     row_weights: Any
     max_steps: Any
+    """For gradient descent, epochs."""
+    seeds: Any
 
 
 class Scores(NamedTuple):
@@ -52,7 +57,16 @@ class Scores(NamedTuple):
     """These and `row_hits` have a leading axis of devices."""
 
 
-def _on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+def put(arrays: Any, mesh: Mesh, *axes: str) -> Any:
+    """On every device, or split among them along `AXIS`."""
+    return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec(*axes)))
+
+
+def map_supports(function: Callable[..., Any], supports: Any, batch: int) -> Any:
+    return jax.lax.map(function, supports, batch_size=batch if batch > 1 else None)
+
+
+def on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
     """Run `function(shared, per_support)` on each device's share of the supports."""
     split = PartitionSpec(AXIS)
     return jax.shard_map(
@@ -80,9 +94,38 @@ def fit_chunk(
                 max_steps=job.max_steps,
             )
 
-        return jax.lax.map(fit, jobs, batch_size=batch if batch > 1 else None)
+        return map_supports(fit, jobs, batch)
 
-    return _on_each_device(fit_share, mesh)((data, curvature), jobs)
+    return on_each_device(fit_share, mesh)((data, curvature), jobs)
+
+
+@partial(jax.jit, static_argnames=("sizes", "batch", "mesh", "batch_size"))
+def descend_chunk(
+    data: Data, jobs: Jobs, *, sizes: tuple[int, ...], batch: int, mesh: Mesh, batch_size: int
+) -> tuple[Readout, FitInfo]:
+    """The first paper's recipe, in place of `fit_chunk`."""
+
+    def fit_share(data: Data, jobs: Jobs) -> tuple[Readout, FitInfo]:
+        def fit(job: Jobs) -> tuple[Readout, FitInfo]:
+            batches = -(-jnp.sum(job.row_weights[:, 0] > 0, dtype=jnp.int32) // batch_size)
+            readout = fit_gradient_descent(
+                jax.random.wrap_key_data(job.seeds, impl="threefry2x32"),
+                data.features[job.rows],
+                data.labels[job.rows],
+                sizes=sizes,
+                optimizer=paper_optimizer(data.learning_rate, job.max_steps, batches),
+                epochs=job.max_steps,
+                batch_size=batch_size,
+                row_weights=job.row_weights,
+            )
+            finite = concept_reduce(jnp.all, jnp.isfinite(readout.weights).all(axis=1), sizes)
+            status = jnp.where(finite, Status.FINISHED.value, Status.NOT_FINITE.value)
+            steps = jnp.full(len(sizes), job.max_steps * batches)
+            return readout, FitInfo(status, steps, jnp.full(len(sizes), jnp.nan))
+
+        return map_supports(fit, jobs, batch)
+
+    return on_each_device(fit_share, mesh)(data, jobs)
 
 
 @partial(jax.jit, static_argnames="sizes")
@@ -110,6 +153,7 @@ def score_chunk(
         supports, values, dim = readouts.weights.shape
         weights = readouts.weights.transpose(1, 0, 2).reshape(-1, dim)
         counted = jnp.any(roles > 0, axis=1)
+        scored_rows = jnp.sum(roles >= Role.DETERMINED.value, axis=1)
 
         def score_block(rows: tuple[Array, Array, Array]) -> Scores:
             features, labels, roles = rows
@@ -117,7 +161,7 @@ def score_chunk(
             logits += readouts.bias.T[:, :, None]
             predictions = predict(logits, sizes)
             per_support, per_row = tally_transfer(
-                predictions, labels, roles, sizes=sizes, tie_gap=2 * data.tolerance
+                predictions, labels, roles, scored_rows, sizes=sizes, tie_gap=2 * data.tolerance
             )
             totals = tally_stability(predictions, counted)
             return Scores(per_support, log_odds(logits, sizes).swapaxes(0, 1), per_row, totals)
@@ -137,7 +181,7 @@ def score_chunk(
             *jax.tree.map(lambda part: _join(part)[None], (blocks.row_hits, blocks.row_totals)),
         )
 
-    return _on_each_device(score_share, mesh)(data, (readouts, roles))
+    return on_each_device(score_share, mesh)(data, (readouts, roles))
 
 
 def _join(blocks: Float[Array, "blocks ... block"]) -> Array:

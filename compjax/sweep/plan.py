@@ -85,6 +85,15 @@ def make_plan(
             workers -= 1
 
 
+def narrowed(plan: Plan, devices: int) -> Plan | None:
+    """Half the supports at a time, or else one thread. None if there is nothing left to give."""
+    per_device = plan.chunk // devices // 2
+    if not per_device:
+        return plan._replace(workers=1) if plan.workers > 1 else None
+    batch = min(plan.batch, per_device)
+    return plan._replace(batch=batch, chunk=per_device // batch * batch * devices)
+
+
 def _bytes_needed(
     work: Workload, support_rows: int, batch: int, supports: int, block: int
 ) -> tuple[int, int]:

@@ -1,5 +1,7 @@
 """The host's side of a sweep: it feeds chunks of supports to the devices, from several threads."""
 
+import logging
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,22 +10,36 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
 from compjax.concepts.design import Role
 from compjax.concepts.grid import Grid
+from compjax.messages import InputError
 from compjax.metrics.predictions import binary_concepts
 from compjax.metrics.transfer import auroc
 from compjax.readouts import Curvature, FitInfo, Readout
 from compjax.readouts.curvature import unknown_curvature
 from compjax.readouts.features import Features
+from compjax.seeds import Stream, generator
 from compjax.settings import Settings
-from compjax.sweep.kernels import AXIS, Data, Jobs, Scores, curvature_at, fit_chunk, score_chunk
-from compjax.sweep.plan import Plan
+from compjax.sweep.kernels import (
+    AXIS,
+    Data,
+    Jobs,
+    Scores,
+    curvature_at,
+    descend_chunk,
+    fit_chunk,
+    put,
+    score_chunk,
+)
+from compjax.sweep.plan import Plan, narrowed
+from compjax.sweep.ridge import Continuous, RidgeScores, RidgeSweep
 
 RolesOf = Callable[[int], np.ndarray]
 
 _PILOTS = 4
+_log = logging.getLogger("compjax")
 
 
 class Chunk(NamedTuple):
@@ -35,6 +51,7 @@ class Chunk(NamedTuple):
     info: FitInfo
     scores: Scores
     auroc: np.ndarray
+    ridge: RidgeScores | None
 
 
 class Runner:
@@ -47,17 +64,21 @@ class Runner:
         settings: Settings,
         plan: Plan,
         devices: Sequence[jax.Device],
+        continuous: Continuous | None = None,
     ) -> None:
         self._grid, self._labels, self._settings, self.plan = grid, grid.labels, settings, plan
         self._mesh = Mesh(np.array(devices), (AXIS,))
         self._dtype = features.values.dtype
         self._row_padding = ((0, -len(self._labels) % plan.block), (0, 0))
-        scalars = np.array([settings.l2, features.radius, settings.tolerance], self._dtype)
+        scalars = np.array(
+            [settings.l2, features.radius, settings.tolerance, settings.learning_rate], self._dtype
+        )
         padded = [np.pad(part, self._row_padding) for part in (features.values, self._labels)]
         with self._precision():
             self._data = Data(*self._put([*padded, *scalars]))
             columns = features.values.shape[1] + 1
             self._curvature = self._put(unknown_curvature(sum(grid.sizes), columns, self._dtype))
+        self._ridge = continuous and RidgeSweep(self._data.features, continuous, self._mesh)
 
     def share_curvature(self, roles_of: RolesOf, total: int) -> None:
         """Measure the curvature on the first few supports, for all later fits to use.
@@ -65,7 +86,7 @@ class Runner:
         Their weights would make a warm start too. But what is left of that start decides tied
         predictions, and it has seen labels that later supports hold out.
         """
-        if total < 4 * _PILOTS:
+        if total < 4 * _PILOTS or self._settings.recipe == "paper":
             return
         sizes = self._grid.sizes
         curvatures, informed = [], []
@@ -86,19 +107,47 @@ class Runner:
             mean = Curvature(*(np.einsum("pv,pv...->v...", shares, np.stack(p)) for p in parts))
             self._curvature = self._put(mean)
 
-    def fit_one(self, roles: np.ndarray) -> tuple[Readout, FitInfo]:
+    def fit_one(self, roles: np.ndarray, labels: np.ndarray | None) -> tuple[Readout, FitInfo]:
+        data = self._data
         with self._precision():
-            fitted = jax.device_get(self._fit(self._jobs(roles[None])))
+            if labels is not None:
+                data = data._replace(labels=self._put(np.pad(labels, self._row_padding)))
+            fitted = jax.device_get(self._fit(self._jobs(roles[None]), data))
         return jax.tree.map(lambda part: part[0].copy(), fitted)
 
-    def chunks(self, roles_of: RolesOf, total: int) -> Iterator[Chunk]:
-        """In order, so that sums never depend on which thread finished first."""
+    def chunks(self, roles_of: RolesOf, supports: range) -> Iterator[Chunk]:
+        """In order, so that sums never depend on which thread finished first.
+
+        When memory runs out, the plan narrows and the supports that are left go on.
+        """
+        while supports:
+            try:
+                for chunk in self._pipeline(roles_of, supports):
+                    supports = supports[len(chunk.supports) :]
+                    yield chunk
+            except (jax.errors.JaxRuntimeError, MemoryError) as error:
+                self._narrow(error)
+
+    def _narrow(self, error: Exception) -> None:
+        signs = ("resource_exhausted", "out of memory")
+        if not isinstance(error, MemoryError) and not any(s in str(error).lower() for s in signs):
+            raise error
+        narrower = narrowed(self.plan, self._mesh.size)
+        if narrower is None:
+            raise InputError(
+                "Memory ran out even with one support at a time. Use fewer rows with --max-rows, "
+                "or smaller supports."
+            ) from error
+        self.plan = narrower
+        _log.warning("Memory ran out. Going on in chunks of %d supports.", narrower.chunk)
+
+    def _pipeline(self, roles_of: RolesOf, supports: range) -> Iterator[Chunk]:
         pending: deque[Future[Chunk]] = deque()
         pool = ThreadPoolExecutor(self.plan.workers, "compjax")
         try:
-            for start in range(0, total, self.plan.chunk):
-                supports = range(total)[start : start + self.plan.chunk]
-                pending.append(pool.submit(self._run, roles_of, supports))
+            for start in range(0, len(supports), self.plan.chunk):
+                part = supports[start : start + self.plan.chunk]
+                pending.append(pool.submit(self._run, roles_of, part))
                 if len(pending) >= 2 * self.plan.workers:
                     yield pending.popleft().result()
             while pending:
@@ -110,8 +159,9 @@ class Runner:
         roles = np.stack([roles_of(j) for j in supports])
         padded = np.pad(roles, ((0, self.plan.chunk - len(roles)), self._row_padding[0]))
         sizes = self._grid.sizes
+        jobs = self._jobs(roles)
         with self._precision():
-            readouts, info = self._fit(self._jobs(roles))
+            readouts, info = self._fit(jobs)
             scores = score_chunk(
                 self._data,
                 readouts,
@@ -122,7 +172,8 @@ class Runner:
             )
             fitted, scores = jax.device_get(((readouts, info), scores))
         readouts, info = jax.tree.map(lambda part: part[: len(roles)], fitted)
-        return Chunk(supports, roles, readouts, info, scores, self._auroc(scores, roles))
+        ridge = self._ridge and self._ridge.run(jobs, padded, len(roles), self.plan)
+        return Chunk(supports, roles, readouts, info, scores, self._auroc(scores, roles), ridge)
 
     def _auroc(self, scores: Scores, roles: np.ndarray) -> np.ndarray:
         # On the host: NumPy sorts many times faster than XLA does on a CPU.
@@ -143,13 +194,21 @@ class Runner:
         rows = np.zeros(shape, np.int32)
         weights = np.zeros((*shape, per_concept), self._dtype)
         steps = np.zeros(self.plan.chunk, np.int32)
+        seeds = np.zeros((self.plan.chunk, 2), np.uint32)
         weights[:, 0] = 1
         for i, support in enumerate(roles):
             trained = np.flatnonzero(support == Role.TRAINED)
             rows[i, : len(trained)] = trained
             weights[i, : len(trained)] = self._row_weights(trained)
             steps[i] = self._settings.max_steps
-        return Jobs(rows, weights, steps)
+            if self._settings.recipe == "paper":
+                steps[i] = self._settings.epochs
+                # From the support itself, so that its readout is the same wherever it comes up.
+                index = zlib.crc32(trained.astype("<i8").tobytes())
+                seeds[i] = generator(self._settings.seed, Stream.DESCENT, index).integers(
+                    2**32, size=2
+                )
+        return Jobs(rows, weights, steps, seeds)
 
     def _row_weights(self, trained: np.ndarray) -> np.ndarray | float:
         if self._settings.weight == "rows":
@@ -158,18 +217,15 @@ class Runner:
         classes = [self._grid.row_cells[trained]] if by_cell else self._labels[trained].T
         return np.stack([1 / np.bincount(codes)[codes] for codes in classes], axis=1)
 
-    def _fit(self, jobs: Jobs) -> tuple[Readout, FitInfo]:
-        return fit_chunk(
-            self._data,
-            self._curvature,
-            self._put(jobs, AXIS),
-            sizes=self._grid.sizes,
-            batch=self.plan.batch,
-            mesh=self._mesh,
-        )
+    def _fit(self, jobs: Jobs, data: Data | None = None) -> tuple[Readout, FitInfo]:
+        shapes = {"sizes": self._grid.sizes, "batch": self.plan.batch, "mesh": self._mesh}
+        data, jobs = data or self._data, self._put(jobs, AXIS)
+        if self._settings.recipe == "paper":
+            return descend_chunk(data, jobs, batch_size=self._settings.batch_size, **shapes)
+        return fit_chunk(data, self._curvature, jobs, **shapes)
 
     def _put(self, arrays: Any, *axes: str) -> Any:
-        return jax.device_put(arrays, NamedSharding(self._mesh, PartitionSpec(*axes)))
+        return put(arrays, self._mesh, *axes)
 
     def _precision(self) -> AbstractContextManager[object]:
         # JAX keeps this setting for each thread.

@@ -1,0 +1,3 @@
+"""`compjax sweep`: many files and settings from one configuration."""
+
+__all__: list[str] = []

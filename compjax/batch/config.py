@@ -1,0 +1,138 @@
+"""A sweep's configuration file, as a list of jobs."""
+
+import hashlib
+import json
+import math
+import re
+import tomllib
+from dataclasses import fields
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from compjax import limits
+from compjax.batch.patterns import Match, expand
+from compjax.io.delimited import decode
+from compjax.io.formats import reading
+from compjax.messages import InputError, unknown
+from compjax.settings import LISTS, RUN_ONLY, Settings
+
+_SETTINGS = [option.name for option in fields(Settings)]
+_ALWAYS_SHOWN = ("rule", "l2", "seed")
+_TABLE_COLUMNS = (
+    "name",
+    "file",
+    "folder",
+    "rows",
+    "dim",
+    "fits",
+    "converged",
+    "train_rows",
+    "kind",
+)
+
+
+class Job(NamedTuple):
+    name: str
+    folder: str
+    """Made from the file's name and the settings, so that other settings never share it."""
+    embeddings: Path
+    labels: Path | None
+    settings: Settings
+    captures: dict[str, str]
+    axes: dict[str, Any]
+    """The file, and the settings that the table shows."""
+
+
+def read_jobs(path: Path) -> list[Job]:
+    config = _parse(path)
+    try:
+        return _jobs(config, path.parent)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    with reading(path, "TOML"):
+        what = f"Bytes in {path}"
+        limits.check_limit(path.stat().st_size, limits.MAX_CONFIG_BYTES, what, "Use a pattern.")
+        text = decode(path.read_bytes(), path).lstrip("\ufeff")
+        try:
+            return tomllib.loads(re.sub("\r\n?", "\n", text))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(
+                f"{path} is no valid TOML: {error}. Text needs straight quotes, and a path with "
+                "backslashes needs single ones."
+            ) from None
+
+
+def _jobs(config: dict[str, Any], base: Path) -> list[Job]:
+    options: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            raise InputError(f"[{key}] is a section. Write all keys at the top, without sections.")
+        if (name := key.replace("-", "_")) not in ("embeddings", "labels", *_SETTINGS):
+            raise unknown("key", key, ["embeddings", "labels", *_SETTINGS])
+        if name in options:
+            raise InputError(f"{name} is given twice.")
+        options[name] = value
+    files = _files(options.pop("embeddings", None), base)
+    labels = _path(options.pop("labels"), "labels", base) if "labels" in options else None
+    if "supports_from" in options:
+        options["supports_from"] = _path(options["supports_from"], "supports_from", base)
+
+    varied = {k: v for k, v in options.items() if isinstance(v, list) and k not in LISTS}
+    for key, values in varied.items():
+        if key in RUN_ONLY:
+            raise InputError(f"{key} takes one value, not a list.")
+        if not values:
+            raise InputError(f"{key} is an empty list.")
+    count = len(files) * math.prod(map(len, varied.values()))
+    limits.check_limit(count, limits.MAX_JOBS, "Jobs", "Split the sweep.")
+    choices = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
+    settings = [Settings(**(options | choice)) for choice in choices]
+    named = [key for key, values in varied.items() if len(values) > 1]
+    jobs = [_job(file, base, labels, one, named) for file in files for one in settings]
+    seen: set[str] = set()
+    for job in jobs:
+        if job.folder in seen:
+            raise InputError(f"The job {job.name!r} comes up twice. Remove the repeated entry.")
+        seen.add(job.folder)
+    return jobs
+
+
+def _files(patterns: Any, base: Path) -> list[Match]:
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    if not (isinstance(patterns, list) and patterns and all(map(_is_path, patterns))):
+        raise InputError(
+            'embeddings must name a file, a pattern such as "acts/{layer}.npy", or a list of them.'
+        )
+    files = [match for pattern in patterns for match in expand(pattern, base)]
+    for capture in {capture for file in files for capture in file.captures}:
+        if capture in (*_SETTINGS, *_TABLE_COLUMNS):
+            raise InputError(f"The table has a column {capture!r} already. Rename {{{capture}}}.")
+    return files
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and bool(value) and "\0" not in value
+
+
+def _path(value: Any, key: str, base: Path) -> Path:
+    if not _is_path(value):
+        raise InputError(f"{key} must name one file.")
+    return base / Path(value).expanduser()
+
+
+def _job(
+    file: Match, base: Path, labels: Path | None, settings: Settings, varied: list[str]
+) -> Job:
+    plain, defaults = settings.to_dict(), Settings().to_dict()
+    # Defaults stay out, so that an option added later renames no folder.
+    chosen = {k: v for k, v in plain.items() if k not in RUN_ONLY and v != defaults[k]}
+    digest = hashlib.sha256(json.dumps([file.name, chosen], sort_keys=True).encode()).hexdigest()
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", file.name.rpartition(".")[0] or file.name)[-60:].strip("-")
+    name = " ".join([file.name, *(f"{key}={plain[key]}" for key in varied)])
+    axes = {"file": file.name} | {key: plain[key] for key in (*_ALWAYS_SHOWN, *varied)}
+    folder = f"{stem}-{digest[:10]}"
+    return Job(name, folder, base / file.name, labels, settings, file.captures, axes)

@@ -1,0 +1,124 @@
+"""Running the jobs of a sweep, and gathering their results."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compjax.analysis import carry_out
+from compjax.batch.config import Job, read_jobs
+from compjax.comparison import Comparison, tabulate
+from compjax.io.results_folder import check_destination, claim, load_results
+from compjax.messages import InputError, Occupied, byte_size
+from compjax.results import Results
+from compjax.study import Study
+from compjax.sweep import cluster
+
+_JOBS = "jobs"
+_FINISHED, _NEW, _CHANGED = "finished", "to run", "changed"
+_log = logging.getLogger("compjax")
+
+
+def run_sweep(
+    config: str | os.PathLike[str], out: str | os.PathLike[str], *, progress: bool | None = None
+) -> Comparison:
+    """Run every job of a TOML configuration that `out` does not hold yet, and compare them.
+
+    Each job gets a results folder under `out/jobs`. Call it again to resume, or to extend.
+    """
+    jobs, folder = read_jobs(Path(config)), Path(out)
+    cluster.on_primary(lambda: check_destination(folder))
+    statuses = survey(jobs, folder)["status"].tolist()
+    with ExitStack() as held:
+        cluster.on_primary(lambda: held.enter_context(claim(folder)))
+        for number, (job, status) in enumerate(zip(jobs, statuses, strict=True), 1):
+            _log.info("Job %d of %d (%s): %s", number, len(jobs), status, job.name)
+            if status != _FINISHED:
+                _run(job, folder / _JOBS / job.folder, progress)
+        cluster.gather({})  # No host may read a folder before it is written.
+        comparison = _gathered(jobs, folder)
+
+        def save() -> None:
+            comparison.save(folder)
+
+        cluster.on_primary(save)
+    return comparison
+
+
+def survey(jobs: Sequence[Job], folder: Path | None) -> pd.DataFrame:
+    """Check every job's input, and say what it needs and whether it is done."""
+    rows = []
+    for job in jobs:
+        study = _study(job)
+        count, dim = study.dataset.embeddings.shape
+        features = count * min(count, dim) * np.dtype(job.settings.precision).itemsize
+        needed = study.sweep.plan()[0].bytes_needed if study.sweep else 0
+        rows.append(
+            {
+                "job": job.name,
+                "rows": count,
+                "dim": dim,
+                "rule": study.sweep.supports.rule if study.sweep else "",
+                "supports": study.sweep.supports.total if study.sweep else 0,
+                "device memory": byte_size(needed),
+                "host memory": byte_size(study.dataset.embeddings.nbytes + 3 * features),
+                "status": _status(study, folder / _JOBS / job.folder) if folder else _NEW,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _study(job: Job) -> Study:
+    try:
+        return Study(job.embeddings, job.labels, job.settings, None)
+    except InputError as error:
+        raise InputError(f"Job {job.name}: {error}") from None
+
+
+def _status(study: Study, folder: Path) -> str:
+    def look() -> cluster.State:
+        try:
+            done = study.gave(load_results(folder, whole=False))
+        except InputError:
+            return {"status": np.array(_NEW)}
+        return {"status": np.array(_FINISHED if done else _CHANGED)}
+
+    return str(cluster.on_primary(look)["status"])
+
+
+def _run(job: Job, folder: Path, progress: bool | None) -> None:
+    study = _study(job)
+    try:
+        carry_out(study, folder, report=False, restart=False, progress=progress)
+    except Occupied:
+        # The folder's name fixes the settings, so it is the input that changed.
+        _log.warning("The checkpoint of %s does not fit its input. It starts afresh.", job.name)
+        carry_out(study, folder, report=False, restart=True, progress=progress)
+
+
+def _gathered(jobs: Sequence[Job], folder: Path) -> Comparison:
+    named: dict[str, Results] = {
+        job.name: load_results(folder / _JOBS / job.folder, whole=False) for job in jobs
+    }
+    captures = pd.DataFrame([job.captures for job in jobs], range(len(jobs))).apply(_typed)
+    settings = pd.DataFrame([job.axes for job in jobs])
+    axes = pd.concat([settings[["file"]], captures, settings.drop(columns="file")], axis=1)
+    # Captures tell the files apart, unless some file has none of its own.
+    told_apart = len(captures.drop_duplicates()) == settings["file"].nunique() and captures.size
+    varied = [str(name) for name in axes if name != "file" or not told_apart]
+    clusters = (captures.iloc[:, 0] if captures.shape[1] > 1 else settings["file"]).tolist()
+    columns = axes.assign(folder=[f"{_JOBS}/{job.folder}" for job in jobs])
+    return tabulate(named, clusters, columns, varied)
+
+
+def _typed(column: pd.Series) -> Any:
+    """Numbers where all are, and no two spellings become one."""
+    numbers = pd.to_numeric(column, errors="coerce")
+    return (
+        numbers if numbers.nunique() == column.nunique() and np.isfinite(numbers).all() else column
+    )

@@ -1,0 +1,67 @@
+"""`compjax compare` and `compjax sweep`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compjax import comparison
+from compjax.batch import jobs
+from compjax.batch.config import read_jobs
+from compjax.cli.analyze import unfinished_folders
+from compjax.cli.options import Coordinator, Processes, ProcessId, show, start
+from compjax.messages import InputError
+from compjax.report.terminal import printable
+from compjax.sweep import cluster
+
+
+def compare(
+    folders: Annotated[list[str], typer.Argument(help="Two or more results folders.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: a new one, compjax-comparison.")
+    ] = None,
+    names: Annotated[str | None, typer.Option(help="A name for each folder, as a,b.")] = None,
+    clusters: Annotated[
+        str | None, typer.Option(help="For each folder, the model that it is a layer of, as a,a,b.")
+    ] = None,
+) -> None:
+    """Set finished analyses side by side, with paired intervals and rank correlations."""
+    titles = [name.strip() for name in names.split(",")] if names else []
+    if titles and not len(folders) == len(titles) == len(set(titles)):
+        raise InputError(f"--names needs {len(folders)} different names, one for each folder.")
+    result = comparison.compare(
+        dict(zip(titles, folders, strict=True)) if titles else folders,
+        clusters=[name.strip() for name in clusters.split(",")] if clusters else None,
+    )
+    folder = result.save(out or next(unfinished_folders("compjax-comparison", "comparison.html")))
+    _finish(result, folder)
+
+
+def sweep(
+    config: Annotated[Path, typer.Argument(help="A TOML file: embeddings, and lists of settings.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where jobs and their table go.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the jobs and list them with their memory.")
+    ] = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
+) -> None:
+    """Analyse many files under many rules, penalties and seeds. Run it again to resume."""
+    if dry_run:
+        print(printable(jobs.survey(read_jobs(config), out).to_string(index=False)))
+        return
+    if out is None:
+        raise InputError("Name a folder for the results with --out, or use --dry-run.")
+    start(coordinator, processes, process_id)
+    result = jobs.run_sweep(config, out)
+    if cluster.is_primary():
+        _finish(result, out)
+
+
+def _finish(result: comparison.Comparison, folder: Path) -> None:
+    show(result.summary)
+    print(f"Saved in {folder}. Open {folder / 'comparison.html'}", file=sys.stderr)

@@ -1,0 +1,225 @@
+"""Several analyses in one table: paired differences, and which diagnostics go with transfer."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import combinations, product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from compjax.analysis import Analysis
+from compjax.io.results_folder import load_results, replace_files
+from compjax.io.spreadsheet import write_csv
+from compjax.messages import InputError, listing
+from compjax.metrics.intervals import bounds, rank_correlation, resampled_ratios
+from compjax.report import comparison as views
+from compjax.report.headlines import DIAGNOSTICS, OUTCOMES, headlines
+from compjax.results import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Given = Analysis | str | os.PathLike[str]
+
+# Of more analyses, each is set against the first alone.
+_MOST_FOR_ALL_PAIRS = 5
+_FEWEST_TO_CORRELATE = 3
+_PASSED_ON = {
+    "not_converged": "Some fits did not converge",
+    "dominant_columns": "A few columns hold most of the variance",
+}
+_HARMLESS_SETTINGS = frozenset(
+    {"checkpoint_every", "chunk_size", "devices", "keep_weights", "key", "memory", "only"}
+    | {"processes", "resumed_supports", "supports_from", "versions"}
+)
+
+
+class Comparison:
+    """The results of `compare` or `run_sweep`."""
+
+    def __init__(self, tables: views.Tables) -> None:
+        self._tables = tables
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each analysis, and a column for each headline figure and interval bound."""
+        return self._tables.table.copy()
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """A row for each paired difference, `name` minus `reference`, with its 95% interval."""
+        return self._tables.differences.copy()
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """Each diagnostic's rank correlation with transfer and with stability."""
+        return self._tables.correlations.copy()
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._tables.warnings)
+
+    def figures(self) -> dict[str, "Figure"]:
+        return views.figures(self._tables)
+
+    def to_latex(self) -> str:
+        """The main figures as a `tabular` for the booktabs package."""
+        return views.latex(self._tables)
+
+    def summary(self, width: int = 100) -> str:
+        """What the command prints."""
+        return views.text(self._tables, width)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write comparison.csv, .tex and .html, differences.csv and correlations.csv."""
+        frames = zip(("comparison", "differences", "correlations"), self._tables[:3], strict=True)
+        texts = {"tex": self.to_latex(), "html": views.html(self._tables)}
+        writers: dict[str, Callable[[Path], object]] = {
+            f"{name}.csv": partial(write_csv, frame) for name, frame in frames
+        }
+        for suffix, text in texts.items():
+            writers[f"comparison.{suffix}"] = partial(Path.write_text, data=text, encoding="utf-8")
+        replace_files(Path(folder), writers)
+        return Path(folder)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return views.fragment(self._tables)
+
+
+def compare(
+    analyses: Mapping[str, Given] | Sequence[Given], *, clusters: Sequence[object] | None = None
+) -> Comparison:
+    """Set analyses side by side. Those with the same rows, labels and supports are paired.
+
+    Args:
+        analyses: `Analysis` objects or results folders; in a dict, by the names to show.
+        clusters: For each analysis, what it has in common with others, such as the model whose
+            layer it is. Intervals of rank correlations then resample whole clusters.
+    """
+    if isinstance(analyses, Given) or len(analyses) < 2:
+        raise InputError("A comparison takes at least two analyses.")
+    if clusters is not None and len(clusters) != len(analyses):
+        raise InputError(f"There are {len(analyses)} analyses, but {len(clusters)} clusters.")
+    named = dict(analyses) if isinstance(analyses, Mapping) else _named(analyses)
+    return tabulate({str(name): _results_of(given) for name, given in named.items()}, clusters)
+
+
+def tabulate(
+    named: Mapping[str, Results],
+    clusters: Sequence[object] | None,
+    columns: pd.DataFrame | None = None,
+    axes: Sequence[str] = (),
+) -> Comparison:
+    """A sweep adds `columns` to the table, row for row, and varies those that `axes` names."""
+    table = pd.DataFrame([_row(name, results) for name, results in named.items()])
+    if columns is not None:
+        figures = table.drop(columns=["name", *map(str, columns)], errors="ignore")
+        table = pd.concat([table[["name"]], columns, figures], axis=1)
+    varied = list(axes)
+    classes: dict[tuple[str, str], dict[str, Results]] = defaultdict(dict)
+    for name, results in named.items():
+        classes[results.get("data.fingerprint"), results.get("readouts.fingerprint")][name] = (
+            results
+        )
+    differences = pd.DataFrame(
+        [row for members in classes.values() for row in _differences(members)],
+        columns=["name", "reference", "key", "difference", "low", "high"],
+    )
+    correlations = pd.DataFrame(
+        _correlations(table, np.array(list(map(str, named if clusters is None else clusters)))),
+        columns=["diagnostic", "outcome", "correlation", "low", "high", "analyses", "clusters"],
+    )
+    warnings = list(_warnings(named, len(classes), varied))
+    return Comparison(views.Tables(table, differences, correlations, warnings, varied))
+
+
+def _results_of(given: Given) -> Results:
+    if isinstance(given, Analysis):
+        return given._results
+    return load_results(Path(given), whole=False)
+
+
+def _named(analyses: Sequence[Given]) -> dict[str, Given]:
+    def candidates(given: Given) -> tuple[str, str]:
+        path = Path(given["data.source"] if isinstance(given, Analysis) else given)
+        return path.absolute().name, str(path)
+
+    for names in zip(*map(candidates, analyses), strict=True):
+        if len(set(names)) == len(analyses):
+            return dict(zip(names, analyses, strict=True))
+    return {f"{i}: {candidates(given)[0]}": given for i, given in enumerate(analyses, 1)}
+
+
+def _row(name: str, results: Results) -> dict[str, Any]:
+    row = {"name": name, "rows": results.get("data.rows"), "dim": results.get("data.dim")}
+    if readouts := results.get("readouts"):
+        row |= {key: readouts[key] for key in ("rule", "supports", "fits", "converged")}
+        row["train_rows"] = readouts["mean_train_rows"]
+    for headline in headlines(results):
+        row[headline.key] = headline.value
+        if headline.interval:
+            row[f"{headline.key}.low"], row[f"{headline.key}.high"] = headline.interval
+    return row
+
+
+def _differences(members: Mapping[str, Results]) -> Iterator[tuple[Any, ...]]:
+    # For each figure, the analyses that scored it on the same rows and the same targets.
+    alike: dict[tuple[str, bytes, str], dict[str, np.ndarray]] = defaultdict(dict)
+    for name, results in members.items():
+        for key, parts in results.parts().items():
+            on_half = key.startswith("linearity") or key.endswith("heldout")
+            half = results.arrays["test_mask"].tobytes() if on_half else b""
+            targets = results.get("linearity.encoding") if key.startswith("linearity") else None
+            alike[key, half, json.dumps(targets)][name] = parts
+    first = next(iter(members.values()))
+    for (key, _, _), parts_of in alike.items():
+        if len(names := list(parts_of)) < 2:
+            continue
+        units, seed = first.arrays["row_units"], first.get("settings.seed")
+        estimates, draws = resampled_ratios([*parts_of.values()], units, seed)
+        for i, j in combinations(range(len(names)), 2):
+            if i == 0 or len(names) <= _MOST_FOR_ALL_PAIRS:
+                interval = bounds(estimates[j] - estimates[i], draws[:, j] - draws[:, i])
+                yield names[j], names[i], key, *interval
+
+
+def _correlations(table: pd.DataFrame, clusters: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    for diagnostic, outcome in product(DIAGNOSTICS, OUTCOMES):
+        if diagnostic in table and outcome in table:
+            known = table[[diagnostic, outcome]].notna().all(axis=1).to_numpy()
+            if known.sum() >= _FEWEST_TO_CORRELATE:
+                columns = table[diagnostic][known], table[outcome][known]
+                interval = rank_correlation(*columns, groups=clusters[known])
+                yield diagnostic, outcome, *interval, known.sum(), len(set(clusters[known]))
+
+
+def _warnings(named: Mapping[str, Results], classes: int, varied: list[str]) -> Iterator[str]:
+    def by_value(value_of: Callable[[Results], Any]) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name, results in named.items():
+            found[json.dumps(value_of(results), ensure_ascii=False)].append(name)
+        return found
+
+    settings = dict.fromkeys(key for results in named.values() for key in results.get("settings"))
+    for key in settings:
+        values = by_value(partial(Results.get, key=f"settings.{key}"))
+        if len(values) > 1 and key not in _HARMLESS_SETTINGS and key not in varied:
+            shown = "; ".join(f"{value} in {listing(names, 3)}" for value, names in values.items())
+            yield f"The setting {key} differs: {shown}."
+    if len(data := by_value(partial(Results.get, key="data.fingerprint"))) > 1:
+        groups = "; ".join(listing(names, 3) for names in list(data.values())[:8])
+        yield f"Rows or labels differ, so there are no paired intervals between: {groups}."
+    elif classes > 1 and not {"rule", "seed"} & set(varied):
+        yield "The supports differ, so not all analyses have paired intervals."
+    for code, advice in _PASSED_ON.items():
+        flagged = [n for n, r in named.items() if any(w["code"] == code for w in r.get("warnings"))]
+        if flagged:
+            yield f"{advice} in {listing(flagged)}: see the warnings there."

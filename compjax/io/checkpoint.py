@@ -1,0 +1,118 @@
+"""A sweep's running totals on disk, with what they are the totals of."""
+
+import json
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compjax.io.results_folder import unwritable
+from compjax.messages import InputError, Occupied, listing
+
+FOLDER = ".compjax-checkpoint"
+FORMAT_VERSION = 1
+_ABOUT = "about"
+_START_AGAIN = "Choose another folder, or discard that run with --restart."
+
+
+class Checkpoints:
+    """Numbered folders, each renamed into place once it is whole. The newest one counts."""
+
+    def __init__(self, folder: Path, identity: Mapping[str, Any]) -> None:
+        """`identity` names all that the totals depend on, as JSON data."""
+        self._folder, self._root = folder, folder.absolute() / FOLDER
+        self._identity = json.loads(json.dumps(identity))
+        self.seconds_to_save = 0.0
+
+    def restore(self, supports: int) -> dict[str, np.ndarray]:
+        """The state to go on from, if there is one that a run of `supports` can use."""
+        if not (steps := self._steps()):
+            return {}
+        about, state = self._read(steps[-1])
+        changed = [k for k, value in about["identity"].items() if self._identity.get(k) != value]
+        if about["done"] > supports:
+            changed.append("supports (fewer than are done)")
+        if not changed:
+            return state
+        if about["done"] < about["wanted"]:
+            raise Occupied(
+                f"{self._folder} holds an unfinished run ({about['done']:,} of {about['wanted']:,} "
+                f"supports), which differs from this one in: {listing(changed)}. {_START_AGAIN}"
+            )
+        return {}
+
+    def save(self, state: Mapping[str, np.ndarray], done: int, wanted: int) -> None:
+        start, older = time.monotonic(), self._steps()
+        # Orbax takes neither text nor empty arrays.
+        numeric = {k: a for k, a in state.items() if a.size and a.dtype.kind != "U"}
+        others = {
+            k: (a.tolist(), a.shape, a.dtype.str) for k, a in state.items() if k not in numeric
+        }
+        about = {
+            "format_version": FORMAT_VERSION,
+            "identity": self._identity,
+            "done": done,
+            "wanted": wanted,
+            "others": others,
+        }
+        tree = {name.replace(".", "-"): array for name, array in numeric.items()}
+        tree[_ABOUT] = np.frombuffer(json.dumps(about).encode(), np.uint8)
+        newest = self._root / str(int(older[-1].name) + 1 if older else 0)
+        try:
+            self._root.mkdir(exist_ok=True)
+            self._keep_only(older[-1:])
+            with _checkpointer() as checkpointer:
+                checkpointer.save(newest, tree)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            self._keep_only(older[-1:])
+            raise unwritable(self._folder, error) from error
+        self._keep_only([newest])
+        self.seconds_to_save = time.monotonic() - start
+
+    def discard(self) -> None:
+        self._keep_only([])
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def _steps(self) -> list[Path]:
+        whole = (path for path in self._root.glob("*") if path.name.isdecimal())
+        return sorted(whole, key=lambda path: int(path.name))
+
+    def _keep_only(self, kept: list[Path]) -> None:
+        for path in [*self._steps(), *self._root.glob("*")]:
+            if path not in kept and path.exists():
+                # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
+                doomed = path.rename(f"{path}.old") if path.name.isdecimal() else path
+                shutil.rmtree(doomed, ignore_errors=True)
+
+    def _read(self, step: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        try:
+            with _checkpointer() as checkpointer:
+                tree = checkpointer.restore(step)
+            about = json.loads(np.asarray(tree.pop(_ABOUT)).tobytes())
+        except Exception as error:  # Orbax raises every kind there is on damaged files.
+            raise Occupied(
+                f"The checkpoint in {self._folder} is damaged. {_START_AGAIN}"
+            ) from error
+        if about["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"The checkpoint in {self._folder} has format version {about['format_version']}, "
+                f"and this compjax reads up to {FORMAT_VERSION}. Upgrade compjax."
+            )
+        state = {name.replace("-", "."): np.asarray(array) for name, array in tree.items()}
+        for name, (entries, shape, dtype) in about["others"].items():
+            state[name] = np.array(entries, dtype).reshape(shape)
+        return about, state
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # slow to import
+
+    # This process alone writes: Orbax must not wait for the others.
+    alone = ocp.options.MultiprocessingOptions(
+        primary_host=0, active_processes={0}, barrier_sync_key_prefix="compjax"
+    )
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

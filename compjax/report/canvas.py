@@ -1,0 +1,126 @@
+"""What all figures share: their style, users' text as text, and ways out of matplotlib."""
+
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from compjax.messages import unknown
+from compjax.report.terminal import printable
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+MAIN, CONTROL, GREY = "#0072b2", "#d55e00", "#6b7280"
+ROW_INCHES = 0.26
+_FORMATS = ("pdf", "svg", "png")
+_WIDE_FONTS = ("Noto Sans CJK JP", "NanumGothic", "Malgun Gothic", "Arial Unicode MS")
+
+
+@cache
+def _families() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
+
+
+def style() -> AbstractContextManager[None]:
+    settings: Any = {
+        "font.family": _families(),
+        "font.size": 9,
+        "axes.titlesize": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.usetex": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "compjax",
+        "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    }
+    return mpl.rc_context(settings)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def label(text: object, most: int = 28) -> str:
+    """A user's text, shortened in the middle, where names that share a prefix differ least."""
+    plain = printable(str(text)).replace("\n", " ")
+    if len(plain) > most:
+        plain = f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
+    return plain.replace("$", r"\$")
+
+
+def numbers(values: Any) -> np.ndarray:
+    """Results hold None where a figure is undefined."""
+    return np.array(values, float)
+
+
+def name_rows(axes: Axes, names: Sequence[str], most: int = 28) -> None:
+    """One row for each name, the first on top."""
+    axes.set_yticks(range(len(names)), [label(name, most) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", color="#e5e7eb")
+    axes.set_axisbelow(True)
+
+
+def legend_below(figure: Figure) -> None:
+    entries = {}
+    for axes in figure.axes:
+        handles, names = axes.get_legend_handles_labels()
+        entries |= dict(zip(names, handles, strict=True))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), 4))
+
+
+def heat_map(
+    matrix: np.ndarray, names: Sequence[str], title: str, *, colours: str, low: float = 0
+) -> Figure:
+    count = len(names)
+    pitch = 0.5 if count <= 12 else min(0.2, 24 / count)
+    margin = 0.07 * max(len(label(name)) for name in names)
+    side = max(2.4, pitch * count)
+    figure = new_figure(side + margin + 1.6, side + margin + 0.6)
+    axes = figure.subplots()
+    palette = mpl.colormaps[colours].with_extremes(bad="#e5e7eb")
+    image = axes.imshow(matrix, palette, vmin=low, vmax=1, interpolation="none", aspect="auto")
+    shown = range(0, count, int(np.ceil(0.16 / pitch)))
+    texts = [label(names[i]) for i in shown]
+    axes.set_xticks(shown, texts, rotation=90)
+    axes.set_yticks(shown, texts)
+    for (i, j), value in np.ndenumerate(matrix if count <= 12 else np.empty((0, 0))):
+        if not np.isnan(value):
+            ink = "white" if abs(value) > 0.6 else "black"
+            axes.text(j, i, f"{value:.2f}", ha="center", va="center", color=ink, size=8)
+    figure.colorbar(image, label=title, shrink=min(1, 3 / side))
+    return figure
+
+
+def check_format(suffix: str) -> None:
+    if suffix not in _FORMATS:
+        raise unknown("figure format", suffix, _FORMATS)
+
+
+def save(figure: Figure, path: Path) -> None:
+    with style():
+        figure.savefig(path, dpi=200)
+
+
+def inline_svg(figure: Figure, name: str) -> str:
+    """For a page. Text stays text, so the browser's fonts draw what matplotlib's lack."""
+    file = io.StringIO()
+    with style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        nothing = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(file, format="svg", metadata=nothing, dpi=96)
+    svg = file.getvalue()
+    # Each figure numbers its groups from 1, and ids must differ within a page.
+    return re.sub(r'<g id="', f'<g id="{name}-', svg[svg.index("<svg") :])

@@ -1,0 +1,111 @@
+"""The figures of a report, drawn from saved results alone."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from compjax.messages import InputError, unknown
+from compjax.report import canvas
+from compjax.report.figures import geometry, linearity, transfer
+from compjax.results import Results
+
+__all__: list[str] = []
+
+
+class Kind(NamedTuple):
+    title: str
+    draw: Callable[[Results, list[str]], Figure]
+    possible: Callable[[Results], object]
+    reading: str
+
+
+KINDS = {
+    "accuracy": Kind(
+        "Accuracy over supports",
+        transfer.accuracy,
+        lambda results: results.get("readouts"),
+        "Each box holds the middle half of the supports, and its line runs from the worst to the "
+        "best. A box far left of its diamond means that new combinations are harder than new rows. "
+        "A wide box, or a long bar on the right, means that the choice of support matters.",
+    ),
+    "combinations": Kind(
+        "Which combinations fail",
+        transfer.combinations,
+        lambda results: "pair_accuracy" in results.arrays,
+        "A block for each two concepts, a square for each two values: how often those two concepts "
+        "are misread on held-out rows. A dark stripe is a hard value; a dark spot is a hard "
+        "combination. Grey squares were never held out.",
+    ),
+    "orthogonality": Kind(
+        "Orthogonality",
+        geometry.orthogonality,
+        lambda results: results.get("orthogonality"),
+        "Off the diagonal, 0 means that two concepts use separate directions, and dark squares "
+        "mark concepts that interfere. The diagonal is high by construction: 1 for two values.",
+    ),
+    "factors": Kind(
+        "Factors in their principal components",
+        geometry.factors,
+        lambda results: results.get("rank"),
+        "Each point is one value's factor, and a line joins ordered values. A line or an arc is a "
+        "scale; an even scatter is a set of unrelated values. Of many concepts, the twelve with "
+        "the most values are shown, and names that would collide are left out.",
+    ),
+    "ranks": Kind(
+        "Rank spectra",
+        geometry.ranks,
+        lambda results: results.get("rank"),
+        "Each bar splits a concept's variance into its principal components, largest first. The "
+        "rank counts the pieces that it takes to reach the dashed line at 95%.",
+    ),
+    "probes": Kind(
+        "Forward against reverse R²",
+        linearity.probes,
+        lambda results: results.get("linearity.forward_r2") is not None,
+        "Forward asks whether the factors can be read from the embeddings; reverse (D1) asks how "
+        "much of the embeddings they explain. A high forward R² with a low D1 is a rich "
+        "representation, not a linear one. A low D1 does not mean a bad encoder: it may simply "
+        "hold more than these factors, and random encoders often score higher.",
+    ),
+    "concentration": Kind(
+        "Spectral concentration (D2)",
+        linearity.concentration,
+        lambda results: results.get("linearity.curve.components"),
+        "How well the factors explain the top k whitened principal components; D2 is the value at "
+        "k = r, the factors' rank. Even a perfectly linear representation falls like the dashed "
+        "bound beyond r, so read the gap to the bound, not the fall.",
+    ),
+    "domains": Kind(
+        "Transfer between domains (D3)",
+        linearity.domains,
+        lambda results: linearity.shifts(results, domains=True),
+        "A probe fitted in the row's domain is scored in the column's. Off the diagonal, values "
+        "near the diagonal's mean that both domains keep the factors in the same directions.",
+    ),
+    "regions": Kind(
+        "Transfer to other values of the factors (D3)",
+        linearity.regions,
+        lambda results: linearity.shifts(results, domains=False),
+        "A probe fitted on one region of the factors is scored on the rest. A bar that reaches its "
+        "diamond loses nothing to the shift. Correlation forgives a wrong scale; R² does not, and "
+        "is cut off at -1.",
+    ),
+}
+
+
+def available(results: Results) -> list[str]:
+    return [name for name, kind in KINDS.items() if kind.possible(results)]
+
+
+def draw(results: Results, name: str, concepts: Sequence[str] | None = None) -> Figure:
+    if name not in available(results):
+        raise unknown("figure of this analysis:", name, available(results))
+    chosen = [concepts] if isinstance(concepts, str) else list(concepts or results.concepts)
+    for concept in chosen:
+        if concept not in results.concepts:
+            raise unknown("concept", concept, results.concepts)
+    if name == "combinations" and len(set(chosen)) < 2:
+        raise InputError("A map of combinations takes at least two concepts.")
+    with canvas.style():
+        return KINDS[name].draw(results, chosen)

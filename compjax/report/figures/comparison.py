@@ -1,0 +1,89 @@
+"""Figures of several analyses side by side."""
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from compjax.report import canvas
+from compjax.report.canvas import GREY, MAIN, label
+from compjax.report.headlines import OUTCOMES, SHORT_NAMES
+
+_MOST_LINES, _MOST_TICKS = 10, 24
+
+
+def side_by_side(table: pd.DataFrame, keys: list[str]) -> Figure:
+    """Each analysis's figures, with their intervals."""
+    rows = np.arange(len(table))
+    figure = canvas.new_figure(9.5, 0.9 + canvas.ROW_INCHES * max(len(table), 3))
+    panels = figure.subplots(1, len(keys), sharey=True, squeeze=False)[0]
+    for axes, key in zip(panels, keys, strict=True):
+        if f"{key}.low" in table:
+            axes.hlines(rows, table[f"{key}.low"], table[f"{key}.high"], MAIN, lw=1)
+        axes.plot(table[key], rows, "o", color=MAIN, ms=4)
+        axes.set_xlabel(SHORT_NAMES[key])
+        axes.locator_params(axis="x", nbins=2)
+        canvas.name_rows(axes, table["name"].tolist(), 40)
+    return figure
+
+
+def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list[str]) -> Figure:
+    """Outcomes against one column, with a line for each setting of some others."""
+    numeric = pd.api.types.is_numeric_dtype(table[x]) and not pd.api.types.is_bool_dtype(table[x])
+    places, names = (table[x], []) if numeric else pd.factorize(table[x].astype(str))
+    placed = table.assign(_place=places)
+    groups = list(placed.groupby(lines, sort=False, dropna=False)) if lines else [((), placed)]
+    named = 1 < len(groups) <= _MOST_LINES
+    height = (
+        3.2
+        + 0.2 * named * -(-len(groups) // 2)
+        + 0.06 * max(map(len, map(label, names)), default=0)
+    )
+    figure = canvas.new_figure(9, height)
+    for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
+        handles = []
+        for i, (_, group) in enumerate(groups):
+            runs = group.groupby("_place")[key].agg(["mean", "min", "max"])
+            colour = mpl.colormaps["tab10"](i) if named else MAIN if len(groups) == 1 else GREY
+            handles += axes.plot(runs.index, runs["mean"], "o-", color=colour, ms=3, lw=1.2)
+            axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, lw=0)
+        axes.set(xlabel=label(title), ylabel=SHORT_NAMES[key])
+        if numeric and table[x].min() > 0 and table[x].max() >= 20 * table[x].min():
+            axes.set_xscale("log")
+        elif numeric:
+            axes.locator_params(axis="x", nbins=6, integer=pd.api.types.is_integer_dtype(table[x]))
+        else:
+            shown = range(0, len(names), -(-len(names) // _MOST_TICKS))
+            axes.set_xticks(shown, [label(names[i]) for i in shown], rotation=90)
+    if named:
+        texts = [
+            ", ".join(f"{c} {v}" for c, v in zip(lines, values, strict=True))
+            for values, _ in groups
+        ]
+        figure.legend(
+            handles, [label(text, 56) for text in texts], loc="outside lower center", ncols=2
+        )
+    return figure
+
+
+def all_curves(table: pd.DataFrame, axes: list[str]) -> dict[str, Figure]:
+    """Against support size, and against each axis of a sweep but the seed, which makes the bands."""
+    keys = [key for key in OUTCOMES if key in table]
+    keys = keys or [key for key in ("linearity.forward_r2", "linearity.reverse_r2") if key in table]
+    varied = [axis for axis in axes if axis != "seed" and table[axis].nunique(dropna=False) > 1]
+    figures = {}
+    with canvas.style():
+        for x in varied if keys else ():
+            others = [axis for axis in varied if axis != x]
+            if x == "rule" and "train_rows" in table:
+                sized = table.assign(
+                    kind=table["rule"].str.partition(":")[0],
+                    train_rows=table.groupby(varied, dropna=False)["train_rows"].transform("mean"),
+                )
+                lines = others + ["kind"] * (sized["kind"].nunique() > 1)
+                figures["support size"] = curves(
+                    sized, "train_rows", "rows in a support", lines, keys
+                )
+            else:
+                figures[x] = curves(table, x, x, others, keys)
+    return figures

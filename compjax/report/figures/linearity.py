@@ -1,0 +1,101 @@
+"""Figures of the forward and reverse probes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+from compjax.report import canvas
+from compjax.report.canvas import CONTROL, GREY, MAIN
+from compjax.results import Results
+
+_MOST_REGIONS = 48
+
+
+def shifts(results: Results, *, domains: bool) -> list[dict[str, Any]]:
+    entries = results.get("linearity.ood") or []
+    return [entry for entry in entries if (entry["kind"] == "domain") == domains]
+
+
+def probes(results: Results, names: list[str]) -> Figure:
+    probed = [name for name, kind in results.get("linearity.encoding").items() if kind != "omit"]
+    shown = [name for name in probed if name in names or name not in results.concepts]
+    figure = canvas.new_figure(9, max(3.9, 1.1 + canvas.ROW_INCHES * len(shown)))
+    left, right = figure.subplots(1, 2)
+    keys = ("linearity.forward_r2", "linearity.reverse_r2")
+    point = canvas.numbers([results.get(key) for key in keys]).clip(0)
+    spans = [canvas.numbers(results.get(key, "intervals") or [None, None]).clip(0) for key in keys]
+    left.plot(spans[0], [point[1]] * 2, [point[0]] * 2, spans[1], color=MAIN, lw=1)
+    left.plot(*point, "o", color=MAIN, label="these embeddings")
+    shuffled = canvas.numbers([results.get(key, "baselines") for key in keys]).clip(0)
+    left.plot(*shuffled, "x", color=GREY, label="shuffled labels")
+    left.axhline(results.get("linearity.ceiling"), color=GREY, ls="--", lw=1, label="ceiling of D1")
+    left.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), xlabel="forward R²", ylabel="reverse R² (D1)")
+    left.set_box_aspect(1)
+    left.set_anchor("N")
+    scores = canvas.numbers([results.get(keys[0], "per_concept", name) for name in shown])
+    right.barh(range(len(shown)), np.nan_to_num(scores).clip(0), 0.6, color=MAIN, alpha=0.5)
+    right.set(xlim=(0, 1), xlabel="forward R² of each factor")
+    canvas.name_rows(right, shown)
+    canvas.legend_below(figure)
+    return figure
+
+
+def concentration(results: Results, names: list[str]) -> Figure:
+    curve = {key: canvas.numbers(values) for key, values in results.get("linearity.curve").items()}
+    figure = canvas.new_figure(7, 3.4)
+    axes = figure.subplots()
+    counts = curve["components"]
+    axes.plot(counts, curve["r2"].clip(-0.04), "o-", color=MAIN, ms=3, label="these embeddings")
+    axes.plot(counts, curve["bound"], "--", color=GREY, lw=1, label="bound, min(1, r / k)")
+    rank = results.get("linearity.factor_rank")
+    axes.axvline(max(rank, 1), color=CONTROL, lw=1, label=f"r = {rank}")
+    axes.set_xscale("log", base=2)
+    axes.set(ylim=(-0.05, 1.05), xlabel="principal components, k", ylabel="reverse R², whitened")
+    axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    canvas.legend_below(figure)
+    return figure
+
+
+def domains(results: Results, names: list[str]) -> Figure:
+    known = results.get("data.domains")
+    matrix = np.full((len(known), len(known)), np.nan)
+    for entry in shifts(results, domains=True):
+        source, target = known.index(entry["source"]), known.index(entry["target"])
+        matrix[[source, target], target] = canvas.numbers(
+            [entry["pearson"], entry["control_pearson"]]
+        )
+    figure = canvas.heat_map(matrix, known, "mean correlation", colours="RdBu", low=-1)
+    figure.axes[0].set(xlabel="scored in", ylabel="fitted in")
+    return figure
+
+
+def regions(results: Results, names: list[str]) -> Figure:
+    entries = shifts(results, domains=False)[:_MOST_REGIONS]
+    rows = np.arange(len(entries))
+    figure = canvas.new_figure(9, 1.2 + canvas.ROW_INCHES * max(len(entries), 3))
+    titles = [
+        (f"{entry['domain']}: " if entry["domain"] is not None else "")
+        + f"{entry['kind']}, from {entry['source']}"
+        for entry in entries
+    ]
+    panels = (
+        ("pearson", "control_pearson", "mean correlation"),
+        ("zero_shot_r2", "control_r2", "R²"),
+    )
+    for axes, (key, control, title) in zip(figure.subplots(1, 2, sharey=True), panels, strict=True):
+        scores, controls = (
+            canvas.numbers([e[k] for e in entries]).clip(-1) for k in (key, control)
+        )
+        axes.barh(
+            rows, np.nan_to_num(scores), 0.6, color=MAIN, alpha=0.5, label="on the other region"
+        )
+        axes.plot(
+            controls, rows, "d", color=CONTROL, mfc="none", label="fitted on as many random rows"
+        )
+        axes.set(xlim=(np.nanmin([0, *scores, *controls]) - 0.03, 1.03), xlabel=title)
+        axes.locator_params(axis="x", nbins=5)
+        canvas.name_rows(axes, titles, 48)
+    canvas.legend_below(figure)
+    return figure

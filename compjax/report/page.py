@@ -1,0 +1,94 @@
+"""Self-contained HTML pages. Templates escape everything but the figures."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from compjax.report import terminal
+from compjax.report.findings import findings
+from compjax.report.headlines import headlines
+from compjax.results import UNDEFINED, Results
+
+_CONCEPT_COLUMNS = {
+    "accuracy": "transfer.accuracy",
+    "balanced": "transfer.balanced_accuracy",
+    "random split": "transfer.iid_accuracy",
+    "AUROC": "transfer.auroc",
+    "disagreement": "stability.disagreement",
+    "max gap": "stability.max_gap",
+    "zero-shot": "zero_shot.accuracy",
+    "ridge R²": "ridge.r2",
+    "forward R²": "linearity.forward_r2",
+    "correlation": "linearity.pearson",
+}
+
+
+class Picture(NamedTuple):
+    title: str
+    reading: str
+    svg: Markup
+    least_pixels: int
+    """Narrower than this its text is too small to read, so the page scrolls instead."""
+
+
+def picture(figure: Any, name: str, title: str, reading: str) -> Picture:
+    from compjax.report import canvas
+
+    svg = Markup(canvas.inline_svg(figure, name))
+    return Picture(title, reading, svg, round(80 * figure.get_figwidth()))
+
+
+def render(template: str, **values: Any) -> str:
+    page = _environment().get_template(template).render(**values)
+    # A file name can hold bytes that are no text.
+    return page.encode(errors="backslashreplace").decode()
+
+
+def overview(results: Results) -> str:
+    """For a notebook: the sentences, the warnings and the headline figures."""
+    return render("overview.html", **_summary(results))
+
+
+def report(results: Results) -> str:
+    from compjax.report import figures
+
+    pictures = [
+        picture(figures.draw(results, name), name, kind.title, kind.reading)
+        for name, kind in figures.KINDS.items()
+        if kind.possible(results)
+    ]
+    names = [*results.concepts, *results.get("data.continuous")]
+    columns = {
+        title: values
+        for title, key in _CONCEPT_COLUMNS.items()
+        if {*(values := [results.get(key, "per_concept", name) for name in names])} != {None}
+    }
+    return render(
+        "report.html",
+        **_summary(results),
+        results=results.summary,
+        understood=terminal.understood(results.get("data")).splitlines(),
+        pictures=pictures,
+        names=names,
+        columns=columns,
+    )
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    warnings = [w["message"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
+    return {"findings": findings(results), "warnings": warnings, "headlines": headlines(results)}
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("compjax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = terminal.number
+    return environment

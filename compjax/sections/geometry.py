@@ -1,0 +1,159 @@
+"""The factors, how well they explain the embeddings, and how they lie."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from compjax.concepts.grid import Grid
+from compjax.messages import Notice
+from compjax.metrics import Factors, factor_ranks, factor_spectra, orthogonality, principal_angles
+from compjax.metrics.factors import (
+    centre_within_concepts,
+    factors_of,
+    fit_additive,
+    projected_errors,
+)
+from compjax.metrics.fit_quality import Errors
+from compjax.metrics.variance import pair_interactions, split_variance
+from compjax.readouts import fit_logistic
+from compjax.readouts.features import Features
+from compjax.results import Results
+from compjax.sections.sweep import Sweep
+from compjax.settings import Settings
+
+# Figures for each pair take time and room that grow with the square of this.
+MOST_PAIRED_CONCEPTS = 64
+_TOO_MANY = f"Figures for each pair are computed for up to {MOST_PAIRED_CONCEPTS} concepts."
+_NO_VARIANCE = "The scored rows do not vary along the readout's directions."
+_NO_DIRECTION = "There are too few concepts, or too few factors that differ from zero."
+
+_fit = jax.jit(fit_logistic, static_argnames="sizes")
+
+
+def record(
+    results: Results,
+    grid: Grid,
+    features: Features,
+    *,
+    test: np.ndarray,
+    shuffle: np.ndarray,
+    sweep: Sweep | None,
+    settings: Settings,
+) -> None:
+    """`sweep` is needed for the paper's recipe alone, whose first readout gives the span."""
+    projecting = _Projecting(features, grid.sizes, settings, results)
+    for place, order in (((), np.arange(len(test))), (("baselines",), shuffle)):
+        labels = grid.labels[order]
+        put = partial(_put, results, place)
+        fit = fit_additive(features.values, labels, grid.sizes)
+        factors = factors_of(fit, grid.sizes)
+        split = split_variance(features.values, grid.row_cells[order], fit)
+        in_sample = projecting.adam(sweep, labels) if sweep else projecting.logistic(labels, None)
+        scored = {
+            "r2": fit.errors,
+            "r2_projected": in_sample,
+            "r2_projected_heldout": projecting.logistic(labels, test),
+        }
+        for key, errors in scored.items():
+            put(f"factorization.{key}", errors and errors.r2, _NO_VARIANCE)
+            if errors and not place:
+                parts = np.zeros((len(test), 2))
+                parts[test if key.endswith("heldout") else slice(None)] = errors.row_parts
+                results.put_parts(f"factorization.{key}", parts)
+        put("factorization.r2_cells", split.r2_cells, "The cell means differ by only noise.")
+        put("factorization.r2_unseen", split.r2_unseen, "No cell is determined by the others.")
+        for key in ("additive", "interaction", "within_cell"):
+            put(f"factorization.variance.{key}", getattr(split, key))
+        for key, value in orthogonality(factors)._asdict().items():
+            put(f"orthogonality.{key}", value, _NO_DIRECTION)
+        if not place:
+            _record_factors(results, grid, features, factors)
+            paired = len(grid.sizes) <= MOST_PAIRED_CONCEPTS
+            found = pair_interactions(features.values, labels, fit) if paired else None
+            pairs = found and [
+                entry._asdict() | {"concepts": [grid.names[i] for i in entry.concepts]}
+                for entry in found
+            ]
+            put("factorization.variance.pairs", pairs, _TOO_MANY)
+    values = sum(grid.sizes)
+    ceiling = min(1.0, (values - len(grid.sizes)) / min(values, features.values.shape[1]))
+    results.put("factorization.r2_projected_ceiling", ceiling if sweep else 1.0)
+
+
+def _put(results: Results, place: tuple[str, ...], key: str, value: object, why: str = "") -> None:
+    results.put(key, value, *place, undefined=why)
+
+
+def _record_factors(results: Results, grid: Grid, features: Features, factors: Factors) -> None:
+    ranks, spectra = factor_ranks(factors), factor_spectra(factors)
+    results.put("rank", dict(zip(grid.names, ranks, strict=True)))
+    matrix = orthogonality(factors).matrix
+    for i, name in enumerate(grid.names):
+        own = {
+            "rank": ranks[i],
+            "spectrum": spectra[i].shares,
+            "orthogonality.within": matrix[i, i],
+        }
+        for key, value in own.items():
+            results.put(key, value, "per_concept", name)
+    angles = None
+    if len(grid.sizes) <= MOST_PAIRED_CONCEPTS:
+        angles = [
+            {"concepts": [grid.names[i] for i in pair], "degrees": degrees}
+            for pair, degrees in principal_angles(factors).items()
+        ]
+    results.put("orthogonality.principal_angles", angles, undefined=_TOO_MANY)
+
+    planes = [np.pad(spectrum.coordinates, ((0, 0), (0, 2)))[:, :2] for spectrum in spectra]
+    results.arrays |= {
+        "factors": features.offsets_to_user(np.concatenate(factors.factors)),
+        "factor_mean": features.mean + features.offsets_to_user(factors.mean),
+        "factor_ambiguity": factors.ambiguous,
+        "factor_coordinates": np.concatenate(planes),
+    }
+
+
+class _Projecting:
+    """Projected R², on the span of a readout that is fitted for the purpose."""
+
+    def __init__(
+        self, features: Features, sizes: tuple[int, ...], settings: Settings, results: Results
+    ) -> None:
+        self._features, self._sizes = features, sizes
+        self._settings, self._results, self._warned = settings, results, False
+
+    def logistic(self, labels: np.ndarray, test: np.ndarray | None) -> Errors | None:
+        values, settings = self._features.values, self._settings
+        trained = np.ones(len(labels), bool) if test is None else ~test
+        scored = np.flatnonzero(trained if test is None else test)
+        if not len(scored):
+            return None
+        on_tpu = values.dtype == np.float64 and jax.default_backend() == "tpu"
+        device = jax.local_devices(backend="cpu" if on_tpu else None)[0]
+        with jax.enable_x64(values.dtype == np.float64), jax.default_device(device):
+            # Weights pick the half, so that one compiled fit serves all four.
+            readout, info = _fit(
+                values,
+                labels,
+                sizes=self._sizes,
+                l2=settings.l2,
+                row_weights=trained.astype(values.dtype),
+                tolerance=settings.tolerance,
+                max_steps=settings.max_steps,
+            )
+        if not np.all(info.converged) and not self._warned:
+            self._warned = True
+            message = (
+                "A readout behind the projected R² did not converge. Raise --max-steps or --l2."
+            )
+            self._results.note(Notice("not_converged", "factorization.r2_projected", message))
+        span = centre_within_concepts(np.asarray(readout.weights), self._sizes)
+        return projected_errors(values, labels, self._sizes, span, scored)
+
+    def adam(self, sweep: Sweep, labels: np.ndarray) -> Errors | None:
+        weights = np.concatenate([*sweep.weights(0, labels).weights.values()])
+        if not np.isfinite(weights).all():
+            return None
+        span, rows = self._features.weights_from_user(weights), np.arange(len(labels))
+        return projected_errors(self._features.values, labels, self._sizes, span, rows)

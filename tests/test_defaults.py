@@ -1,0 +1,58 @@
+"""With no options, awkward data get a meaningful answer or a plain warning."""
+
+import numpy as np
+import pytest
+
+import compjax
+from tests.references import additive, full_grid, named, warning_codes
+
+# Fewer supports than the default only save time: support j is the same in any run.
+QUICK = {"supports": 16, "controls": 2, "only": "readouts"}
+
+
+def test_few_cells_with_many_wide_rows_and_huge_columns():
+    labels = full_grid((2, 2, 2), repeats=500)
+    embeddings = additive(labels, 4096, noise=8).astype(np.float32)
+    embeddings[:, [5, 77, 900]] = np.random.default_rng(1).normal(size=(4000, 3)) * 30_000
+    analysis = compjax.analyze(embeddings, named(labels), **QUICK)
+    (advice,) = [w["message"] for w in analysis["warnings"] if w["code"] == "dominant_columns"]
+    assert "5, 77, 900" in advice
+    assert "--standardize" in advice
+    assert analysis["readouts.rule"] == "identifying:4"
+    assert analysis["readouts.converged"] == analysis["readouts.fits"]
+
+
+def test_standardize_mends_huge_columns():
+    labels = full_grid((2, 2, 2), repeats=20)
+    embeddings = additive(labels, 64, noise=1)
+    embeddings[:, :3] = np.random.default_rng(1).normal(size=(160, 3)) * 3000
+    raw, mended = (
+        compjax.analyze(embeddings, named(labels), standardize=flag, **QUICK)
+        for flag in (False, True)
+    )
+    assert raw["transfer.accuracy"] < 0.7 < 0.95 < mended["transfer.accuracy"]
+    assert "dominant_columns" in warning_codes(raw) - warning_codes(mended)
+
+
+def test_unevenly_filled_cells():
+    rng = np.random.default_rng(0)
+    cells = rng.permutation(full_grid((16, 12)))[:116]
+    labels = np.repeat(cells, rng.geometric(0.08, 116), axis=0)
+    analysis = compjax.analyze(additive(labels, 64, noise=0.5), named(labels), **QUICK)
+    assert analysis["readouts.rule"] == "identifying:58"
+    assert analysis["transfer.determined_share"] == 1
+    assert analysis["transfer.accuracy"] > 0.7 > 0.2 > analysis["baselines.transfer.accuracy"]
+    assert analysis["readouts.converged"] == analysis["readouts.fits"]
+
+
+def test_forty_skewed_binary_attributes():
+    shares = np.linspace(0.03, 0.5, 40)
+    labels = (np.random.default_rng(0).random((2000, 40)) < shares).astype(int)
+    columns = {f"attribute {i}": codes for i, codes in enumerate(labels.T)}
+    analysis = compjax.analyze(additive(labels, 96, noise=1), columns, **QUICK)
+    assert "skewed_labels" in warning_codes(analysis)
+    assert "balanced" in analysis.summary()
+    assert analysis["baselines.transfer.accuracy"] == pytest.approx(1 - shares.mean(), abs=0.01)
+    assert analysis["baselines.transfer.balanced_accuracy"] == 0.5
+    assert analysis["transfer.auroc"] > 0.9
+    assert analysis["readouts.converged"] == analysis["readouts.fits"]
