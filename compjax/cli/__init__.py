@@ -47,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    # Orbax's logging gives the root logger a handler, which would repeat every line.
+    log.propagate = False
     try:
         app(arguments, prog_name="compjax")
     except InputError as error:
@@ -54,3 +56,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     finally:
         log.removeHandler(handler)
+        log.propagate = True

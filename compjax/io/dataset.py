@@ -50,7 +50,8 @@ class Dataset:
         """Of rows and labels, not embeddings: two encoders of the same pictures share it."""
         named = [(concept.name, concept.values) for concept in self.grid.concepts]
         digest = hashlib.sha256(json.dumps([named, self.row_ids.astype(str).tolist()]).encode())
-        for codes in (self.grid.labels, self.groups, self.domain and self.domain.codes):
+        domains = self.domain.codes if self.domain else None
+        for codes in (self.grid.labels, self.groups, domains):
             digest.update(b"" if codes is None else codes.astype("<i4").tobytes())
         for name, factor in self.continuous.items():
             digest.update(json.dumps(name).encode() + factor.astype("<f8").tobytes())

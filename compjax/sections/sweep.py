@@ -61,6 +61,8 @@ class Sweep:
             supports = supports_of_masks(kept, grid, wanted=settings.supports)
         self._dataset, self._settings, self.supports = dataset, settings, supports
         self.splits = Splits(grid, design, supports, dataset.groups, settings.seed)
+        self._checkpoints: Checkpoints | None = None
+        self._restored: cluster.State | None = None
 
         each = _TABLE_BYTES_PER_FIT * len(grid.sizes)
         if settings.keep_weights:
@@ -116,9 +118,6 @@ class Sweep:
             return state
 
         self._restored = cluster.on_primary(restore)
-
-    _checkpoints: Checkpoints | None = None
-    _restored: cluster.State | None = None
 
     def run(self, features: Features, results: Results, advance: Advance) -> None:
         settings, dataset, grid = self._settings, self._dataset, self._dataset.grid

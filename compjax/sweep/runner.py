@@ -78,7 +78,9 @@ class Runner:
             self._data = Data(*self._put([*padded, *scalars]))
             columns = features.values.shape[1] + 1
             self._curvature = self._put(unknown_curvature(sum(grid.sizes), columns, self._dtype))
-        self._ridge = continuous and RidgeSweep(self._data.features, continuous, self._mesh)
+        self._ridge = None
+        if continuous:
+            self._ridge = RidgeSweep(self._data.features, continuous, self._mesh)
 
     def share_curvature(self, roles_of: RolesOf, total: int) -> None:
         """Measure the curvature on the first few supports, for all later fits to use.
@@ -172,7 +174,7 @@ class Runner:
             )
             fitted, scores = jax.device_get(((readouts, info), scores))
         readouts, info = jax.tree.map(lambda part: part[: len(roles)], fitted)
-        ridge = self._ridge and self._ridge.run(jobs, padded, len(roles), self.plan)
+        ridge = self._ridge.run(jobs, padded, len(roles), self.plan) if self._ridge else None
         return Chunk(supports, roles, readouts, info, scores, self._auroc(scores, roles), ridge)
 
     def _auroc(self, scores: Scores, roles: np.ndarray) -> np.ndarray:

@@ -136,7 +136,7 @@ class Totals:
         self.supports = place.stop
 
     def _kept(self, chunk: Chunk) -> State:
-        kept = {}
+        kept: State = {}
         if chunk.ridge:
             kept |= {"ridge_errors": chunk.ridge.errors, "ridge_totals": chunk.ridge.totals}
         if self._keep:
