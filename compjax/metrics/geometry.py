@@ -85,7 +85,7 @@ def factor_ranks(factors: Factors, *, variance: float = 0.95) -> list[int]:
 
 
 def principal_angles(factors: Factors) -> dict[tuple[int, int], np.ndarray]:
-    """For each two concepts, the angles between their factors' spans, in degrees, smallest first."""
+    """For each two concepts, the degrees between their factors' spans, smallest first."""
     spans = [spectrum.axes.T for spectrum in factor_spectra(factors)]
     return {
         (i, j): np.sort(np.degrees(subspace_angles(spans[i], spans[j])))

@@ -92,7 +92,9 @@ def split_variance(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit) 
     determined = free > 1e-8
     missed = within[determined] + (errors - within)[determined] / np.square(free[determined])
     return VarianceSplit(
-        *share([additive, errors.sum() - within.sum(), within.sum()], total).tolist(),
+        additive=float(share(additive, total)),
+        interaction=float(share(errors.sum() - within.sum(), total)),
+        within_cell=float(share(within.sum(), total)),
         r2_cells=float(np.clip(r2_cells, 0, 1)),
         r2_unseen=float(1 - share(missed.sum(), totals[determined].sum())),
     )

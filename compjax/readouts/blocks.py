@@ -45,7 +45,8 @@ def row_blocks(rows: np.ndarray, *matrices: Matrix) -> Iterator[np.ndarray]:
 
 def centred(matrix: Matrix, rows: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
     block = matrix[rows]
-    return np.subtract(block.toarray() if sparse.issparse(block) else block, origin, dtype=float)
+    dense = block.toarray() if isinstance(block, sparse.csr_array) else block
+    return np.subtract(dense, origin, dtype=float)
 
 
 def column_means(matrix: Matrix, rows: np.ndarray) -> np.ndarray:

@@ -74,12 +74,11 @@ class Regression:
         at_edge = False
         if alpha is None and self.rank:
             sums = [self._sums(targets, fold.rows, mean) for fold in self._folds]
-            cross, _, squares = (sum(parts) for parts in zip(*sums, strict=True))
+            cross, _, squares = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
             alphas = ALPHA_GRID * self.eigenvalues.sum()
-            gains = sum(
-                self._gains(fold, cross, *own[:2], alphas)
-                for fold, own in zip(self._folds, sums, strict=True)
-            )
+            gains = np.zeros(len(alphas))
+            for fold, (fold_cross, fold_total, _) in zip(self._folds, sums, strict=True):
+                gains += self._gains(fold, cross, fold_cross, fold_total, alphas)
             best = int(np.argmax(gains))
             alpha = alphas[best]
             at_edge = best == 0 and bool(gains[0] - gains[1] > _GAIN_AT_EDGE * squares)

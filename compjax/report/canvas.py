@@ -74,11 +74,12 @@ def name_rows(axes: Axes, names: Sequence[str], most: int = 28) -> None:
 
 
 def legend_below(figure: Figure) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), 4))
+    columns = min(len(entries), 4)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
 def heat_map(

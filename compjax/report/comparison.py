@@ -116,7 +116,7 @@ def _grids(tables: Tables) -> Iterator[_Grid]:
         "With 95% intervals over rows. A low D1 does not mean a bad encoder.",
         ["analysis", *map(SHORT_NAMES.__getitem__, keys)],
         [
-            (row["name"], [_cell(*map(row.get, (k, f"{k}.low", f"{k}.high"))) for k in keys])
+            (row["name"], [_cell(row[k], row.get(f"{k}.low"), row.get(f"{k}.high")) for k in keys])
             for row in tables.table.to_dict("records")
         ],
     )

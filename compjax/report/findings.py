@@ -104,8 +104,8 @@ def _interference(results: Results) -> Iterator[str]:
     else:
         shuffled = number(results.get("orthogonality.across", "baselines"), ".2f")
         yield (
-            f"“{results.concepts[i]}” and “{results.concepts[j]}” interfere most: the mean absolute "
-            f"cosine of their factors is {matrix[i, j]:.2f} (all pairs: "
+            f"“{results.concepts[i]}” and “{results.concepts[j]}” interfere most: the mean "
+            f"absolute cosine of their factors is {matrix[i, j]:.2f} (all pairs: "
             f"{results.get('orthogonality.across'):.2f}; shuffled labels: {shuffled})."
         )
     pairs = results.get("factorization.variance.pairs")
@@ -113,7 +113,8 @@ def _interference(results: Results) -> Iterator[str]:
         first, second = pairs[0]["concepts"]
         yield (
             f"The largest interaction, of “{first}” and “{second}”, holds "
-            f"{_percent(pairs[0]['share'])} of the variance (chance: {_percent(pairs[0]['chance'])})."
+            f"{_percent(pairs[0]['share'])} of the variance "
+            f"(chance: {_percent(pairs[0]['chance'])})."
         )
 
 
@@ -126,8 +127,8 @@ def _additivity(results: Results) -> Iterator[str]:
     split = results.get("factorization.variance")
     if split["within_cell"] >= 0.001:
         yield (
-            f"{_percent(split['within_cell'])} of the variance lies within cells; among cell means, "
-            f"the additive share is {number(results.get('factorization.r2_cells'), '.2f')}."
+            f"{_percent(split['within_cell'])} of the variance lies within cells; among cell "
+            f"means, the additive share is {number(results.get('factorization.r2_cells'), '.2f')}."
         )
 
 

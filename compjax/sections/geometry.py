@@ -69,12 +69,12 @@ def record(
             put(f"orthogonality.{key}", value, _NO_DIRECTION)
         if not place:
             _record_factors(results, grid, features, factors)
-            paired = len(grid.sizes) <= MOST_PAIRED_CONCEPTS
-            found = pair_interactions(features.values, labels, fit) if paired else None
-            pairs = found and [
-                entry._asdict() | {"concepts": [grid.names[i] for i in entry.concepts]}
-                for entry in found
-            ]
+            pairs = None
+            if len(grid.sizes) <= MOST_PAIRED_CONCEPTS:
+                pairs = [
+                    entry._asdict() | {"concepts": [grid.names[i] for i in entry.concepts]}
+                    for entry in pair_interactions(features.values, labels, fit)
+                ]
             put("factorization.variance.pairs", pairs, _TOO_MANY)
     values = sum(grid.sizes)
     ceiling = min(1.0, (values - len(grid.sizes)) / min(values, features.values.shape[1]))

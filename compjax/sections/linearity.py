@@ -213,8 +213,8 @@ def _notices(encoded: Encoded, domains: list[_Domain]) -> Iterator[Notice]:
     edges = dict.fromkeys(name for domain in domains for name in domain.true.linearity.at_edge)
     if edges:
         message = (
-            f"Cross-validation chose the smallest alpha that it tried ({listing(edges)} probe), and "
-            "was still improving, so that R² may be too low. Use --standardize, or set --alpha."
+            f"Cross-validation chose the smallest alpha that it tried ({listing(edges)} probe), "
+            "and was still improving, so that R² may be too low. Use --standardize, or set --alpha."
         )
         yield Notice("alpha_at_edge", "linearity.alpha", message)
     variances = encoded.factors.var(axis=0)
@@ -223,6 +223,7 @@ def _notices(encoded: Encoded, domains: list[_Domain]) -> Iterator[Notice]:
         if portion > _DOMINANT_FACTOR and len(encoded.columns) > 1:
             message = (
                 f"In its units, {name!r} holds {portion:.1%} of the factors' variance, so the "
-                "pooled forward R² is about it alone. Read linearity.forward_r2_mean, or each factor's."
+                "pooled forward R² is about it alone. Read linearity.forward_r2_mean, or each "
+                "factor's."
             )
             yield Notice("dominant_factor", "linearity.forward_r2", message)

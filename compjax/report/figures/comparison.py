@@ -30,8 +30,8 @@ def side_by_side(table: pd.DataFrame, keys: list[str]) -> Figure:
 def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list[str]) -> Figure:
     """Outcomes against one column, with a line for each setting of some others."""
     numeric = pd.api.types.is_numeric_dtype(table[x]) and not pd.api.types.is_bool_dtype(table[x])
-    places, names = (table[x], []) if numeric else pd.factorize(table[x].astype(str))
-    placed = table.assign(_place=places)
+    names = [] if numeric else list(dict.fromkeys(map(str, table[x])))
+    placed = table.assign(_place=table[x] if numeric else [names.index(str(v)) for v in table[x]])
     groups = list(placed.groupby(lines, sort=False, dropna=False)) if lines else [((), placed)]
     named = 1 < len(groups) <= _MOST_LINES
     height = (
@@ -67,7 +67,7 @@ def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list
 
 
 def all_curves(table: pd.DataFrame, axes: list[str]) -> dict[str, Figure]:
-    """Against support size, and against each axis of a sweep but the seed, which makes the bands."""
+    """Against support size, and each axis of a sweep but the seed, which makes the bands."""
     keys = [key for key in OUTCOMES if key in table]
     keys = keys or [key for key in ("linearity.forward_r2", "linearity.reverse_r2") if key in table]
     varied = [axis for axis in axes if axis != "seed" and table[axis].nunique(dropna=False) > 1]
