@@ -59,7 +59,7 @@ def _with_flags(options: dict[str, tuple[Any, str]], panel: str) -> Callable[[Co
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
         for name, (kind, text) in options.items():
             flag = typer.Option(help=text, rich_help_panel=panel)
-            hint = command.__annotations__[name] = Annotated[kind | None, flag]  # type: ignore[valid-type]
+            hint = command.__annotations__[name] = Annotated[kind | None, flag]
             own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
         command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
         return command

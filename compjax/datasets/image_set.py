@@ -44,7 +44,8 @@ class ImageSet:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        return f"<ImageSet {self.about['name']}: {len(self):,} rows of {', '.join(self.labels.columns)}>"
+        columns = ", ".join(self.labels.columns)
+        return f"<ImageSet {self.about['name']}: {len(self):,} rows of {columns}>"
 
     @property
     def concepts(self) -> dict[str, list[str]]:

@@ -101,7 +101,9 @@ class Transformer(Encoder):
         steps, outputs = self.preprocessing, self.outputs
 
         def forward(tower: Any, batch: jax.Array) -> list[jax.Array]:
-            mean, std = (np.array(m, "float32").reshape(1, 1, 1, 3) for m in (steps.mean, steps.std))
+            mean, std = (
+                np.array(m, "float32").reshape(1, 1, 1, 3) for m in (steps.mean, steps.std)
+            )
             return tower((batch.astype(jnp.float32) * steps.scale - mean) / std, outputs)
 
         return self._compiled("vision", forward)

@@ -72,7 +72,9 @@ def test_mpi3d_labels_follow_from_the_row(tmp_path, kinds, rows):
     assert len(images) == rows
     assert images.concepts["vertical"] == list(map(str, THINNED_40))
     some = images.sample(30)
-    np.testing.assert_array_equal(some.labels.astype(int).T, np.unravel_index(numbers(some), counts))
+    np.testing.assert_array_equal(
+        some.labels.astype(int).T, np.unravel_index(numbers(some), counts)
+    )
     probes = datasets.mpi3d(tmp_path / "real.npz", subset="linear-probe")
     assert list(probes.labels) == ["size", "camera", "horizontal", "vertical"]
 
@@ -80,7 +82,9 @@ def test_mpi3d_labels_follow_from_the_row(tmp_path, kinds, rows):
 def test_a_packed_file_is_streamed(tmp_path):
     count = 30_000
     classes = np.zeros((count, 6), np.int8)
-    np.savez_compressed(tmp_path / "d.npz", imgs=np.ones((count, 64, 64), "u1"), latents_classes=classes)
+    np.savez_compressed(
+        tmp_path / "d.npz", imgs=np.ones((count, 64, 64), "u1"), latents_classes=classes
+    )
     tracemalloc.start()
     last = next(datasets.dsprites(tmp_path / "d.npz").images([count - 1]))
     peak = tracemalloc.get_traced_memory()[1]
@@ -107,7 +111,9 @@ def test_3d_shapes_labels_are_values(tmp_path, chunks):
 def test_pug_is_read_by_header(tmp_path):
     names = ["camera_yaw", "character_texture", "character_name", "world_name", "character_scale"]
     cells = product([0, 45], ["Default", "Sky"], ["PolarBear", "Goldfish"], ["Egypt"], [0.7, 1.0])
-    table = pd.DataFrame(cells, columns=names).assign(filename=lambda t: t.index.astype(str) + ".png")
+    table = pd.DataFrame(cells, columns=names).assign(
+        filename=lambda t: t.index.astype(str) + ".png"
+    )
     table.to_csv(tmp_path / "labels.csv", index=False)
     for picture, row in zip(numbered(len(table)), table.itertuples(), strict=True):
         (tmp_path / row.character_name).mkdir(exist_ok=True)
@@ -127,7 +133,10 @@ def test_pug_is_read_by_header(tmp_path):
 @pytest.mark.parametrize(
     ("file", "text"),
     [
-        ("txt", "202599\r\nBald Young \r\n000001.png -1  1\r\n000002.png  1  1\r\n162771.png 1 -1\r\n"),
+        (
+            "txt",
+            "202599\r\nBald Young \r\n000001.png -1  1\r\n000002.png  1  1\r\n162771.png 1 -1\r\n",
+        ),
         ("csv", "image_id,Bald,Young\n000001.png,-1,1\n000002.png,1,1\n162771.png,1,-1\n\n"),
     ],
 )
@@ -137,7 +146,10 @@ def test_celeba(tmp_path, monkeypatch, file, text):
     for picture, name in zip(numbered(3), ("000001", "000002", "162771"), strict=True):
         Image.fromarray(picture).save(tmp_path / "img_align_celeba" / f"{name}.png")
     images = datasets.load("celeba", path=tmp_path)
-    assert images.labels.to_dict("list") == {"Bald": ["no", "yes", "yes"], "Young": ["yes", "yes", "no"]}
+    assert images.labels.to_dict("list") == {
+        "Bald": ["no", "yes", "yes"],
+        "Young": ["yes", "yes", "no"],
+    }
     assert list(numbers(datasets.celeba(tmp_path, subset="linear-probe"))) == [0, 1]
     monkeypatch.setattr(public_folders, "PROBE_ROWS", 1)
     assert len(datasets.celeba(tmp_path, subset="linear-probe")) == 1

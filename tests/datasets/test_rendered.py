@@ -23,7 +23,9 @@ def centre(mass):
 
 def test_the_default_sprites_are_the_grid_of_the_bundled_embeddings():
     sprites, bundled = datasets.sprites(), np.load(compjax.demo_path())
-    assert sprites.concepts == {name: list(bundled[f"values_{name}"]) for name in bundled["concepts"]}
+    assert sprites.concepts == {
+        name: list(bundled[f"values_{name}"]) for name in bundled["concepts"]
+    }
     codes = sprites.labels.apply(lambda column: column.cat.codes)
     np.testing.assert_array_equal(codes, bundled["labels"])
 

@@ -186,7 +186,9 @@ def test_layers_poolings_and_prompts_fill_several_files(tmp_path, clip):
         ({"prompts": "absent.toml"}, "Cannot open"),
     ],
 )
-def test_bad_options_are_refused_before_anything_is_written(tmp_path, monkeypatch, clip, options, message):
+def test_bad_options_are_refused_before_anything_is_written(
+    tmp_path, monkeypatch, clip, options, message
+):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=message):
         embed(IMAGES, clip, **{"out": "x.npz"} | options)

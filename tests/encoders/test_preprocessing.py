@@ -37,7 +37,9 @@ def test_pictures_of_any_shape_come_out_as_from_the_checkpoint_s_processor(kind,
 
 
 def test_the_crop_keeps_its_share_at_other_sizes_and_can_be_turned_off():
-    framed = np.pad(np.zeros((216, 216, 3), np.uint8), [(4, 4), (4, 4), (0, 0)], constant_values=255)
+    framed = np.pad(
+        np.zeros((216, 216, 3), np.uint8), [(4, 4), (4, 4), (0, 0)], constant_values=255
+    )
     picture, steps = Image.fromarray(framed), preprocessing("Bit", DINOV2)
     assert steps.adjusted(112, crop=True).resize == 128
     assert not steps.adjusted(112, crop=True).fit(picture).any()
@@ -47,7 +49,9 @@ def test_the_crop_keeps_its_share_at_other_sizes_and_can_be_turned_off():
 def test_pixels_are_block_means():
     images = np.random.default_rng(0).integers(0, 256, (3, 224, 224, 3), np.uint8)
     means = images.reshape(3, 32, 7, 32, 7, 3).mean(axis=(2, 4)).reshape(3, -1) / 255
-    np.testing.assert_allclose(encoders.load("pixels").features(images)[0, "pixels"], means, atol=1e-6)
+    np.testing.assert_allclose(
+        encoders.load("pixels").features(images)[0, "pixels"], means, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ def blocks(x, tower, depth, mask=0):
     for at in (f"{tower}.encoder.layers.{number}" for number in range(depth)):
         normed = norm(x, f"{at}.layer_norm1")
         parts = [np.hsplit(linear(normed, f"{at}.self_attn.{p}_proj"), 2) for p in "qkv"]
-        heads = [softmax(q @ k.T / 8**0.5 + mask, axis=1) @ v for q, k, v in zip(*parts, strict=True)]
+        heads = [
+            softmax(q @ k.T / 8**0.5 + mask, axis=1) @ v for q, k, v in zip(*parts, strict=True)
+        ]
         x = x + linear(np.hstack(heads), f"{at}.self_attn.out_proj")
         hidden = linear(norm(x, f"{at}.layer_norm2"), f"{at}.mlp.fc1")
         x = x + linear(hidden * expit(1.702 * hidden), f"{at}.mlp.fc2")
@@ -45,7 +47,9 @@ def image_feature(image, layer, pool):
     x = np.array([W[f"{at}.class_embedding"], *patches]) + W[f"{at}.position_embedding.weight"]
     x = blocks(norm(x, "vision_model.pre_layrnorm"), "vision_model", layer)
     x = norm(x, "vision_model.post_layernorm")
-    return {"cls": x[0], "mean": x[1:].mean(0), "projected": linear(x[0], "visual_projection")}[pool]
+    return {"cls": x[0], "mean": x[1:].mean(0), "projected": linear(x[0], "visual_projection")}[
+        pool
+    ]
 
 
 def text_feature(prompt):

@@ -1,0 +1,49 @@
+"""The command line that the experiments on real encoders share."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compjax import InputError
+from experiments.config import SHIPPED, read_config
+from experiments.findings import Findings
+from experiments.lab import Lab
+from experiments.store import output_folder
+
+
+def command(name: str, run: Callable[[Lab], Findings]) -> typer.Typer:
+    """`name` starts the names of the files that it writes."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+    @app.command(help=run.__doc__)
+    def main(
+        config: Annotated[
+            Path | None, typer.Argument(help="A TOML file.", show_default="configs/default.toml")
+        ] = None,
+        out: Annotated[
+            Path, typer.Option(help="Work found here is kept, whichever experiment did it.")
+        ] = Path("compjax-results-encoders"),
+        quick: Annotated[
+            bool, typer.Option("--quick", help="Use configs/quick.toml: too small to judge by.")
+        ] = False,
+    ) -> None:
+        try:
+            if quick and config:
+                raise InputError("Give a config or --quick, not both.")
+            lab = Lab(
+                read_config(config or SHIPPED / f"{'quick' if quick else 'default'}.toml"), out
+            )
+            output_folder(out)
+            findings = run(lab)
+            if not findings.tables:
+                raise InputError("The config names no data set for this experiment.")
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(2) from None
+        findings.save(out, name, lab.warnings)
+        print(findings.markdown(lab.warnings))
+
+    return app
