@@ -1,0 +1,122 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import compjax
+from compjax.batch.config import read_jobs
+from compjax.study import Study
+from tests.references import toy
+
+CONFIG = """
+embeddings = "acts/{checkpoint}/layer{layer}.npy"
+labels = "labels.csv"
+rule = ["fraction:0.5", "fraction:0.75"]
+l2 = [1e-4, 1e-2]
+supports = 6
+controls = 0
+only = "readouts"
+"""
+NOISE = {("early", 2): 4.0, ("early", 10): 0.1}
+
+
+def write_inputs(folder):
+    (folder / "acts/early").mkdir(parents=True)
+    for (checkpoint, layer), noise in NOISE.items():
+        np.save(folder / f"acts/{checkpoint}/layer{layer}.npy", toy(noise)[0])
+    pd.DataFrame(toy()[1]).to_csv(folder / "labels.csv", index=False)
+    (folder / "sweep.toml").write_text(CONFIG)
+    return folder / "sweep.toml"
+
+
+@pytest.fixture
+def config(tmp_path):
+    return write_inputs(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    return folder, compjax.run_sweep(write_inputs(folder), folder / "out")
+
+
+def test_each_row_of_the_table_is_the_analysis_that_it_names(finished):
+    folder, comparison = finished
+    table = pd.read_csv(folder / "out/comparison.csv")
+    assert len(table) == len(comparison.table) == 8
+    assert table["layer"].tolist() == [2] * 4 + [10] * 4
+    for _, row in table.iterrows():
+        options = {"rule": row["rule"], "l2": row["l2"], "supports": 6, "controls": 0}
+        alone = compjax.analyze(*toy(NOISE[row["checkpoint"], row["layer"]]), **options)
+        assert row["transfer.accuracy"] == pytest.approx(alone["transfer.accuracy"])
+        assert row["stability.js_divergence"] == pytest.approx(alone["stability.js_divergence"])
+
+
+def test_all_files_share_their_supports(finished):
+    folder, comparison = finished
+    for _, jobs in comparison.table.groupby("rule"):
+        loaded = [compjax.load(folder / "out" / name) for name in jobs["folder"]]
+        assert len({analysis["readouts.fingerprint"] for analysis in loaded}) == 1
+
+
+def test_the_page_has_curves_against_what_varies(finished):
+    folder, comparison = finished
+    assert (folder / "out/comparison.html").stat().st_size
+    labels = [axes.get_xlabel() for fig in comparison.figures().values() for axes in fig.axes]
+    assert all(any(word in label.lower() for label in labels) for word in ("l2", "layer", "rows"))
+
+
+def test_only_jobs_whose_input_changed_run_again(finished, tmp_path, monkeypatch):
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
+    np.save(tmp_path / "acts/early/layer2.npy", toy(NOISE["early", 10])[0])
+    ran, run = [], Study.run
+    monkeypatch.setattr(Study, "run", lambda s, p: ran.append(s.dataset.source) or run(s, p))
+    table = compjax.run_sweep(tmp_path / "sweep.toml", tmp_path / "out").table
+    assert [source.endswith("layer2.npy") for source in ran] == [True] * 4
+    assert table["transfer.accuracy"][:4].tolist() == table["transfer.accuracy"][4:].tolist()
+
+
+def test_a_dry_run_lists_jobs_with_their_memory_and_writes_nothing(config, command):
+    code, output, _ = command("sweep", config, "--dry-run", "--out", config.parent / "out")
+    assert code == 0
+    assert output.count("to run") == 8
+    assert "device memory" in output
+    assert not (config.parent / "out").exists()
+
+
+def test_a_bad_last_job_is_refused_before_the_first_runs(config):
+    np.save(config.parent / "acts/early/layer11.npy", np.full((96, 3), np.nan))
+    with pytest.raises(compjax.InputError, match="layer11"):
+        compjax.run_sweep(config, config.parent / "out")
+    assert not (config.parent / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("supports =", "suports =", "Did you mean 'supports'"),
+        ("[1e-4, 1e-2]", "[]", "l2 is an empty list"),
+        ("[1e-4, 1e-2]", "[1e-4, 0.0001]", "comes up twice"),
+        ("[1e-4, 1e-2]", '"small"', "--l2 must be a number"),
+        ("supports = 6", "supports = [6, 7]", "one value"),
+        ("supports = 6", "[run]", "without sections"),
+        ("supports = 6", "supports = ", "no valid TOML"),
+        ("acts/", "missing/", "No file matches"),
+        ("{layer}", "{seed}", "Rename {seed}"),
+        ("supports = 6", "#" * 10**6, "over the limit"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_configurations_name_the_file_and_the_cause(config, old, new, message):
+    config.write_text(CONFIG.replace(old, new))
+    with pytest.raises(compjax.InputError, match=message) as refusal:
+        read_jobs(config)
+    assert "sweep.toml" in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_configuration_saved_on_windows_gives_the_same_jobs(config, encoding):
+    jobs = read_jobs(config)
+    config.write_text(CONFIG, encoding, newline="\r\n")
+    assert read_jobs(config) == jobs
