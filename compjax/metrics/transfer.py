@@ -79,7 +79,7 @@ def tally_transfer(
 
 def share(part: Any, whole: Any) -> np.ndarray:
     """`part / whole`, and NaN where there is no whole."""
-    return np.asarray(part, float) / np.where(np.asarray(whole) > 0, whole, np.nan)
+    return np.asarray(np.asarray(part, float) / np.where(np.asarray(whole) > 0, whole, np.nan))
 
 
 def accuracies(

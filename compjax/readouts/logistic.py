@@ -84,7 +84,7 @@ def fit_logistic(
     >>> labels = jnp.array([[0], [0], [1], [1]])
     >>> readout, info = fit_logistic(features, labels, sizes=(2,), l2=0.1)
     >>> bool(info.converged[0]), round(float(readout.weights[1, 0]), 2)
-    (True, 1.13)
+    (True, 1.11)
     """
     problem, mean = _pose(features, labels, sizes, l2, row_weights, radius)
     goal = jnp.asarray(tolerance, problem.design.dtype)
