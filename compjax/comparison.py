@@ -104,7 +104,7 @@ def compare(
         clusters: For each analysis, what it has in common with others, such as the model whose
             layer it is. Intervals of rank correlations then resample whole clusters.
     """
-    if isinstance(analyses, Given) or len(analyses) < 2:
+    if isinstance(analyses, Analysis | str | os.PathLike) or len(analyses) < 2:
         raise InputError("A comparison takes at least two analyses.")
     if clusters is not None and len(clusters) != len(analyses):
         raise InputError(f"There are {len(analyses)} analyses, but {len(clusters)} clusters.")
