@@ -13,6 +13,9 @@ from compjax import Analysis, metrics
 from compjax.metrics import Interval
 from experiments.benchmarks.harness import markdown_table
 
+# An encoder's name says both.
+_IN_CSV_ONLY = ("model", "kind")
+
 
 def point(value: float | None) -> Interval:
     return Interval(nan if value is None else value, nan, nan)
@@ -114,5 +117,5 @@ def _of_kind(row: Mapping[str, Any], *, figures: bool) -> dict[str, Any]:
 
 def _table(rows: Iterable[Mapping[str, Any]]) -> str:
     texts = [{name: shown(value) for name, value in row.items()} for row in rows]
-    names = dict.fromkeys(name for row in texts for name, text in row.items())
+    names = dict.fromkeys(name for row in texts for name in row if name not in _IN_CSV_ONLY)
     return markdown_table([{name: row.get(name, "") for name in names} for row in texts])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import compjax
-from compjax import Analysis, datasets, encoders
+from compjax import Analysis, InputError, datasets, encoders
 from experiments.config import PIXELS, Config
 
 
@@ -78,6 +78,11 @@ class Lab:
     def images(self, data: str) -> datasets.ImageSet:
         entry = self.config.data[data]
         return datasets.load(entry.dataset, **entry.options)
+
+    def check_concepts(self, names: Iterable[str]) -> None:
+        for data in names:
+            if not self.images(data).concepts:
+                raise InputError(f"This experiment needs concepts, and [data.{data}] has none.")
 
     def embed(
         self, data: str, *, instead: tuple[str, datasets.ImageSet] | None = None

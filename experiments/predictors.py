@@ -61,6 +61,7 @@ def _correlate(findings: Findings, place: str, analyses: dict[Features, Analysis
 def run(lab: Lab) -> Findings:
     """Correlate each diagnostic with transfer and stability, over models and their layers."""
     findings, config, panels = Findings(), lab.config.predictors, {}
+    lab.check_concepts(config.data)
     for data in config.data:
         found = lab.embed(data)
         for rule, options in config.rules.items():

@@ -166,6 +166,7 @@ def _roles(findings: Findings, lab: Lab, data: str) -> None:
 def run(lab: Lab) -> Findings:
     """Test the first paper's claims on pretrained encoders, random ones and pixels."""
     findings, survey, panels = Findings(), lab.config.survey, {}
+    lab.check_concepts(survey.data)
     for data in survey.data:
         found = lab.outputs(lab.embed(data))
         for number, (recipe, options) in enumerate(survey.recipes.items()):

@@ -1,6 +1,6 @@
 """Images a second of one encoder, against its PyTorch model on the same cores.
 
-    python -m experiments.benchmarks.encoders [--model NAME] [--images 48] [--rounds 3]
+    python -m experiments.benchmarks.encoders [--model NAME] [--images 32] [--rounds 3] [--quick]
 
 Needs the `parity` extra. compjax starts from pictures; PyTorch is handed tensors that are already
 preprocessed, and runs in several arrangements, of which the fastest is the peer. Loading and
@@ -64,9 +64,14 @@ def pytorch_contenders(name: str) -> dict[str, Contender]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="facebook/dinov2-small")
-    parser.add_argument("--images", type=int, default=48)
+    parser.add_argument("--images", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="One round of 8 images.")
     options = parser.parse_args()
+    if options.quick:
+        options.images, options.rounds = 8, 1
+    if min(options.images, options.rounds) < 1:
+        parser.error("--images and --rounds must be 1 or more.")
     jax.config.update("jax_platforms", "cpu")
 
     pictures = list(datasets.roles().sample(options.images).images())
