@@ -76,7 +76,7 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
             not shape
             or shape[0] != rows
             or len(shape) > 2
-            or (dimensions == 1 and shape[1:] > (1,))
+            or (dimensions == 1 and shape[1:] not in ((), (1,)))
         ):
             expected = f"({rows},)" if dimensions == 1 else f"({rows}, columns)"
             raise InputError(

@@ -1,11 +1,11 @@
 """Penalised softmax readouts of all concepts at once."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from compjax.readouts.curvature import Curvature, estimate_curvature, unknown_curvature
 from compjax.readouts.descent import Point, Problem, centre, descend, evaluate, posterior_change
@@ -36,7 +36,7 @@ class FitInfo(NamedTuple):
     error: Float[Array, "*batch concepts"]
 
     @property
-    def converged(self) -> Bool[Array, "*batch concepts"]:
+    def converged(self) -> Any:
         return self.status == Status.CONVERGED.value
 
 
