@@ -61,7 +61,11 @@ class Design:
         return bool(self.seen_values(cells).all())
 
     def identifies(self, cells: np.ndarray) -> bool:
-        return len(cells) >= self.rank and self.covers(cells) and self.rank_of(cells) == self.rank
+        if len(cells) < self.rank or not self.covers(cells):
+            return False
+        # A spread-out sample of a large support nearly always has the full rank already.
+        sample = cells[:: len(cells) // (4 * self.rank) or 1]
+        return self.rank_of(sample) == self.rank or self.rank_of(cells) == self.rank
 
     def held_out_roles(self, support: np.ndarray) -> np.ndarray:
         """The `Role` that each cell has where its rows are held out."""

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from compjax.readouts.curvature import Curvature, precondition
-from compjax.readouts.stacking import concept_reduce, concept_sum, matmul, softmax, spread
+from compjax.readouts.products import relative_logits, zero_sum_product
+from compjax.readouts.stacking import concept_reduce, concept_sum, softmax, spread
 
 # No posterior moves by more than this times the length of the change in a row's logits.
 SOFTMAX_SLOPE = math.sqrt(2) / 4
@@ -30,6 +31,12 @@ class Problem(NamedTuple):
     present: Bool[Array, " values"]
     penalty: Float[Array, " columns"]
     radius: Float[Array, ""]
+    transposed: Float[Array, "columns rows"] | None = None
+    """A copy of the design, which pays where both fit in a core's cache."""
+
+    @property
+    def columns(self) -> Array:
+        return self.design.T if self.transposed is None else self.transposed
 
 
 class Point(NamedTuple):
@@ -55,12 +62,14 @@ def centre(stacked: Array, present: Array, sizes: tuple[int, ...]) -> Array:
 
 
 def evaluate(problem: Problem, parameters: Array, sizes: tuple[int, ...]) -> Point:
-    logits = matmul(parameters, problem.design.T)
+    logits = relative_logits(parameters, problem.columns, sizes)
     posteriors = softmax(jnp.where(problem.present[:, None], logits, -jnp.inf), sizes)
     # 1 - p loses every digit as p nears 1; the sum of the other posteriors loses none.
     others = spread(concept_sum(jnp.where(problem.targets, 0, posteriors), sizes), sizes)
     residuals = jnp.where(problem.targets, -others, posteriors) * problem.row_weights
-    gradient = matmul(residuals, problem.design) + problem.penalty[None, :] * parameters
+    gradient = (
+        zero_sum_product(residuals, problem.design, sizes) + problem.penalty[None, :] * parameters
+    )
     return Point(parameters, posteriors, centre(gradient, problem.present, sizes))
 
 
@@ -99,6 +108,8 @@ def descend(
     Returns the change of the parameters, the error estimates and the steps taken.
     """
 
+    counted = (problem.present[:, None] & (problem.row_weights > 0)).astype(tolerance.dtype)
+
     def inner(left: Array, right: Array) -> Array:
         return concept_sum(jnp.sum(left * right, axis=1), sizes)
 
@@ -119,25 +130,27 @@ def descend(
         direction = per_value(momentum) * state.direction - scaled
         slope = momentum * carried - progress
 
-        shift = matmul(direction, problem.design.T)
+        shift = relative_logits(direction, problem.columns, sizes)
         shift -= spread(concept_sum(posteriors * shift, sizes), sizes)
         pull = problem.penalty[None, :] * direction
+        shift *= counted
         bend = inner(problem.row_weights * posteriors * shift, shift) + inner(pull, direction)
-        counted = problem.present[:, None] & (problem.row_weights > 0)
-        reach = concept_reduce(jnp.max, jnp.max(jnp.abs(shift) * counted, axis=1), sizes)
+        reach = concept_reduce(jnp.max, jnp.max(jnp.abs(shift), axis=1), sizes)
         length = _ratio(-slope, jnp.maximum(bend, -slope * reach / _LARGEST_LOGIT_STEP))
         length = per_value(jnp.where(active(state), length, 0))
 
-        growth = jnp.expm1(jnp.where(counted, length * shift, 0))
+        growth = jnp.expm1(length * shift)
         total = spread(concept_sum(posteriors * growth, sizes), sizes)
         increment = posteriors * (growth - total) / (1 + total)
-        moved = gradient + matmul(problem.row_weights * increment, problem.design) + length * pull
+        push = zero_sum_product(problem.row_weights * increment, problem.design, sizes)
+        moved = gradient + push + length * pull
         point = Point(
             change + length * direction,
             posteriors + increment,
             centre(moved, problem.present, sizes),
         )
-        error = error_estimate(problem, point, sizes)
+        # The bias's curvature is the pass's first. A pass that moves it never is the last.
+        error = error_estimate(problem, point._replace(posteriors=start.posteriors), sizes)
         return _State(point, direction, gradient, progress, error, state.steps + active(state))
 
     error = error_estimate(problem, start, sizes)

@@ -3,17 +3,15 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from compjax.readouts.curvature import Curvature, estimate_curvature, unknown_curvature
-from compjax.readouts.descent import Point, Problem, centre, descend, evaluate, posterior_change
+from compjax.readouts.curvature import Curvature, unknown_curvature
+from compjax.readouts.descent import Problem, centre, evaluate
+from compjax.readouts.passes import Progress, converge, curvature_at, head_start
 from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import concept_reduce, concept_sum, matmul, one_hot, spread
-
-# Steps in the first pass. Curvature measured at a cold start is soon out of date.
-_COLD_PASS, _WARM_PASS = 8, 48
+from compjax.readouts.sketch import sketch_of
+from compjax.readouts.stacking import concept_reduce, matmul, one_hot, spread
 
 
 class Status(IntEnum):
@@ -37,16 +35,8 @@ class FitInfo(NamedTuple):
 
     @property
     def converged(self) -> Any:
+        """Booleans, in an array like `status`."""
         return self.status == Status.CONVERGED.value
-
-
-class _Pass(NamedTuple):
-    parameters: Array
-    curvature: Curvature
-    stale: Array
-    length: Array
-    error: Array
-    steps: Array
 
 
 def fit_logistic(
@@ -87,47 +77,18 @@ def fit_logistic(
     (True, 1.11)
     """
     problem, mean = _pose(features, labels, sizes, l2, row_weights, radius)
-    goal = jnp.asarray(tolerance, problem.design.dtype)
-    step_limit = jnp.asarray(max_steps, jnp.int32)
-    parameters = _parameters(problem, mean, init, sizes)
-
-    def steps_left(state: _Pass) -> Array:
-        return jnp.where(state.error > goal, step_limit - state.steps, 0)
-
-    def run_pass(state: _Pass) -> _Pass:
-        point = evaluate(problem, state.parameters, sizes)
-        current = jax.lax.cond(
-            state.stale, lambda: _curvature(problem, point, sizes), lambda: state.curvature
-        )
-        limits = jnp.minimum(steps_left(state), state.length)
-        change, error, steps = descend(
-            problem, point, current, sizes=sizes, tolerance=goal, step_limits=limits
-        )
-        stale = jnp.any((error > goal) & (limits > 0))
-        # A pass that travelled far may have drifted. It takes another, from a recomputed
-        # gradient, that finds next to nothing left to do.
-        error = jnp.maximum(error, posterior_change(problem, change, sizes))
-        return _Pass(
-            state.parameters + change,
-            current,
-            stale,
-            jnp.where(stale, 2 * state.length, state.length),
-            jnp.where(limits > 0, error, state.error),
-            state.steps + steps,
-        )
-
-    if curvature is None:
-        curvature = unknown_curvature(sum(sizes), parameters.shape[1], parameters.dtype)
-    cold = ~jnp.any(curvature.dense > 0)
-    first = _Pass(
-        parameters,
-        curvature,
-        cold,
-        jnp.where(cold, _COLD_PASS, _WARM_PASS).astype(jnp.int32),
-        jnp.full(len(sizes), jnp.inf, goal.dtype),
+    goal = jnp.asarray(tolerance, mean.dtype)
+    limits = {"tolerance": goal, "step_limit": jnp.asarray(max_steps, jnp.int32)}
+    start = Progress(
+        _parameters(problem, mean, init, sizes),
         jnp.zeros(len(sizes), jnp.int32),
+        jnp.full(len(sizes), jnp.inf, goal.dtype),
     )
-    last = jax.lax.while_loop(lambda state: jnp.any(steps_left(state) > 0), run_pass, first)
+    if curvature is None:
+        curvature = unknown_curvature(sum(sizes), problem.design.shape[1], mean.dtype)
+    if init is None and (sketch := sketch_of(problem.design, sizes)):
+        start = head_start(problem, sketch, start, curvature, sizes=sizes, **limits)
+    last = converge(problem, start, curvature, sizes=sizes, **limits)
 
     weights = last.parameters[:, 1:]
     bias = last.parameters[:, 0] - matmul(weights, mean)
@@ -157,7 +118,7 @@ def logistic_curvature(
     """The curvature at a fitted readout, for `fit_logistic` to reuse on similar supports."""
     problem, mean = _pose(features, labels, sizes, l2, row_weights, None)
     point = evaluate(problem, _parameters(problem, mean, readout, sizes), sizes)
-    return _curvature(problem, point, sizes)
+    return curvature_at(problem, point, sizes)
 
 
 def _pose(
@@ -202,11 +163,3 @@ def _parameters(
     bias = jnp.where(jnp.isneginf(readout.bias), 0, readout.bias).astype(mean.dtype)
     stacked = jnp.concatenate([(bias + matmul(weights, mean))[:, None], weights], axis=1)
     return centre(stacked, problem.present, sizes)
-
-
-def _curvature(problem: Problem, point: Point, sizes: tuple[int, ...]) -> Curvature:
-    count = spread(concept_sum(problem.present.astype(point.posteriors.dtype), sizes), sizes)
-    # Values compete, which a block for each value leaves out; n / (n - 1) makes up for it.
-    competition = count / jnp.maximum(count - 1, 1)
-    variance = problem.row_weights * point.posteriors * jnp.maximum(1 - point.posteriors, 0)
-    return estimate_curvature(problem.design, competition[:, None] * variance, problem.penalty)

@@ -50,30 +50,6 @@ def concept_reduce(
     return jnp.concatenate(parts)
 
 
-def relative_logits(weights: Float[Array, "values ... dim"], rows: Array, sizes: tuple[int, ...]) -> Array:
-    """`weights @ rows.T`, less each concept's first value's: a row less to multiply for each."""
-    first, others, place = _first_and_others(sizes)
-    differences = (weights - spread(weights[first_values(sizes)], sizes))[others]
-    products = matmul(differences.reshape(-1, rows.shape[1]), rows.T)
-    products = products.reshape(*differences.shape[:-1], len(rows))
-    return jnp.where(first.reshape(-1, *[1] * (weights.ndim - 1)), 0, products[place])
-
-
-def zero_sum_product(stacked: Float[Array, "values rows"], rows: Array, sizes: tuple[int, ...]) -> Array:
-    """`stacked @ rows` where each concept's values sum to zero, so that the first one follows."""
-    first, others, place = _first_and_others(sizes)
-    products = jnp.where(first[:, None], 0, matmul(stacked[others], rows)[place])
-    return jnp.where(first[:, None], -spread(concept_sum(products, sizes), sizes), products)
-
-
-def _first_and_others(sizes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which values are a concept's first; the other values; and each one's place among those."""
-    first = np.isin(np.arange(sum(sizes)), first_values(sizes))
-    # One row at least, even where every concept has a single value.
-    others = np.flatnonzero(~first) if not first.all() else np.zeros(1, int)
-    return first, others, np.maximum(np.cumsum(~first) - 1, 0)
-
-
 def one_hot(
     labels: Int[Array, "rows concepts"], sizes: tuple[int, ...]
 ) -> Bool[Array, "values rows"]:

@@ -19,7 +19,8 @@ from compjax.metrics.stability import RowTotals, tally_stability
 from compjax.metrics.transfer import RowHits, SupportHits, tally_transfer
 from compjax.readouts import Curvature, FitInfo, Readout, Status, fit_logistic, logistic_curvature
 from compjax.readouts.gradient_descent import fit_gradient_descent, paper_optimizer
-from compjax.readouts.stacking import concept_reduce, matmul
+from compjax.readouts.products import relative_logits
+from compjax.readouts.stacking import concept_reduce
 
 AXIS = "supports"
 
@@ -150,15 +151,14 @@ def score_chunk(
 ) -> Scores:
     def score_share(data: Data, share: tuple[Readout, Array]) -> Scores:
         readouts, roles = share
-        supports, values, dim = readouts.weights.shape
-        weights = readouts.weights.transpose(1, 0, 2).reshape(-1, dim)
+        supports, _, dim = readouts.weights.shape
+        weights = readouts.weights.transpose(1, 0, 2)
         counted = jnp.any(roles > 0, axis=1)
         scored_rows = jnp.sum(roles >= Role.DETERMINED.value, axis=1)
 
         def score_block(rows: tuple[Array, Array, Array]) -> Scores:
             features, labels, roles = rows
-            logits = matmul(weights, features.T).reshape(values, supports, block)
-            logits += readouts.bias.T[:, :, None]
+            logits = relative_logits(weights, features.T, sizes) + readouts.bias.T[:, :, None]
             predictions = predict(logits, sizes)
             per_support, per_row = tally_transfer(
                 predictions, labels, roles, scored_rows, sizes=sizes, tie_gap=2 * data.tolerance

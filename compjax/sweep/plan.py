@@ -40,7 +40,7 @@ class _Appetite(NamedTuple):
 
 # A CPU core is fastest on one support at a time: its rows stay in cache, and no fit waits for a
 # slower one. An accelerator is idle unless it has hundreds.
-_CPU = _Appetite(batch=1, supports=16, block_bytes=2**19)
+_CPU = _Appetite(batch=1, supports=16, block_bytes=2**18)
 _ACCELERATOR = _Appetite(batch=512, supports=512, block_bytes=2**28)
 
 

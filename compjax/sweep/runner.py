@@ -20,6 +20,7 @@ from compjax.metrics.transfer import auroc
 from compjax.readouts import Curvature, FitInfo, Readout
 from compjax.readouts.curvature import unknown_curvature
 from compjax.readouts.features import Features
+from compjax.readouts.sketch import is_dual
 from compjax.seeds import Stream, generator
 from compjax.settings import Settings
 from compjax.sweep.kernels import (
@@ -88,9 +89,10 @@ class Runner:
         Their weights would make a warm start too. But what is left of that start decides tied
         predictions, and it has seen labels that later supports hold out.
         """
-        if total < 4 * _PILOTS or self._settings.recipe == "paper":
-            return
         sizes = self._grid.sizes
+        dual = is_dual(self.plan.support_rows, self._data.features.shape[1] + 1, sizes)
+        if total < 4 * _PILOTS or dual or self._settings.recipe == "paper":
+            return
         curvatures, informed = [], []
         with self._precision():
             for start in range(0, _PILOTS, self.plan.chunk):

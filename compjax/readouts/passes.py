@@ -1,0 +1,122 @@
+"""Passes of descent, each from a recomputed gradient, until the optimum is certified."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from compjax.readouts.curvature import DENSE_COLUMNS, Curvature, estimate_curvature
+from compjax.readouts.descent import (
+    Point,
+    Problem,
+    centre,
+    descend,
+    error_estimate,
+    evaluate,
+    posterior_change,
+)
+from compjax.readouts.sketch import Sketch
+from compjax.readouts.stacking import concept_sum, spread
+
+# Steps in the first pass. Curvature measured at a cold start is soon out of date.
+_COLD_PASS, _WARM_PASS = 5, 48
+
+
+class Progress(NamedTuple):
+    parameters: Float[Array, "values columns"]
+    steps: Int[Array, " concepts"]
+    error: Float[Array, " concepts"]
+
+
+class _Pass(NamedTuple):
+    progress: Progress
+    curvature: Curvature
+    stale: Array
+
+
+def converge(
+    problem: Problem,
+    start: Progress,
+    curvature: Curvature,
+    *,
+    sizes: tuple[int, ...],
+    tolerance: Array,
+    step_limit: Array,
+) -> Progress:
+    """A `curvature` of zeros is measured afresh, as is one that a pass did not converge with."""
+
+    def steps_left(progress: Progress) -> Array:
+        return jnp.where(progress.error > tolerance, step_limit - progress.steps, 0)
+
+    def run_pass(state: _Pass) -> _Pass:
+        before = state.progress
+        point = evaluate(problem, before.parameters, sizes)
+        refresh = state.stale & jnp.any(error_estimate(problem, point, sizes) > tolerance)
+        current = jax.lax.cond(
+            refresh, lambda: curvature_at(problem, point, sizes), lambda: state.curvature
+        )
+        taken = before.steps.max()
+        length = jnp.where(taken < 2 * _COLD_PASS, _COLD_PASS, 2 * taken)
+        length = jnp.where(state.stale, length, jnp.maximum(length, _WARM_PASS))
+        limits = jnp.minimum(steps_left(before), length)
+        change, error, steps = descend(
+            problem, point, current, sizes=sizes, tolerance=tolerance, step_limits=limits
+        )
+        stale = jnp.any((error > tolerance) & (limits > 0))
+        # A pass that travelled far may have drifted. It takes another, from a recomputed
+        # gradient, that finds next to nothing left to do.
+        error = jnp.maximum(error, posterior_change(problem, change, sizes))
+        error = jnp.where(limits > 0, error, before.error)
+        return _Pass(
+            Progress(before.parameters + change, before.steps + steps, error), current, stale
+        )
+
+    first = _Pass(start, curvature, ~jnp.any(curvature.dense > 0))
+    last = jax.lax.while_loop(
+        lambda state: jnp.any(steps_left(state.progress) > 0), run_pass, first
+    )
+    return last.progress
+
+
+def head_start(
+    problem: Problem,
+    sketch: Sketch,
+    start: Progress,
+    curvature: Curvature,
+    *,
+    sizes: tuple[int, ...],
+    tolerance: Array,
+    step_limit: Array,
+) -> Progress:
+    """`start`, moved on by steps on the sketch. It leaves the real design half of the limit."""
+    width = sketch.design.shape[1]
+    narrow = Curvature(curvature.dense, curvature.diagonal[:, : width - DENSE_COLUMNS])
+    limit = step_limit // 2
+    if sketch.steps is None:
+        # With fewer rows than columns, no two supports curve alike.
+        narrow = jax.tree.map(jnp.zeros_like, narrow)
+    else:
+        limit = jnp.minimum(limit, sketch.steps)
+    transposed = jax.lax.optimization_barrier(sketch.design.T)
+    rough = converge(
+        problem._replace(
+            design=sketch.design, transposed=transposed, penalty=problem.penalty[:width]
+        ),
+        start._replace(parameters=start.parameters[:, :width]),
+        narrow,
+        sizes=sizes,
+        tolerance=tolerance / 2,
+        step_limit=limit,
+    )
+    lifted = centre(sketch.lift(rough.parameters), problem.present, sizes)
+    # Where the sketch's factorisation failed, the real fit starts cold.
+    return Progress(jnp.where(jnp.isfinite(lifted).all(), lifted, 0), rough.steps, start.error)
+
+
+def curvature_at(problem: Problem, point: Point, sizes: tuple[int, ...]) -> Curvature:
+    count = spread(concept_sum(problem.present.astype(point.posteriors.dtype), sizes), sizes)
+    # Values compete, which a block for each value leaves out; n / (n - 1) makes up for it.
+    competition = count / jnp.maximum(count - 1, 1)
+    variance = problem.row_weights * point.posteriors * jnp.maximum(1 - point.posteriors, 0)
+    return estimate_curvature(problem.design, competition[:, None] * variance, problem.penalty)
