@@ -11,10 +11,11 @@ import numpy as np
 
 from compjax.io.results_folder import unwritable
 from compjax.messages import InputError, Occupied, listing
+from compjax.packing import pack, unpack
 
 FOLDER = ".compjax-checkpoint"
 FORMAT_VERSION = 1
-_ABOUT = "about"
+_STATE, _ABOUT = "state", "about"
 _START_AGAIN = "Choose another folder, or discard that run with --restart."
 
 
@@ -46,20 +47,15 @@ class Checkpoints:
 
     def save(self, state: Mapping[str, np.ndarray], done: int, wanted: int) -> None:
         start, older = time.monotonic(), self._steps()
-        # Orbax takes neither text nor empty arrays.
-        numeric = {k: a for k, a in state.items() if a.size and a.dtype.kind != "U"}
-        others = {
-            k: (a.tolist(), a.shape, a.dtype.str) for k, a in state.items() if k not in numeric
-        }
         about = {
             "format_version": FORMAT_VERSION,
             "identity": self._identity,
             "done": done,
             "wanted": wanted,
-            "others": others,
         }
-        tree = {name.replace(".", "-"): array for name, array in numeric.items()}
-        tree[_ABOUT] = np.frombuffer(json.dumps(about).encode(), np.uint8)
+        # As one array: Orbax takes neither text nor empty arrays, and of many writes that fail on
+        # a full disk, the late ones print tracebacks.
+        tree = {_STATE: pack({**state, _ABOUT: np.array(json.dumps(about))})}
         newest = self._root / str(int(older[-1].name) + 1 if older else 0)
         try:
             self._root.mkdir(exist_ok=True)
@@ -90,8 +86,8 @@ class Checkpoints:
     def _read(self, step: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         try:
             with _checkpointer() as checkpointer:
-                tree = checkpointer.restore(step)
-            about = json.loads(np.asarray(tree.pop(_ABOUT)).tobytes())
+                state = unpack(np.asarray(checkpointer.restore(step)[_STATE]))
+            about = json.loads(state.pop(_ABOUT).item())
         except Exception as error:  # Orbax raises every kind there is on damaged files.
             raise Occupied(
                 f"The checkpoint in {self._folder} is damaged. {_START_AGAIN}"
@@ -101,9 +97,6 @@ class Checkpoints:
                 f"The checkpoint in {self._folder} has format version {about['format_version']}, "
                 f"and this compjax reads up to {FORMAT_VERSION}. Upgrade compjax."
             )
-        state = {name.replace("-", "."): np.asarray(array) for name, array in tree.items()}
-        for name, (entries, shape, dtype) in about["others"].items():
-            state[name] = np.array(entries, dtype).reshape(shape)
         return about, state
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
+from pyarrow import csv
 
 # An apostrophe is escaped too, so that removing one always restores the text.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(E[+-]\d+)?$)[=+\-@\t\r']")
@@ -23,13 +24,16 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def read_csv(path: Path, is_text: Callable[[int, str], bool]) -> pd.DataFrame:
     names = list(map(str, pd.read_csv(path, nrows=0)))
     texts = [name for position, name in enumerate(names) if is_text(position, name)]
-    table = pd.read_csv(
+    # Arrow's parser gives back every float to the last bit.
+    columns = csv.read_csv(
         path,
-        dtype=dict.fromkeys(texts, str),
-        keep_default_na=False,
-        na_values={name: [""] for name in names if name not in texts},
-        float_precision="round_trip",
+        parse_options=csv.ParseOptions(newlines_in_values=True),
+        convert_options=csv.ConvertOptions(
+            column_types=dict.fromkeys(texts, "string"), null_values=[""]
+        ),
     )
+    empty = [column.name for column in columns.schema if column.type == "null"]
+    table: pd.DataFrame = columns.to_pandas().astype(dict.fromkeys(empty, float))
     for name in texts:
         table[name] = table[name].str.removeprefix("'")
     return table.rename(columns=lambda name: name.removeprefix("'"))

@@ -1,6 +1,5 @@
 """Kernels that fit linear readouts: pure functions of one support, for `jit` and `vmap`."""
 
-from compjax.readouts.curvature import Curvature
 from compjax.readouts.gradient_descent import fit_gradient_descent
 from compjax.readouts.logistic import FitInfo, Status, fit_logistic, logistic_curvature
 from compjax.readouts.max_margin import MarginInfo, MarginStatus, fit_max_margin
@@ -8,7 +7,6 @@ from compjax.readouts.readout import Readout, posteriors
 from compjax.readouts.ridge import fit_ridge
 
 __all__ = [
-    "Curvature",
     "FitInfo",
     "MarginInfo",
     "MarginStatus",

@@ -115,7 +115,10 @@ def logistic_curvature(
     l2: ArrayLike,
     row_weights: Float[Array, " rows"] | Float[Array, "rows #concepts"] | None = None,
 ) -> Curvature:
-    """The curvature at a fitted readout, for `fit_logistic` to reuse on similar supports."""
+    """The curvature at a fitted readout, for `fit_logistic` to reuse on similar supports.
+
+    It is a pytree to pass on. Its contents may change between versions.
+    """
     problem, mean = _pose(features, labels, sizes, l2, row_weights, None)
     point = evaluate(problem, _parameters(problem, mean, readout, sizes), sizes)
     return curvature_at(problem, point, sizes)

@@ -1,6 +1,5 @@
 """Several hosts that run one sweep. With a single process, all of this does nothing."""
 
-import io
 import os
 from collections.abc import Callable, Mapping
 
@@ -8,6 +7,7 @@ import jax
 import numpy as np
 
 from compjax.messages import InputError, Occupied
+from compjax.packing import pack, unpack
 
 State = dict[str, np.ndarray]
 
@@ -51,14 +51,12 @@ def gather(state: Mapping[str, np.ndarray]) -> list[State]:
     from jax.experimental.multihost_utils import process_allgather
 
     # As bytes: shapes may differ between hosts, and devices would cut float64 to float32.
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **state)
-    own = np.frombuffer(file.getbuffer(), np.uint8)
+    own = pack(state)
     lengths = process_allgather(np.array([len(own)], "<i8").view(np.uint8)).view("<i8")[:, 0]
     # A power of two, so that the exchange is compiled once.
     padded = np.pad(own, (0, (1 << int(lengths.max()).bit_length()) - len(own)))
     everyone = zip(process_allgather(padded), lengths, strict=True)
-    return [dict(np.load(io.BytesIO(part[:length].tobytes()))) for part, length in everyone]
+    return [unpack(part[:length]) for part, length in everyone]
 
 
 def on_primary(work: Callable[[], Mapping[str, np.ndarray] | None]) -> State:

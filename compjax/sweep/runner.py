@@ -17,8 +17,8 @@ from compjax.concepts.grid import Grid
 from compjax.messages import InputError
 from compjax.metrics.predictions import binary_concepts
 from compjax.metrics.transfer import auroc
-from compjax.readouts import Curvature, FitInfo, Readout
-from compjax.readouts.curvature import unknown_curvature
+from compjax.readouts import FitInfo, Readout
+from compjax.readouts.curvature import Curvature, unknown_curvature
 from compjax.readouts.features import Features
 from compjax.readouts.sketch import is_dual
 from compjax.seeds import Stream, generator

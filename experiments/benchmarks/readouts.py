@@ -1,29 +1,71 @@
-"""compjax beside scikit-learn: `python -m experiments.benchmarks.readouts`.
+"""Logistic readouts beside their peers: `python -m experiments.benchmarks.readouts`.
 
-Both fit every concept on a support and compute the posteriors of all rows. compjax is timed through
+All fit every concept on a support and compute the posteriors of all rows. compjax is timed through
 `analyze`, so its time also covers reading the file, drawing supports and all metrics.
 """
 
 import argparse
 import logging
+import os
 import tempfile
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 import compjax
-from experiments.benchmarks import harness, sklearn_peer
+from compjax.readouts.sketch import sketch_of
+from experiments.benchmarks import harness, lbfgs_peers, sklearn_peer
+
+_WIDE = "768 wide"
+# The data, and the share of its cells in a support.
+_CASES = {"1%": ("demo", 0.01), "10%": ("demo", 0.1), "50%": ("demo", 0.5), "wide": (_WIDE, 0.1)}
 
 
 class Ours(NamedTuple):
     seconds_per_support: float
     compile_seconds: float
     megabytes: float
+    share_of_peak: float
     device: str
     masks: list[np.ndarray]
     posteriors: list[np.ndarray]
+
+
+def write_wide(path: Path, rows: int = 6000, dim: int = 768) -> Path:
+    """Synthetic, in the shape of PUG: Animals: additive factors under noise of a falling spectrum."""
+    rng, sizes = np.random.default_rng(0), (64, 68, 3, 3)
+    cells = rng.choice(np.prod(sizes), rows, replace=False)
+    labels = np.stack(np.unravel_index(cells, sizes), axis=1)
+    signal = sum(rng.normal(size=(n, dim))[codes] for n, codes in zip(sizes, labels.T, strict=True))
+    embeddings = (signal + 2 * rng.normal(size=(rows, dim))) / np.sqrt(1 + np.arange(dim))
+    np.savez(path, embeddings=embeddings.astype(np.float32), labels=labels)
+    return path
+
+
+def matmul_peak() -> float:
+    """Floating-point operations a second in a large float32 product, on all devices."""
+    side = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix = jnp.ones((side, side), jnp.float32)
+    square = jax.jit(lambda m: jnp.matmul(m, m, precision="highest"))
+    seconds = min(harness.timed(lambda: square(matrix).block_until_ready())[0] for _ in range(6))
+    return 2 * side**3 / seconds * jax.local_device_count()
+
+
+def operations_per_support(analysis: compjax.Analysis) -> float:
+    """In the steps' two large products and in scoring. Other work counts as overhead."""
+    sizes = tuple(len(concept["values"]) for concept in analysis["data.concepts"])
+    rows, dim = round(analysis["readouts.mean_train_rows"]), analysis["data.dim"]
+    steps = analysis.supports.groupby("support")["steps"].max().mean()
+    columns = steps * dim
+    # No part of the API, but steps on a sketch are cheaper and must not count in full.
+    if sketch := sketch_of(jnp.ones((rows, dim + 1)), sizes):
+        columns -= min(steps, sketch.steps or steps) * (dim - sketch.design.shape[1])
+    return 2 * (sum(sizes) - len(sizes)) * (2 * rows * columns + analysis["data.rows"] * dim)
 
 
 def run_compjax(path: Path, fraction: float, supports: int, checked: int, repeats: int) -> Ours:
@@ -47,6 +89,7 @@ def run_compjax(path: Path, fraction: float, supports: int, checked: int, repeat
         warm / supports,
         first - warm,
         megabytes,
+        operations_per_support(analysis) * supports / warm / matmul_peak(),
         analysis["settings.devices"][0],
         [analysis.support(j) for j in range(checked)],
         [np.hstack([*analysis.weights(j).posteriors(embeddings).values()]) for j in range(checked)],
@@ -54,65 +97,71 @@ def run_compjax(path: Path, fraction: float, supports: int, checked: int, repeat
 
 
 def compare(
-    path: Path, fraction: float, supports: int, checked: int, repeats: int
-) -> dict[str, str]:
-    ours = harness.in_fresh_process(run_compjax, path, fraction, supports, checked, repeats)
+    name: str, path: Path, fraction: float, options: argparse.Namespace
+) -> tuple[dict[str, str], list[dict[str, str]]]:
+    """A row for the table beside scikit-learn, and a row for each L-BFGS peer."""
+    # The wide case has seven times the values, so fewer supports take as long.
+    fewer = 4 if name == _WIDE else 1
+    checked = min(max(options.checked // fewer, harness.cores()), options.supports)
+    sizes = (max(options.supports // fewer, checked), checked, options.repeats)
+    ours = harness.in_fresh_process(run_compjax, path, fraction, *sizes)
     with harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool:
         tight = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
         reference = list(pool.map(tight, ours.masks))
-        peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference, repeats)
-    return {
-        "support": f"{fraction:.0%} ({ours.masks[0].sum():,} rows)",
-        f"compjax ({ours.device.partition(':')[0]})": f"{ours.seconds_per_support * 1e3:.1f} ms",
-        "scikit-learn": f"{peer.seconds_per_support * 1e3:.1f} ms",
-        "ratio": f"{peer.seconds_per_support / ours.seconds_per_support:.1f}x",
+        peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference, options.repeats)
+    case = {"case": f"{name}, {fraction:.0%} ({ours.masks[0].sum():,} rows)"}
+
+    def against(seconds: float) -> tuple[str, str]:
+        return f"{seconds * 1e3:,.1f} ms", f"{seconds / ours.seconds_per_support:.1f}x"
+
+    on_gpu = ours.device.startswith("gpu") and find_spec("torch")
+    names = options.peers if options.peers is not None else ["optax", "torch"][: 1 + bool(on_gpu)]
+    others = []
+    for other in names:
+        few = max(2, checked // 4)
+        outcome = harness.in_fresh_process(
+            lbfgs_peers.run, other, path, ours.masks[:few], reference[:few]
+        )
+        time, ratio = against(outcome.seconds_per_support)
+        about = {"peer": f"{other}, {outcome.dtype}", "time": time, "ratio": ratio}
+        others.append(case | about | {"its error": f"{outcome.error:.1e}"})
+    time, ratio = against(peer.seconds_per_support)
+    return case | {
+        f"compjax ({ours.device})": against(ours.seconds_per_support)[0],
+        "scikit-learn": time,
+        "ratio": ratio,
         "compjax's error": f"{np.abs(np.array(ours.posteriors) - reference).max():.1e}",
         "its error": f"{peer.error:.1e}",
         "its setting": str(peer.setting),
         "compile": f"{ours.compile_seconds:.1f} s",
-        "compjax's peak": f"{ours.megabytes:.0f} MB",
-        "its peak": f"{peer.megabytes:.0f} MB",
-    }
-
-
-def whole_run(supports: int) -> tuple[float, float]:
-    """Seconds and peak megabytes of the demo, compilation and saving included."""
-    logging.getLogger("compjax").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as out:
-        run = partial(compjax.analyze, only="readouts", progress=False, out=out)
-        seconds, _ = harness.timed(partial(run, compjax.demo_path(), supports=supports))
-    return seconds, harness.peak_megabytes()
-
-
-def scaling(counts: list[int]) -> list[dict[str, str]]:
-    runs = [harness.in_fresh_process(whole_run, supports) for supports in counts]
-    return [
-        {
-            "supports": f"{supports:,}",
-            "whole run": f"{seconds:.1f} s",
-            "peak memory": f"{megabytes:.0f} MB",
-            "against the first": f"{megabytes / runs[0][1]:.2f}x",
-        }
-        for supports, (seconds, megabytes) in zip(counts, runs, strict=True)
-    ]
+        "compjax's memory": f"{ours.megabytes:.0f} MB",
+        "its memory": f"{peer.megabytes:.0f} MB",
+        "share of matmul peak": f"{ours.share_of_peak:.0%}",
+    }, others
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--fractions", type=float, nargs="*", default=[0.01, 0.1, 0.5], help="support sizes")
+    add("--cases", nargs="+", choices=list(_CASES), default=list(_CASES))
     add("--supports", type=int, default=1000, help="supports that compjax is timed on")
     add("--checked", type=int, default=max(16, 2 * harness.cores()), help="and scikit-learn")
     add("--repeats", type=int, default=3, help="timings of each side; the best counts")
-    add("--scaling", type=int, nargs="*", default=[1000, 10_000], help="counts for peak memory")
+    add("--peers", nargs="*", choices=list(lbfgs_peers.PEERS), help="default: torch too on a GPU")
+    add("--quick", action="store_true", help="only show that it runs")
+    if parser.parse_args().quick:
+        parser.set_defaults(cases=["1%"], supports=32, checked=2, repeats=1)
     options = parser.parse_args()
+    # Compilation is one of the figures, and the peers need the device's memory too.
+    os.environ.update(JAX_ENABLE_COMPILATION_CACHE="false", XLA_PYTHON_CLIENT_PREALLOCATE="false")
     print(harness.hardware(), flush=True)
-    sizes = (options.supports, min(options.checked, options.supports), options.repeats)
-    if options.fractions:
-        rows = [compare(compjax.demo_path(), fraction, *sizes) for fraction in options.fractions]
-        print(f"\nTime for each support:\n\n{harness.markdown_table(rows)}", flush=True)
-    if options.scaling:
-        print(f"\n{harness.markdown_table(scaling(options.scaling))}")
+    with tempfile.TemporaryDirectory() as folder:
+        files = {"demo": compjax.demo_path(), _WIDE: write_wide(Path(folder, "wide.npz"))}
+        cases = [_CASES[case] for case in options.cases]
+        results = [compare(name, files[name], fraction, options) for name, fraction in cases]
+    print(f"\nTime for each support:\n\n{harness.markdown_table([row for row, _ in results])}")
+    if others := [row for _, rows in results for row in rows]:
+        print(f"\nL-BFGS on a batch of supports:\n\n{harness.markdown_table(others)}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """scikit-learn at its best: a process on each core, and the fastest setting that is accurate."""
 
 import warnings
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -42,7 +44,8 @@ def use_one_thread() -> None:
 
 
 @cache
-def _data(path: Path, dtype: str) -> tuple[np.ndarray, np.ndarray]:
+def read(path: Path, dtype: str) -> tuple[np.ndarray, np.ndarray]:
+    """Features, scaled as compjax scales them, and labels."""
     with np.load(path) as file:
         features, labels = file["embeddings"].astype(float), file["labels"]
     features -= features.mean(axis=0)
@@ -51,7 +54,7 @@ def _data(path: Path, dtype: str) -> tuple[np.ndarray, np.ndarray]:
 
 def posteriors(path: Path, setting: Setting, mask: np.ndarray) -> np.ndarray:
     """Fit each concept on the support, and score all rows."""
-    features, labels = _data(path, setting.dtype)
+    features, labels = read(path, setting.dtype)
     parts = []
     for codes in labels.T:
         seen = np.unique(codes[mask])
@@ -80,27 +83,36 @@ def fastest_accurate(
     saga, which take hundreds of epochs here.
     """
 
-    def error_of(setting: Setting) -> float:
-        worst = 0.0
+    def error_of(setting: Setting) -> tuple[float, float]:
+        """And the seconds for each support, up to the first that misses."""
+        worst, seconds, fit = 0.0, 0.0, partial(posteriors, path, setting)
         for start in range(0, len(masks), cores()):
-            fitted = pool.map(partial(posteriors, path, setting), masks[start : start + cores()])
+            seconds, fitted = timed(partial(_all, pool, fit, masks[start : start + cores()]))
             errors = [np.abs(p - q).max() for p, q in zip(fitted, reference[start:], strict=False)]
             if (worst := max(worst, *map(float, errors))) > ACCURACY:
                 break
-        return worst
+        return worst, seconds / cores()
 
-    def measure(setting: Setting, error: float, rounds: int) -> Timing:
-        fit = partial(_fit_and_discard, path, setting)
-        seconds, peaks = timed(lambda: list(pool.map(fit, masks * rounds)))
-        return Timing(setting, seconds / (len(masks) * rounds), error, max(peaks) * cores())
+    def measure(setting: Setting, error: float) -> Timing:
+        seconds, peaks = timed(partial(_all, pool, partial(_fit_and_discard, path, setting), masks))
+        return Timing(setting, seconds / len(masks), error, max(peaks) * cores())
 
-    timings = []
-    for solver in ("newton-cg", "lbfgs"):
-        for dtype in ("float32", "float64"):
-            settings = (Setting(solver, dtype, tolerance) for tolerance in _TOLERANCES)
-            accurate = ((s, error) for s in settings if (error := error_of(s)) <= ACCURACY)
-            if found := next(accurate, None):
-                timings.append(measure(*found, rounds=1))
+    timings: list[Timing] = []
+    for solver, dtype in product(("newton-cg", "lbfgs"), ("float32", "float64")):
+        for tolerance in _TOLERANCES:
+            error, seconds = error_of(setting := Setting(solver, dtype, tolerance))
+            if error <= ACCURACY:
+                timings.append(measure(setting, error))
+                break
+            # Tighter only gets slower.
+            if any(seconds > 1.5 * timing.seconds_per_support for timing in timings):
+                break
     best = min(timings, key=lambda timing: timing.seconds_per_support)
-    again = [measure(best.setting, best.error, rounds=1) for _ in range(repeats - 1)]
+    again = [measure(best.setting, best.error) for _ in range(repeats - 1)]
     return min([best, *again], key=lambda timing: timing.seconds_per_support)
+
+
+def _all(
+    pool: Executor, function: Callable[[np.ndarray], Any], masks: list[np.ndarray]
+) -> list[Any]:
+    return list(pool.map(function, masks))
