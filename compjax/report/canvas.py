@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from compjax.messages import unknown
 from compjax.report.terminal import printable
@@ -47,16 +49,47 @@ def style() -> AbstractContextManager[None]:
     return mpl.rc_context(settings)
 
 
+class _Drawing(Figure):
+    """Keeps its style however it is saved, and shows in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with style():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=110)
+        return file.getvalue()
+
+
 def new_figure(width: float, height: float) -> Figure:
-    return Figure((width, height), layout="constrained")
+    figure = _Drawing((width, height))
+    # Wider gaps than the default, so that the end ticks of two panels keep apart.
+    figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.06, wspace=0.04)
+    return figure
+
+
+def shortened(text: object, most: int) -> str:
+    """In the middle, where names that share a prefix differ least."""
+    plain = printable(str(text)).replace("\n", " ")
+    return plain if len(plain) <= most else f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
 
 
 def label(text: object, most: int = 28) -> str:
-    """A user's text, shortened in the middle, where names that share a prefix differ least."""
-    plain = printable(str(text)).replace("\n", " ")
-    if len(plain) > most:
-        plain = f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
-    return plain.replace("$", r"\$")
+    """A user's text, which matplotlib must not read as mathematics."""
+    return shortened(text, most).replace("$", r"\$")
+
+
+def inches(texts: Iterable[str], size: float = 9) -> float:
+    """The width of the widest, at this font size."""
+    font = FontProperties(family="DejaVu Sans", size=size)
+    widths = [0.0]
+    for text in texts:
+        # Letters that the font may lack are counted as square, as Chinese ones are.
+        narrow = "".join(letter for letter in text if ord(letter) < 0x500)
+        measured = text_to_path.get_text_width_height_descent(narrow, font, ismath=False)[0]
+        widths.append(measured + size * (len(text) - len(narrow)))
+    return max(widths) / 72
 
 
 def numbers(values: Any) -> np.ndarray:
@@ -86,21 +119,22 @@ def heat_map(
     matrix: np.ndarray, names: Sequence[str], title: str, *, colours: str, low: float = 0
 ) -> Figure:
     count = len(names)
-    pitch = 0.5 if count <= 12 else min(0.2, 24 / count)
-    margin = 0.07 * max(len(label(name)) for name in names)
+    pitch = 0.5 if count <= 12 else min(0.2, 9 / count)
+    margin = inches(map(label, names))
     side = max(2.4, pitch * count)
-    figure = new_figure(side + margin + 1.6, side + margin + 0.6)
+    upright = margin + 0.1 > side / count
+    figure = new_figure(side + margin + 1.6, side + margin * upright + 0.6)
     axes = figure.subplots()
     palette = mpl.colormaps[colours].with_extremes(bad="#e5e7eb")
     image = axes.imshow(matrix, palette, vmin=low, vmax=1, interpolation="none", aspect="auto")
     shown = range(0, count, int(np.ceil(0.16 / pitch)))
     texts = [label(names[i]) for i in shown]
-    axes.set_xticks(shown, texts, rotation=90)
+    axes.set_xticks(shown, texts, rotation=90 * upright)
     axes.set_yticks(shown, texts)
     for (i, j), value in np.ndenumerate(matrix if count <= 12 else np.empty((0, 0))):
         if not np.isnan(value):
             ink = "white" if abs(value) > 0.6 else "black"
-            axes.text(j, i, f"{value:.2f}", ha="center", va="center", color=ink, size=8)
+            axes.text(j, i, f"{value:z.2f}", ha="center", va="center", color=ink, size=8)
     figure.colorbar(image, label=title, shrink=min(1, 3 / side))
     return figure
 
@@ -111,14 +145,13 @@ def check_format(suffix: str) -> None:
 
 
 def save(figure: Figure, path: Path) -> None:
-    with style():
-        figure.savefig(path, dpi=200)
+    figure.savefig(path, dpi=200)
 
 
 def inline_svg(figure: Figure, name: str) -> str:
     """For a page. Text stays text, so the browser's fonts draw what matplotlib's lack."""
     file = io.StringIO()
-    with style(), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         nothing = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(file, format="svg", metadata=nothing, dpi=96)

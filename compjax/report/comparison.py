@@ -1,6 +1,5 @@
 """A comparison's tables for a terminal, a page and LaTeX."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,12 +9,29 @@ from rich.table import Table
 from rich.text import Text
 
 from compjax.report import page, terminal
+from compjax.report.findings import Finding
 from compjax.report.headlines import DIAGNOSTICS, OUTCOMES, SHORT_NAMES
 
+_BALANCED = "transfer.balanced_accuracy"
+# Balanced accuracy gets a column where it differs from accuracy by this much.
+_SKEW = 0.02
+_MOST_COLUMNS = 7
 _MAIN_KEYS = (
-    *OUTCOMES,
+    OUTCOMES[0],
+    _BALANCED,
+    *OUTCOMES[1:],
+    "zero_shot.accuracy",
+    "ridge.r2",
     *(key for key in DIAGNOSTICS if key not in ("factorization.r2_projected", "factorization.r2")),
 )
+_CAPTIONS = {
+    "overview": ("Side by side", "Lines are 95% intervals over rows, not paired."),
+    "diagnostics": (
+        "Diagnostics against transfer",
+        "Each point is an analysis. Where they rise or fall together, the diagnostic ranks these "
+        "analyses as transfer does.",
+    ),
+}
 _LATEX = {
     **{letter: "\\" + letter for letter in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -35,15 +51,26 @@ class Tables(NamedTuple):
 
     @property
     def keys(self) -> list[str]:
-        return [key for key in _MAIN_KEYS if key in self.table]
+        table = self.table
+        keys = [key for key in _MAIN_KEYS if key in table]
+        if _BALANCED in keys and (table[_BALANCED] - table[OUTCOMES[0]]).abs().max() < _SKEW:
+            keys.remove(_BALANCED)
+        return keys
+
+
+class _Cell(NamedTuple):
+    value: str
+    span: str
+    clear: bool = False
+    """Whether this is a difference whose interval excludes 0."""
 
 
 class _Grid(NamedTuple):
     title: str
     reading: str
     heads: list[str]
-    rows: list[tuple[str, list[tuple[str, str]]]]
-    """A name, and a value with its interval for each other head."""
+    rows: list[tuple[str, list[_Cell]]]
+    """A name, and a cell for each other head."""
 
 
 def figures(tables: Tables) -> dict[str, Any]:
@@ -51,37 +78,46 @@ def figures(tables: Tables) -> dict[str, Any]:
     from compjax.report.figures import comparison
 
     drawn = comparison.all_curves(tables.table, tables.axes)
-    if tables.keys and len(tables.table) <= 200:
-        with canvas.style():
-            drawn["overview"] = comparison.side_by_side(tables.table, tables.keys[:6])
+    with canvas.style():
+        keys = [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)]
+        if keys and len(tables.table) <= 200:
+            drawn["overview"] = comparison.side_by_side(tables.table, keys[:6])
+        if len(tables.correlations):
+            drawn["diagnostics"] = comparison.against_transfer(tables.table, tables.correlations)
     return drawn
 
 
 def html(tables: Tables) -> str:
     pictures = []
     for place, (name, figure) in enumerate(figures(tables).items()):
-        title, reading = f"Against {name}", "Lines are means over seeds, and bands their range."
-        if name == "overview":
-            title, reading = "Each analysis", "Lines are 95% intervals over rows, not paired."
-        pictures.append(page.picture(figure, f"figure{place}", title, reading))
-    values = {"count": len(tables.table), "warnings": tables.warnings, "pictures": pictures}
-    return page.render("comparison.html", tables=list(_grids(tables)), notes=[], **values)
+        curves = f"Against {name}", "Lines are means over seeds, and bands their range."
+        pictures.append(page.picture(figure, f"figure{place}", *_CAPTIONS.get(name, curves)))
+    return page.render(
+        "comparison.html",
+        count=len(tables.table),
+        findings=list(_findings(tables)),
+        warnings=tables.warnings,
+        tables=_narrow_grids(tables),
+        notes=[],
+        pictures=pictures,
+    )
 
 
 def fragment(tables: Tables) -> str:
     """For a notebook."""
-    return page.render("grids.html", tables=list(_grids(tables)), notes=tables.warnings)
+    return page.render("grids.html", tables=_narrow_grids(tables), notes=tables.warnings)
 
 
 def text(tables: Tables, width: int) -> str:
     parts: list[str | Table] = []
-    for grid in _grids(tables):
+    for grid in _narrow_grids(tables):
         table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
         for place, head in enumerate(grid.heads):
             table.add_column(head, justify="right" if place else "left", overflow="fold")
         for name, cells in grid.rows:
-            table.add_row(Text(terminal.printable(name)), *(value for value, _ in cells))
-        parts += [grid.title, table]
+            table.add_row(Text(terminal.printable(name)), *(c.value + "*" * c.clear for c in cells))
+        marked = any(cell.clear for _, cells in grid.rows for cell in cells)
+        parts += [grid.title + " (*: the 95% interval excludes 0)" * marked, table]
     return terminal.as_text([*parts, *(f"Warning: {w}" for w in tables.warnings)], width)
 
 
@@ -90,7 +126,7 @@ def latex(tables: Tables) -> str:
     grid = next(_grids(tables))
     lines = [[*map(_escape, grid.heads)]]
     lines += [
-        [_escape(name), *(value if value == "n/a" else f"${value}$" for value, _ in cells)]
+        [_escape(name), *(c.value if c.value == "n/a" else f"${c.value}$" for c in cells)]
         for name, cells in grid.rows
     ]
     head, *body = (" & ".join(line) + r" \\" for line in lines)
@@ -100,19 +136,76 @@ def latex(tables: Tables) -> str:
 
 
 def _escape(plain: str) -> str:
-    return re.sub(".", lambda letter: _LATEX.get(letter[0], letter[0]), " ".join(plain.split()))
+    line = terminal.printable(" ".join(plain.split()))
+    return "".join(_LATEX.get(letter, letter) for letter in line)
 
 
-def _cell(value: Any, low: Any, high: Any, sign: str = "") -> tuple[str, str]:
+def _findings(tables: Tables) -> Iterator[Finding]:
+    table = tables.table.set_index("name")
+    for topic, key, sign, word in (
+        ("Transfer", _BALANCED if _BALANCED in tables.keys else OUTCOMES[0], 1, "highest"),
+        ("Stability", OUTCOMES[1], -1, "lowest"),
+        ("Linearity", "linearity.reverse_r2", 1, "highest"),
+    ):
+        if key in table and len(known := table[key].dropna()) > 1:
+            ranked = known.sort_values(ascending=sign < 0, kind="stable")
+            best, second = map(str, ranked.index[:2])
+            unit = SHORT_NAMES[key] + " accuracy" * (key == _BALANCED)
+            text = (
+                f"“{best}” has the {word} {unit}; “{second}” comes next, at "
+                f"{ranked.iloc[1]:z.3f}.{_verdict(tables.differences, key, {best, second})}"
+            )
+            yield Finding(topic, f"{ranked.iloc[0]:z.3f}", unit, text)
+    ranks = tables.correlations
+    if len(ranks := ranks[ranks["outcome"] == OUTCOMES[0]].dropna(subset="correlation")):
+        top = ranks.iloc[int(ranks["correlation"].abs().argmax())]
+        text = (
+            f"Over {top['analyses']} analyses, no diagnostic goes with transfer more closely than "
+            f"{SHORT_NAMES[top['diagnostic']]} does. Among few, a high correlation comes by chance."
+        )
+        yield Finding("Diagnostics", f"{top['correlation']:+z.2f}", "rank correlation", text)
+
+
+def _verdict(differences: pd.DataFrame, key: str, two: set[str]) -> str:
+    for row in differences[differences["key"] == key].dropna().to_dict("records"):
+        if {row["name"], row["reference"]} == two:
+            word = "excludes" if _excludes_zero(row["low"], row["high"]) else "includes"
+            return f" The paired interval of their difference {word} 0."
+    return ""
+
+
+def _excludes_zero(low: float, high: float) -> bool:
+    return bool(low > 0 or high < 0)
+
+
+def _cell(value: Any, low: Any, high: Any, sign: str = "") -> _Cell:
     form = f"{sign}z.3f"
     span = "" if pd.isna(low) else f"{low:{form}} to {high:{form}}"
-    return "n/a" if pd.isna(value) else format(value, form), span
+    return _Cell("n/a" if pd.isna(value) else format(value, form), span)
+
+
+def _narrow_grids(tables: Tables) -> list[_Grid]:
+    """A grid of too many columns for a page goes on in a second one."""
+    narrow = []
+    for grid in _grids(tables):
+        first, *heads = grid.heads
+        if len(heads) <= _MOST_COLUMNS:
+            narrow.append(grid)
+            continue
+        half = len(heads) // 2
+        for title, reading, part in (
+            (grid.title, grid.reading, slice(half)),
+            (f"{grid.title}, continued", "", slice(half, None)),
+        ):
+            rows = [(name, cells[part]) for name, cells in grid.rows]
+            narrow.append(_Grid(title, reading, [first, *heads[part]], rows))
+    return narrow
 
 
 def _grids(tables: Tables) -> Iterator[_Grid]:
     keys = tables.keys
     yield _Grid(
-        "Figures of each analysis",
+        "Each analysis",
         "With 95% intervals over rows. A low D1 does not mean a bad encoder.",
         ["analysis", *map(SHORT_NAMES.__getitem__, keys)],
         [
@@ -123,16 +216,19 @@ def _grids(tables: Tables) -> Iterator[_Grid]:
     if len(paired := tables.differences[tables.differences["key"].isin(keys)]):
         yield _pivot(
             "Paired differences",
-            "Both analyses are scored on the same resampled rows. An interval that excludes 0 is a "
-            "difference beyond the choice of rows, for these supports.",
-            paired.assign(row=paired["name"] + " - " + paired["reference"], column=paired["key"]),
+            "Both analyses are scored on the same resampled rows. In bold, the interval excludes "
+            "0: the difference lies beyond the choice of rows, for these supports.",
+            paired.assign(
+                row=paired["name"] + " minus " + paired["reference"], column=paired["key"]
+            ),
             "difference",
         )
     if len(ranks := tables.correlations):
         yield _pivot(
             "Rank correlations",
             "Spearman's correlation of each diagnostic with transfer and stability, over the "
-            "analyses. Intervals resample analyses, or their clusters, and take at least four.",
+            "analyses. Intervals resample analyses, or their clusters, and take at least four. "
+            "Of fewer than about ten they are too narrow.",
             ranks.assign(row=ranks["diagnostic"].map(SHORT_NAMES), column=ranks["outcome"]),
             "correlation",
         )
@@ -140,12 +236,15 @@ def _grids(tables: Tables) -> Iterator[_Grid]:
 
 def _pivot(title: str, reading: str, long: pd.DataFrame, value: str) -> _Grid:
     columns = [key for key in _MAIN_KEYS if key in set(long["column"])]
-    cells = {
-        (entry["row"], entry["column"]): _cell(entry[value], entry["low"], entry["high"], "+")
-        for entry in long.to_dict("records")
-    }
+    cells = {}
+    for entry in long.to_dict("records"):
+        low, high = entry["low"], entry["high"]
+        clear = value == "difference" and _excludes_zero(low, high)
+        cells[entry["row"], entry["column"]] = _cell(entry[value], low, high, "+")._replace(
+            clear=clear
+        )
     rows = [
-        (name, [cells.get((name, key), ("n/a", "")) for key in columns])
+        (name, [cells.get((name, key), _Cell("n/a", "")) for key in columns])
         for name in dict.fromkeys(long["row"])
     ]
     return _Grid(title, reading, ["", *map(SHORT_NAMES.__getitem__, columns)], rows)

@@ -1,35 +1,49 @@
 """The sentences that open a report. Each has its number and its baseline."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.report.terminal import combination, leading_accuracy, number
+from compjax.report.terminal import combination, counted, leading_accuracy, number
 from compjax.results import Results
 
 
 class Finding(NamedTuple):
     topic: str
+    number: str
+    unit: str
+    """What `number` is."""
     text: str
 
 
 def findings(results: Results) -> list[Finding]:
-    found = []
-    for topic, needed, write in (
-        ("Transfer", "transfer.accuracy", _transfer),
-        ("Stability", "stability.disagreement", _stability),
-        ("Failures", "transfer.accuracy", _failures),
-        ("Interference", "orthogonality.across", _interference),
-        ("Additivity", "factorization.r2", _additivity),
-        ("Linearity", "linearity.reverse_r2", _linearity),
-        ("Domains", "linearity.domain_pearson", _domains),
-        ("Continuous factors", "ridge.r2", _ridge),
-        ("Zero-shot", "zero_shot.accuracy", _zero_shot),
-    ):
-        if results.get(needed) is not None and (text := " ".join(write(results))):
-            found.append(Finding(topic, text))
-    return found
+    get, lead = results.get, leading_accuracy(results)
+    worst = hardest_combinations(results)
+    heldout = get("factorization.r2_projected_heldout")
+    additive = (get("factorization.r2"), "R²") if heldout is None else (heldout, "held-out R²")
+    percent, plain = ".1%", "z.2f"
+    topics = (
+        ("Transfer", get(f"transfer.{lead}"), lead.replace("_", " "), percent, _transfer),
+        ("Stability", get("stability.disagreement"), "disagreement", percent, _stability),
+        ("Failures", worst[0]["accuracy"] if worst else None, "at worst", percent, _failures),
+        ("Interference", get("orthogonality.across"), "mean cosine", plain, _interference),
+        ("Additivity", *additive, plain, _additivity),
+        ("Linearity", get("linearity.reverse_r2"), "D1", plain, _linearity),
+        ("Domains", get("linearity.domain_pearson"), "D3", plain, _domains),
+        ("Continuous factors", get("ridge.r2"), "R²", plain, _ridge),
+        ("Zero-shot", get("zero_shot.accuracy"), "accuracy", percent, _zero_shot),
+    )
+    return [
+        Finding(topic, format(value, form), unit, " ".join(write(results)))
+        for topic, value, unit, form, write in topics
+        if value is not None
+    ]
+
+
+def hardest_combinations(results: Results) -> list[dict[str, Any]]:
+    """Those that the rule held out by name, or else pairs of values among all held-out rows."""
+    return results.get("transfer.worst_combinations") or results.get("transfer.worst_pairs") or []
 
 
 def _percent(value: float | None) -> str:
@@ -49,9 +63,10 @@ def _transfer(results: Results) -> Iterator[str]:
     lead = leading_accuracy(results)
     key, iid = f"transfer.{lead}", results.get(f"transfer.iid_{lead}")
     trained = results.get("readouts.mean_train_rows") / results.get("data.rows")
+    portion = format(trained, ".0%" if 0.02 < trained < 0.98 else ".2%")
     control = "" if iid is None else f"; a random split of the rows: {_percent(iid)}"
     yield (
-        f"Trained on {trained:.0%} of the rows, readouts reach {_percent(results.get(key))} "
+        f"Trained on {portion} of the rows, readouts reach {_percent(results.get(key))} "
         f"{lead.replace('_', ' ')} on the held-out ones (guessing: "
         f"{_percent(results.get(key, 'baselines'))}{control})."
     )
@@ -80,16 +95,15 @@ def _stability(results: Results) -> Iterator[str]:
 
 
 def _failures(results: Results) -> Iterator[str]:
-    worst = results.get("transfer.worst_combinations") or results.get("transfer.worst_pairs")
-    if not worst:
-        return
+    worst = hardest_combinations(results)
     if worst[0]["accuracy"] == 1:
-        yield "No held-out combination of two values was ever misread."
+        yield "No held-out combination was ever misread."
         return
     usual = worst[0].get("usual_accuracy", results.get("transfer.accuracy"))
     yield (
-        f"The hardest combination is {combination(worst[0]['combination'])}: its concepts are read "
-        f"with {_percent(worst[0]['accuracy'])} accuracy (on all held-out rows: {_percent(usual)})."
+        f"The hardest combination is {combination(worst[0]['combination'])}, with "
+        f"{counted(worst[0]['rows'], 'row')}: its concepts are read with "
+        f"{_percent(worst[0]['accuracy'])} accuracy (on all held-out rows: {_percent(usual)})."
     )
     if others := [entry for entry in worst[1:3] if entry["accuracy"] < 1]:
         listed = (f"{combination(e['combination'])} ({_percent(e['accuracy'])})" for e in others)
@@ -99,10 +113,15 @@ def _failures(results: Results) -> Iterator[str]:
 def _interference(results: Results) -> Iterator[str]:
     matrix = np.triu(np.nan_to_num(np.array(results.get("orthogonality.matrix"), float)), 1)
     i, j = np.unravel_index(matrix.argmax(), matrix.shape)
+    shuffled = number(results.get("orthogonality.across", "baselines"), ".2f")
     if matrix[i, j] < 0.005:
         yield "All concepts' factors are orthogonal: no mean absolute cosine reaches 0.005."
+    elif len(matrix) == 2:
+        yield (
+            f"The factors of “{results.concepts[0]}” and “{results.concepts[1]}” have a mean "
+            f"absolute cosine of {matrix[i, j]:.2f} (orthogonal: 0; shuffled labels: {shuffled})."
+        )
     else:
-        shuffled = number(results.get("orthogonality.across", "baselines"), ".2f")
         yield (
             f"“{results.concepts[i]}” and “{results.concepts[j]}” interfere most: the mean "
             f"absolute cosine of their factors is {matrix[i, j]:.2f} (all pairs: "
@@ -124,6 +143,11 @@ def _additivity(results: Results) -> Iterator[str]:
         f"rows with R² {_r2(results, 'factorization.r2_projected_heldout')}; over all directions "
         f"and rows, with {_r2(results, 'factorization.r2')}."
     )
+    if results.get("settings.recipe") == "paper":
+        yield (
+            f"By the paper's recipe, projected R² is {_r2(results, 'factorization.r2_projected')}, "
+            f"under a ceiling of {results.get('factorization.r2_projected_ceiling'):.2f}."
+        )
     split = results.get("factorization.variance")
     if split["within_cell"] >= 0.001:
         yield (
@@ -147,6 +171,10 @@ def _domains(results: Results) -> Iterator[str]:
         "In another domain, a probe's predictions correlate with the factors at "
         f"{results.get('linearity.domain_pearson'):z.2f} (in its own: {own})."
     )
+    across = [entry for entry in results.get("linearity.ood") if entry["kind"] == "domain"]
+    worst = min(across, key=lambda entry: entry["pearson"])
+    source, target = worst["source"], worst["target"]
+    yield f"It is lowest from “{source}” to “{target}”, at {worst['pearson']:z.2f}."
 
 
 def _ridge(results: Results) -> Iterator[str]:

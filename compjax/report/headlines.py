@@ -17,6 +17,7 @@ _NAMES = {
     "zero_shot.r2_projected": ("Projected R² of the text embeddings", "text R²"),
     "factorization.r2_projected_heldout": ("Projected R², held out", "held-out R²"),
     "factorization.r2_projected": ("Projected R², in sample", "projected R²"),
+    "factorization.r2_projected_ceiling": ("Ceiling of the paper's projected R²", "its ceiling"),
     "factorization.r2": ("Additive R²", "additive R²"),
     "factorization.r2_cells": ("Additive R² of the cell means", "cell R²"),
     "factorization.r2_unseen": ("Additive R² of unseen cells", "unseen R²"),
@@ -56,7 +57,11 @@ def headlines(results: Results) -> list[Headline]:
     for key, (name, _) in _NAMES.items():
         if (value := results.get(key)) is None:
             continue
-        if key.startswith(("stability", "ridge")):
+        if key.endswith("projected_ceiling") and results.get("settings.recipe") != "paper":
+            continue
+        if key == "linearity.domain_pearson":
+            baseline, kind = results.get("linearity.pearson"), "own domain"
+        elif key.startswith(("stability", "ridge")):
             baseline, kind = results.get(key.replace(".", ".iid_")), "random splits"
         else:
             baseline = results.get(key, "baselines")

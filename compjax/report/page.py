@@ -7,10 +7,12 @@ import jinja2
 from markupsafe import Markup
 
 from compjax.report import terminal
-from compjax.report.findings import findings
+from compjax.report.findings import findings, hardest_combinations
 from compjax.report.headlines import headlines
 from compjax.results import UNDEFINED, Results
 
+_PAGE_PIXELS = 960
+_MOST_COMBINATIONS = 10
 _CONCEPT_COLUMNS = {
     "accuracy": "transfer.accuracy",
     "balanced": "transfer.balanced_accuracy",
@@ -37,7 +39,7 @@ def picture(figure: Any, name: str, title: str, reading: str) -> Picture:
     from compjax.report import canvas
 
     svg = Markup(canvas.inline_svg(figure, name))
-    return Picture(title, reading, svg, round(80 * figure.get_figwidth()))
+    return Picture(title, reading, svg, min(round(80 * figure.get_figwidth()), _PAGE_PIXELS))
 
 
 def render(template: str, **values: Any) -> str:
@@ -65,6 +67,7 @@ def report(results: Results) -> str:
         for title, key in _CONCEPT_COLUMNS.items()
         if {*(values := [results.get(key, "per_concept", name) for name in names])} != {None}
     }
+    hardest = hardest_combinations(results)[:_MOST_COMBINATIONS]
     return render(
         "report.html",
         **_summary(results),
@@ -73,7 +76,19 @@ def report(results: Results) -> str:
         pictures=pictures,
         names=names,
         columns=columns,
+        combinations=[entry for entry in hardest if entry["accuracy"] < 1],
+        settings=_settings(results),
     )
+
+
+def _settings(results: Results) -> dict[str, str]:
+    settings = dict(results.get("settings"))
+    settings |= settings.pop("versions")
+    return {
+        name: ", ".join(dict.fromkeys(value)) if isinstance(value, list) else str(value)
+        for name, value in settings.items()
+        if value is not None and value != []
+    }
 
 
 def _summary(results: Results) -> dict[str, Any]:
@@ -90,5 +105,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = terminal.number
+    for function in (terminal.number, terminal.counted, terminal.combination):
+        environment.filters[function.__name__] = function
     return environment

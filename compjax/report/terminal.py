@@ -16,6 +16,8 @@ from compjax.messages import listing
 from compjax.report.headlines import headlines
 from compjax.results import UNDEFINED, Results
 
+_MOST_IN_A_COMBINATION = 6
+
 
 def printable(text: str) -> str:
     """A label must not move the cursor or recolour the terminal."""
@@ -26,8 +28,14 @@ def number(value: float | None, form: str = "z.3f") -> str:
     return "n/a" if value is None else format(value, form)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def combination(cell: dict[str, str]) -> str:
-    return listing((f"{concept}={value}" for concept, value in cell.items()), 6)
+    return listing(
+        (f"{concept}={value}" for concept, value in cell.items()), _MOST_IN_A_COMBINATION
+    )
 
 
 def leading_accuracy(results: Results) -> str:
@@ -153,7 +161,11 @@ def _readout_parts(results: Results) -> Iterator[str | Table]:
         f"Divisibility: {figure('divisibility.fraction')} of cells have a region (random weights "
         f"{figure('divisibility.fraction', 'baselines')})."
     )
-    worst = results.get("transfer.worst_combinations") or results.get("transfer.worst_cells")
+    # A cell of many concepts is too long to read, and too rare to matter.
+    kind = "cells" if len(results.concepts) <= _MOST_IN_A_COMBINATION else "pairs"
+    worst = (
+        results.get("transfer.worst_combinations") or results.get(f"transfer.worst_{kind}") or []
+    )
     failing = [entry for entry in worst[:3] if entry["accuracy"] < 1]
     if failing:
         yield "Worst held-out combinations (accuracy):"
@@ -197,4 +209,5 @@ def _diagnostic_parts(results: Results) -> Iterator[str | Table]:
     if table.rows:
         yield table
     if ranks := results.get("rank"):
-        yield f"Ranks of the factors: {listing((f'{n} {rank}' for n, rank in ranks.items()), 12)}."
+        listed = listing((f"{name} {rank}" for name, rank in ranks.items()), 12)
+        yield f"Ranks of the factors: {listed.removesuffix('.')}."

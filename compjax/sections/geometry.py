@@ -96,7 +96,7 @@ def _record_factors(results: Results, grid: Grid, features: Features, factors: F
             "orthogonality.within": matrix[i, i],
         }
         for key, value in own.items():
-            results.put(key, value, "per_concept", name)
+            results.put(key, value, "per_concept", name, undefined=_NO_DIRECTION)
     angles = None
     if len(grid.sizes) <= MOST_PAIRED_CONCEPTS:
         angles = [

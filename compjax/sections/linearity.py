@@ -110,7 +110,8 @@ def record(
     within = [entry for domain in domains for entry in shifts.across_support(domain, variables)]
     results.put("linearity.ood", [*across, *within])
     if across:
-        results.put("linearity.domain_pearson", np.mean([entry["pearson"] for entry in across]))
+        mean = np.mean([entry["pearson"] for entry in across])
+        results.put("linearity.domain_pearson", mean, undefined=_TOO_FEW)
     results.note(*_notices(encoded, domains))
 
 
@@ -121,8 +122,7 @@ def _record_figures(
     found = [domain.true.linearity for domain in domains]
 
     def put(key: str, values: list[Any], *below: str) -> None:
-        why = "" if place or below else _TOO_FEW
-        results.put(f"linearity.{key}", np.mean(values, axis=0), *place, *below, undefined=why)
+        results.put(f"linearity.{key}", np.mean(values), *place, *below, undefined=_TOO_FEW)
 
     for key in _HEADLINES:
         put(key, [getattr(result, key) for result in found])
@@ -177,7 +177,7 @@ class _Shifts:
     def across_domains(self, domains: list[_Domain]) -> Iterator[dict[str, Any]]:
         for source, target in permutations(domains, 2):
             probes = source.true.forward, target.true.forward
-            about = {"kind": "domain", "source": source.name, "target": target.name}
+            about = {"kind": "domain", "source": source.name, "target": target.name, "domain": None}
             yield about | self._scores(*probes, self._factors, target.halves.test)
 
     def across_support(

@@ -69,6 +69,6 @@ def record(
             "direction_cosine": defined_mean(cosines[columns]),
         }
         for key, value in figures.items():
-            results.put(f"ridge.{key}", value, *place, undefined="" if place else _UNDEFINED)
+            results.put(f"ridge.{key}", value, *place, undefined=_UNDEFINED)
     results.put("ridge.alpha", continuous.alpha * features.unit**2)
     results.arrays["ridge_r2"] = 1 - share(totals.kept["ridge_errors"], totals.kept["ridge_totals"])

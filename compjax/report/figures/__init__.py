@@ -35,7 +35,16 @@ KINDS = {
         lambda results: "pair_accuracy" in results.arrays,
         "A block for each two concepts, a square for each two values: how often those two concepts "
         "are misread on held-out rows. A dark stripe is a hard value; a dark spot is a hard "
-        "combination. Grey squares were never held out.",
+        "combination. Grey squares were never held out, or do not occur.",
+    ),
+    "variance": Kind(
+        "Where the variance lies",
+        geometry.variance,
+        lambda results: results.get("factorization"),
+        "The additive share is what one factor for each value explains. An interaction means that "
+        "a value looks different in different company; the pairs that hold most beyond chance are on "
+        "the right. Variance within cells comes from what the concepts do not name. Where a cell "
+        "holds one row, that counts as interaction too.",
     ),
     "orthogonality": Kind(
         "Orthogonality",
@@ -49,7 +58,7 @@ KINDS = {
         geometry.factors,
         lambda results: results.get("rank"),
         "Each point is one value's factor, and a line joins ordered values. A line or an arc is a "
-        "scale; an even scatter is a set of unrelated values. Of many concepts, the twelve with "
+        "scale; an even scatter is a set of unrelated values. Of many concepts, those with "
         "the most values are shown, and names that would collide are left out.",
     ),
     "ranks": Kind(
@@ -74,7 +83,7 @@ KINDS = {
         lambda results: results.get("linearity.curve.components"),
         "How well the factors explain the top k whitened principal components; D2 is the value at "
         "k = r, the factors' rank. Even a perfectly linear representation falls like the dashed "
-        "bound beyond r, so read the gap to the bound, not the fall.",
+        "bound beyond r, so read the gap to the bound, not the fall. A finite sample can cross it.",
     ),
     "domains": Kind(
         "Transfer between domains (D3)",
@@ -101,11 +110,12 @@ def available(results: Results) -> list[str]:
 def draw(results: Results, name: str, concepts: Sequence[str] | None = None) -> Figure:
     if name not in available(results):
         raise unknown("figure of this analysis:", name, available(results))
-    chosen = [concepts] if isinstance(concepts, str) else list(concepts or results.concepts)
+    asked = [concepts] if isinstance(concepts, str) else concepts or results.concepts
+    chosen = list(dict.fromkeys(asked))
     for concept in chosen:
         if concept not in results.concepts:
             raise unknown("concept", concept, results.concepts)
-    if name == "combinations" and len(set(chosen)) < 2:
+    if name == "combinations" and len(chosen) < 2:
         raise InputError("A map of combinations takes at least two concepts.")
     with canvas.style():
         return KINDS[name].draw(results, chosen)

@@ -9,8 +9,9 @@ from compjax.report.canvas import GREY, MAIN, label
 from compjax.results import Results
 
 _MOST_PANELS, _PANEL_INCHES = 12, 3.0
-_REACH = 1.45
-_LETTER_WIDTH, _LINE_HEIGHT = 0.085, 0.19  # in a panel's coordinates, which span twice the reach
+_AXES_INCHES, _LINE_INCHES = 2.5, 0.15
+_REACH = 1.3
+_MOST_PAIRS = 6
 
 
 def orthogonality(results: Results, names: list[str]) -> Figure:
@@ -19,42 +20,66 @@ def orthogonality(results: Results, names: list[str]) -> Figure:
     return canvas.heat_map(matrix, names, "mean absolute cosine", colours="Blues")
 
 
+def variance(results: Results, names: list[str]) -> Figure:
+    split = results.get("factorization.variance")
+    pairs = [pair for pair in split["pairs"] or () if {*pair["concepts"]} <= {*names}][:_MOST_PAIRS]
+    figure = canvas.new_figure(9, 1.2 + canvas.ROW_INCHES * max(len(pairs), 3))
+    left, *others = figure.subplots(1, 1 + bool(pairs), squeeze=False)[0]
+    shares = canvas.numbers([split[key] for key in ("additive", "interaction", "within_cell")])
+    bars = left.barh(range(3), shares, 0.6, color=MAIN, alpha=0.5)
+    left.bar_label(bars, [f"{share:z.1%}" for share in shares], padding=3, size=8)
+    left.set(xlim=(0, 1.25), xticks=[0, 0.5, 1], xlabel="share of the variance")
+    canvas.name_rows(left, ["additive", "interaction", "within cells"])
+    for axes in others:
+        rows = range(len(pairs))
+        axes.barh(rows, [pair["share"] for pair in pairs], 0.6, color=MAIN, alpha=0.5)
+        axes.plot([pair["chance"] for pair in pairs], rows, "x", color=GREY, label="by chance")
+        reach = max(0.01, axes.get_xlim()[1])
+        axes.set(xlim=(-0.03 * reach, reach), xlabel="share in a pair's interaction")
+        axes.locator_params(axis="x", nbins=3)
+        titles = [" & ".join(canvas.shortened(name, 20) for name in p["concepts"]) for p in pairs]
+        canvas.name_rows(axes, titles, 43)
+        canvas.legend_below(figure)
+    return figure
+
+
 def factors(results: Results, names: list[str]) -> Figure:
     places = results.value_places()
-    largest = sorted(names, key=lambda name: -len(places[name]))[:_MOST_PANELS]
+    # Two values always make the same picture, so they get one row of panels at most.
+    count = max(3, min(_MOST_PANELS, sum(len(places[name]) > 2 for name in names)))
+    largest = sorted(names, key=lambda name: -len(places[name]))[: -(-count // 3) * 3]
     shown = [concept for concept in results.get("data.concepts") if concept["name"] in largest]
     columns = min(3, len(shown))
     rows = -(-len(shown) // columns)
-    figure = canvas.new_figure(_PANEL_INCHES * columns, _PANEL_INCHES * rows)
+    figure = canvas.new_figure(_PANEL_INCHES * columns, (_PANEL_INCHES + 0.3) * rows)
     for place, concept in enumerate(shown, 1):
         axes = figure.add_subplot(rows, columns, place)
         points = results.arrays["factor_coordinates"][places[concept["name"]]]
+        points = points - (points.min(axis=0) + points.max(axis=0)) / 2
         points = points / (np.abs(points).max() or 1)
-        axes.plot(*points.T, "o-" if concept["ordered"] else "o", color=MAIN, ms=4, lw=1)
+        axes.plot(*points.T, "o", color=MAIN, ms=4)
+        if concept["ordered"]:
+            axes.plot(*points.T, color=MAIN, lw=1, alpha=0.35)
         _name_points(axes, points, concept["values"])
         shares = [*results.get("spectrum", "per_concept", concept["name"]), 0, 0]
         axes.set(xlim=(-_REACH, _REACH), ylim=(-_REACH, _REACH), xticks=[], yticks=[])
         axes.set(xlabel=f"PC 1 ({shares[0]:.0%})", ylabel=f"PC 2 ({shares[1]:.0%})")
-        axes.set_title(label(concept["name"]))
-        axes.set_box_aspect(1)
+        axes.set_title(label(concept["name"], 20))
     return figure
 
 
 def _name_points(axes: Axes, points: np.ndarray, names: list[str]) -> None:
-    """Outermost first, above or below the point, where that covers no other name or point."""
-    taken = [(x, y, 0.04, 0.04) for x, y in points]
+    """Outermost first, on the first side of its point where a name covers no other, nor a point."""
+    taken = np.column_stack([points, np.full((len(points), 2), 0.035)])
     for i in np.argsort(-np.linalg.norm(points, axis=1))[:200]:
         text = label(names[i], 14)
-        # Chinese, Japanese and Korean letters are twice as wide.
-        half = _LETTER_WIDTH * sum(1 + (ord(letter) > 0x1100) for letter in text) / 2
-        x = np.clip(points[i, 0], half - _REACH, _REACH - half)
-        for y in points[i, 1] + np.array([0.14, -0.14]):
-            if all(
-                abs(x - u) > half + width or abs(y - v) > _LINE_HEIGHT / 2 + height
-                for u, v, width, height in taken
-            ):
-                axes.text(x, y, text, ha="center", va="center", size=8)
-                taken.append((x, y, half, _LINE_HEIGHT / 2))
+        half = np.array([canvas.inches([text], 8) + 0.04, _LINE_INCHES]) * _REACH / _AXES_INCHES
+        outward = 1 if points[i, 1] >= 0 else -1
+        for side in ((0, outward), (0, -outward), (1, 0), (-1, 0)):
+            centre = np.clip(points[i] + side * (half + 0.05), half - _REACH, _REACH - half)
+            if np.any(np.abs(taken[:, :2] - centre) > taken[:, 2:] + half, axis=1).all():
+                axes.text(centre[0], centre[1], text, ha="center", va="center", size=8)
+                taken = np.vstack([taken, [*centre, *half]])
                 break
 
 

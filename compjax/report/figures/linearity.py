@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import NullFormatter
 
 from compjax.report import canvas
 from compjax.report.canvas import CONTROL, GREY, MAIN
@@ -21,7 +21,7 @@ def shifts(results: Results, *, domains: bool) -> list[dict[str, Any]]:
 def probes(results: Results, names: list[str]) -> Figure:
     probed = [name for name, kind in results.get("linearity.encoding").items() if kind != "omit"]
     shown = [name for name in probed if name in names or name not in results.concepts]
-    figure = canvas.new_figure(9, max(3.9, 1.1 + canvas.ROW_INCHES * len(shown)))
+    figure = canvas.new_figure(9, max(3.6, 1.1 + canvas.ROW_INCHES * len(shown)))
     left, right = figure.subplots(1, 2)
     keys = ("linearity.forward_r2", "linearity.reverse_r2")
     point = canvas.numbers([results.get(key) for key in keys]).clip(0)
@@ -32,8 +32,9 @@ def probes(results: Results, names: list[str]) -> Figure:
     left.plot(*shuffled, "x", color=GREY, label="shuffled labels")
     left.axhline(results.get("linearity.ceiling"), color=GREY, ls="--", lw=1, label="ceiling of D1")
     left.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), xlabel="forward R²", ylabel="reverse R² (D1)")
-    left.set_box_aspect(1)
-    left.set_anchor("N")
+    if len(shown) > 12:
+        left.set_box_aspect(1)
+        left.set_anchor("N")
     scores = canvas.numbers([results.get(keys[0], "per_concept", name) for name in shown])
     right.barh(range(len(shown)), np.nan_to_num(scores).clip(0), 0.6, color=MAIN, alpha=0.5)
     right.set(xlim=(0, 1), xlabel="forward R² of each factor")
@@ -44,7 +45,7 @@ def probes(results: Results, names: list[str]) -> Figure:
 
 def concentration(results: Results, names: list[str]) -> Figure:
     curve = {key: canvas.numbers(values) for key, values in results.get("linearity.curve").items()}
-    figure = canvas.new_figure(7, 3.4)
+    figure = canvas.new_figure(9, 3.2)
     axes = figure.subplots()
     counts = curve["components"]
     axes.plot(counts, curve["r2"].clip(-0.04), "o-", color=MAIN, ms=3, label="these embeddings")
@@ -53,7 +54,7 @@ def concentration(results: Results, names: list[str]) -> Figure:
     axes.axvline(max(rank, 1), color=CONTROL, lw=1, label=f"r = {rank}")
     axes.set_xscale("log", base=2)
     axes.set(ylim=(-0.05, 1.05), xlabel="principal components, k", ylabel="reverse R², whitened")
-    axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     canvas.legend_below(figure)
     return figure
 

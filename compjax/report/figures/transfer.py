@@ -1,17 +1,19 @@
 """Figures of the sweep over supports."""
 
+from typing import NamedTuple, Self
+
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from compjax.report import canvas
 from compjax.report.canvas import CONTROL, GREY, MAIN, label
 from compjax.report.terminal import leading_accuracy
 from compjax.results import Results
 
-_MOST_NAMED_VALUES = 170
-_VALUE_INCHES = 0.135
+_MOST_NAMED_VALUES = 84
+_VALUE_INCHES = 0.125
 
 
 def accuracy(results: Results, names: list[str]) -> Figure:
@@ -37,7 +39,8 @@ def accuracy(results: Results, names: list[str]) -> Figure:
     for axes, key in ((left, f"transfer.iid_{lead}"), (right, "stability.iid_disagreement")):
         axes.plot(each(key), rows, "d", color=CONTROL, mfc="none", label="random split of rows")
         canvas.name_rows(axes, names)
-    right.set_xlim(0, max(0.02, right.get_xlim()[1]))
+    reach = max(0.02, right.get_xlim()[1])
+    right.set_xlim(-0.04 * reach, reach)
     right.locator_params(axis="x", nbins=4)
     canvas.legend_below(figure)
     return figure
@@ -46,48 +49,64 @@ def accuracy(results: Results, names: list[str]) -> Figure:
 def combinations(results: Results, names: list[str]) -> Figure:
     """The blocks below the diagonal of a values x values matrix."""
     places = results.value_places()
-    down, across = names[1:], names[:-1]
-    rows, columns = (np.concatenate([places[name] for name in side]) for side in (down, across))
-    errors = 1 - results.arrays["pair_accuracy"][np.ix_(rows, columns)]
-    row_blocks, column_blocks = (
-        np.repeat(np.arange(len(side)), [len(places[name]) for name in side])
-        for side in (down, across)
-    )
-    largest = max(0.05, float(np.nanmax(errors, initial=0)))
+    if sum(len(places[name]) for name in names) > _MOST_NAMED_VALUES // 2:
+        # The first concept takes only columns and the last only rows, so the largest go there.
+        largest, second, *_ = sorted(names, key=lambda name: -len(places[name]))
+        names = [largest, *(name for name in names if name not in (largest, second)), second]
+    down, across = (_Side.of(results, side) for side in (names[1:], names[:-1]))
+    errors = 1 - results.arrays["pair_accuracy"][np.ix_(down.places, across.places)]
+    most = max(0.05, float(np.nanmax(errors, initial=0)))
     colours = mpl.colormaps["YlOrRd"].with_extremes(bad="#d1d5db")
-    pixels = colours(errors / largest)
-    pixels[row_blocks[:, None] < column_blocks[None, :]] = 1
+    pixels = colours(errors / most)
+    pixels[down.blocks[:, None] < across.blocks[None, :]] = 1
 
-    texts = [
-        f"{label(concept['name'], 18)} = {label(value, 18)}"
-        for concept in results.get("data.concepts")
-        for value in concept["values"]
-    ]
     longest = max(errors.shape)
-    pitch = np.clip(6 / longest, _VALUE_INCHES, 0.45) * min(1, _MOST_NAMED_VALUES / longest)
-    margins = [0.062 * max(len(texts[i]) for i in side) for side in (rows, columns)]
-    height = max(2.0, pitch * len(rows))
+    step = -(-longest // _MOST_NAMED_VALUES)
+    pitch = float(np.clip(5.5 / longest, _VALUE_INCHES / step, 0.6))
+    size = 9 if pitch > 0.2 else 7
+    height, width = (max(1.2, pitch * count) for count in errors.shape)
     figure = canvas.new_figure(
-        max(2.0, pitch * len(columns)) + margins[0] + 1.5, height + margins[1] + 0.5
+        max(width, 2.4) + canvas.inches(down.texts, size) + 0.6,
+        height + canvas.inches(across.texts, size) + 1.1,
     )
     axes = figure.subplots()
     axes.imshow(pixels, interpolation="none", aspect="auto")
-    step = -(-longest // _MOST_NAMED_VALUES)
-    size = 9 if pitch > 0.2 else 7
-    for axis, side, turn in ((axes.yaxis, rows, 0), (axes.xaxis, columns, 90)):
-        shown = range(0, len(side), step)
-        axis.set_ticks(shown, [texts[side[i]] for i in shown], rotation=turn, size=size)
-    edges = [np.flatnonzero(np.diff(blocks)) + 0.5 for blocks in (row_blocks, column_blocks)]
-    axes.hlines(edges[0], -0.5, len(columns) - 0.5, "white", lw=2)
-    axes.vlines(edges[1], -0.5, len(rows) - 0.5, "white", lw=2)
+    for axis, side, turn in ((axes.yaxis, down, 0), (axes.xaxis, across, 90)):
+        axis.set_ticks(
+            range(0, len(side.texts), step), side.texts[::step], rotation=turn, size=size
+        )
+    edges = [np.flatnonzero(np.diff(side.blocks)) + 0.5 for side in (down, across)]
+    line = min(2, 12 * pitch)
+    axes.hlines(edges[0], -0.5, len(across.places) - 0.5, "white", lw=line)
+    axes.vlines(edges[1], -0.5, len(down.places) - 0.5, "white", lw=line)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    scale = mpl.cm.ScalarMappable(mpl.colors.Normalize(0, largest), colours)
     figure.colorbar(
-        scale,
+        mpl.cm.ScalarMappable(mpl.colors.Normalize(0, most), colours),
         ax=axes,
+        location="top",
         label="held-out error",
-        shrink=min(1, 3 / height),
-        format=PercentFormatter(1),
+        shrink=min(1, 3 / width),
+        pad=0.08 / height,
+        ticks=MaxNLocator(4, steps=[1, 2, 5, 10]),
+        format=PercentFormatter(1, decimals=0),
     )
     return figure
+
+
+class _Side(NamedTuple):
+    """For each row or column of the map: its value, its concept's block, and its name."""
+
+    places: np.ndarray
+    blocks: np.ndarray
+    texts: list[str]
+
+    @classmethod
+    def of(cls, results: Results, names: list[str]) -> Self:
+        places = [results.value_places()[name] for name in names]
+        values = {concept["name"]: concept["values"] for concept in results.get("data.concepts")}
+        return cls(
+            np.concatenate(places),
+            np.repeat(np.arange(len(names)), [*map(len, places)]),
+            [f"{label(name, 20)} = {label(value, 18)}" for name in names for value in values[name]],
+        )
