@@ -4,6 +4,7 @@ A fence may carry a word after its language: `parity` (it needs a network), `set
 which .ci/run does) or a file name (the block is that file's contents).
 """
 
+import importlib
 import os
 import re
 import subprocess
@@ -57,6 +58,16 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize(
+    "part", ["", ".concepts", ".readouts", ".metrics", ".synthetic", ".datasets", ".encoders"]
+)
+def test_the_api_page_names_all_that_is_public(part):
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    section = page.partition(f"## `compjax{part}`\n")[2].partition("\n## ")[0]
+    public = set(importlib.import_module(f"compjax{part}").__all__)
+    assert public - set(re.findall(r"`(\w+)", section)) <= {"concepts", "metrics", "readouts"}
 
 
 def test_the_readme_lists_every_page():

@@ -37,7 +37,7 @@ class Ours(NamedTuple):
 
 
 def write_wide(path: Path, rows: int = 6000, dim: int = 768) -> Path:
-    """Synthetic, in the shape of PUG: Animals: additive factors under noise of a falling spectrum."""
+    """Synthetic, with PUG: Animals' concepts: additive factors and noise, in a falling spectrum."""
     rng, sizes = np.random.default_rng(0), (64, 68, 3, 3)
     cells = rng.choice(np.prod(sizes), rows, replace=False)
     labels = np.stack(np.unravel_index(cells, sizes), axis=1)

@@ -8,6 +8,7 @@ import argparse
 import logging
 import os
 import tempfile
+from typing import Any
 
 import compjax
 from experiments.benchmarks import harness
@@ -16,7 +17,7 @@ from experiments.benchmarks import harness
 def whole_run(supports: int, rule: str) -> tuple[float, float]:
     """Seconds, and peak megabytes."""
     logging.getLogger("compjax").setLevel(logging.ERROR)
-    options = {"supports": supports, "rule": rule, "only": "readouts"}
+    options: dict[str, Any] = {"supports": supports, "rule": rule, "only": "readouts"}
     with tempfile.TemporaryDirectory() as out:
         seconds, _ = harness.timed(
             lambda: compjax.analyze(
