@@ -17,6 +17,8 @@ from compjax.messages import Notice, listing
 MISSING = -1
 _SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"})
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+# East Asian keyboards type these in place of ASCII.
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +117,14 @@ def _merged(
     if variants:
         message = f"In {name!r}, spellings that differ in case are one value: {listing(variants)}."
         notices.append(Notice("merged_values", None, message))
+    stray = [
+        value
+        for value in values
+        if value.casefold().rstrip(".,;") in spellings and value[-1] in ".,;"
+    ]
+    if stray:
+        message = f"{name!r} has values that only a last mark sets apart from others: {listing(map(repr, stray))}."
+        notices.append(Notice("similar_values", None, message))
     words = [value for value, number in zip(values, numbers, strict=True) if np.isnan(number)]
     if 0 < len(words) < len(values) - len(words):
         message = f"{name!r} has text among its numbers, taken as values: {listing(words)}."
@@ -129,7 +139,7 @@ def _text(entry: Any) -> str:
     text = entry.decode(errors="backslashreplace") if isinstance(entry, bytes) else str(entry)
     if not text.isascii():
         text = text.encode(errors="backslashreplace").decode()
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE).translate(_FULL_WIDTH))
     return " ".join(text.split())
 
 

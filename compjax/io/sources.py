@@ -44,6 +44,9 @@ def open_sources(embeddings: Any, labels: Any, settings: Settings) -> Sources:
             hint = "They must match row for row."
             if table.counted_from:
                 hint += f" The header was read as: {listing(table.frame)}."
+                if 0 < len(table.frame) - rows <= 3:
+                    first, last = (listing(table.frame.iloc[i]) for i in (0, -1))
+                    hint += f" Is the first row ({first}) or the last ({last}) no data?"
             raise InputError(
                 f"There are {rows:,} rows in {sources.source}, but {len(table.frame):,} in "
                 f"{table.source}. {hint}"

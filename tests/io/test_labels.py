@@ -119,6 +119,8 @@ def test_index_file_name_and_caption_columns_are_left_out(tmp_path):
         (["7", "0", "300", "7"], ("0", "7", "300"), [1, 0, 2, 1]),
         (["1", "-1", "-1", "1"], ("-1", "1"), [1, 0, 0, 1]),
         (["Red", "red", "red", "blue"], ("blue", "red"), [1, 1, 1, 0]),
+        (["\uff11", "1", "\uff12", "2"], ("1", "2"), [0, 0, 1, 1]),
+        (["red", "red.", "red", "blue"], ("blue", "red", "red."), [1, 2, 1, 0]),
     ],
 )
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
@@ -128,7 +130,8 @@ def test_names_of_values(cells, values, codes, suffix, tmp_path):
     dataset = read(path)
     assert dataset.grid.concepts[0].values == values
     assert dataset.grid.labels[:4, 0].tolist() == codes
-    assert [n.code for n in dataset.notices] == (["merged_values"] if "Red" in cells else [])
+    warnings = {"Red": "merged_values", "red.": "similar_values"}
+    assert [n.code for n in dataset.notices] == [warnings[c] for c in cells if c in warnings]
 
 
 def test_constant_and_continuous_columns():
