@@ -60,7 +60,8 @@ def match(
     readers: dict[str, Callable[[], np.ndarray]] = {}
     strays, misshapen = [], []
     for key, array in stored.items():
-        if _UNUSED.fullmatch(key):
+        # DINOv3 without registers saves an empty tensor for them.
+        if _UNUSED.fullmatch(key) or 0 in array.shape:
             continue
         names = _our_names(key)
         if any(name not in shapes or name in readers for name in names):
