@@ -123,7 +123,8 @@ def _merged(
         if value.casefold().rstrip(".,;") in spellings and value[-1] in ".,;"
     ]
     if stray:
-        message = f"{name!r} has values that only a last mark sets apart from others: {listing(map(repr, stray))}."
+        named = listing(map(repr, stray))
+        message = f"{name!r} has values that differ from others only in their last mark: {named}."
         notices.append(Notice("similar_values", None, message))
     words = [value for value, number in zip(values, numbers, strict=True) if np.isnan(number)]
     if 0 < len(words) < len(values) - len(words):
