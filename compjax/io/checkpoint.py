@@ -1,9 +1,11 @@
 """A sweep's running totals on disk, with what they are the totals of."""
 
 import json
+import logging
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +102,8 @@ class Checkpoints:
         return about, state
 
 
-def _checkpointer() -> Any:
+@contextmanager
+def _checkpointer() -> Iterator[Any]:
     import orbax.checkpoint as ocp  # slow to import
 
     # This process alone writes: Orbax must not wait for the others.
@@ -108,4 +111,11 @@ def _checkpointer() -> Any:
         primary_host=0, active_processes={0}, barrier_sync_key_prefix="compjax"
     )
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    # Orbax logs a traceback for each error that it goes on to raise.
+    log = logging.getLogger("absl")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+            yield checkpointer
+    finally:
+        log.disabled = was_disabled
