@@ -28,6 +28,9 @@ _TOO_MANY = f"Figures for each pair are computed for up to {MOST_PAIRED_CONCEPTS
 _NO_VARIANCE = "The scored rows do not vary along the readout's directions."
 _NO_DIRECTION = "There are too few concepts, or too few factors that differ from zero."
 
+# From this many numbers on, fitting on half the rows saves more time than compiling for it takes.
+_WORTH_COMPILING = 2**25
+
 _fit = jax.jit(fit_logistic, static_argnames="sizes")
 
 
@@ -129,16 +132,17 @@ class _Projecting:
         scored = np.flatnonzero(trained if test is None else test)
         if not len(scored):
             return None
+        # Weights pick a small half, so that one compiled fit serves all four.
+        rows = trained if test is not None and values.size > _WORTH_COMPILING else slice(None)
         on_tpu = values.dtype == np.float64 and jax.default_backend() == "tpu"
         device = jax.local_devices(backend="cpu" if on_tpu else None)[0]
         with jax.enable_x64(values.dtype == np.float64), jax.default_device(device):
-            # Weights pick the half, so that one compiled fit serves all four.
             readout, info = _fit(
-                values,
-                labels,
+                values[rows],
+                labels[rows],
                 sizes=self._sizes,
                 l2=settings.l2,
-                row_weights=trained.astype(values.dtype),
+                row_weights=trained[rows].astype(values.dtype),
                 tolerance=settings.tolerance,
                 max_steps=settings.max_steps,
             )

@@ -42,9 +42,9 @@ KINDS = {
         geometry.variance,
         lambda results: results.get("factorization"),
         "The additive share is what one factor for each value explains. An interaction means that "
-        "a value looks different in different company; the pairs that hold most beyond chance are on "
-        "the right. Variance within cells comes from what the concepts do not name. Where a cell "
-        "holds one row, that counts as interaction too.",
+        "a value looks different in different company; the pairs that hold most beyond chance are "
+        "on the right. Variance within cells comes from what the concepts do not name. Where a "
+        "cell holds one row, that counts as interaction too.",
     ),
     "orthogonality": Kind(
         "Orthogonality",
