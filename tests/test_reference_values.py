@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import compjax
 
-DATA = Path(__file__).with_name("data")
+MASKS = Path(__file__).with_name("data") / "sprites_supports.npy"
 
 
 @pytest.fixture(scope="module")
 def analysis():
-    masks = DATA / "sprites_supports.npy"
-    return compjax.analyze(compjax.demo_path(), supports_from=masks, controls=2)
+    return compjax.analyze(compjax.demo_path(), supports_from=MASKS, controls=2)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,29 @@ def analysis():
         ("stability.disagreement", 0.09048, 5e-4),
         ("stability.js_divergence", 0.03018, 1e-4),
         ("stability.max_gap", 0.96994, 2e-3),
+        ("factorization.r2", 0.66972, 1e-4),
+        ("factorization.r2_projected", 0.70662, 2e-3),
+        ("orthogonality.within", 0.52461, 1e-4),
+        ("orthogonality.across", 0.14450, 1e-4),
+        # The references used another random half, and another shuffle.
+        ("linearity.forward_r2", 0.81, 0.01),
+        ("linearity.reverse_r2", 0.666, 0.01),
+        ("linearity.ceiling", 0.893, 0.005),
+        ("linearity.spectral_concentration", 0.466, 0.015),
+        ("baselines.factorization.r2", 0.004, 0.001),
+        ("baselines.factorization.r2_projected", 0.03, 0.005),
     ],
 )
 def test_reference_value(analysis, key, value, tolerance):
     assert analysis[key] == pytest.approx(value, abs=tolerance)
+
+
+def test_ranks(analysis):
+    assert list(analysis["rank"].values()) == [4, 2, 1, 2, 3, 4]
+
+
+def test_the_papers_recipe_matches_its_released_code():
+    options = {"supports_from": np.load(MASKS)[:2], "controls": 0, "only": "readouts,geometry"}
+    analysis = compjax.analyze(compjax.demo_path(), recipe="paper", **options)
+    assert analysis["transfer.accuracy"] == pytest.approx(0.921, abs=0.01)
+    assert analysis["factorization.r2_projected"] == pytest.approx(0.506, abs=0.02)

@@ -1,0 +1,109 @@
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+import compjax
+from compjax import InputError, metrics
+from tests import analyses
+from tests.references import toy
+
+NOISES = (0.5, 1.5, 3.0, 6.0)
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    return compjax.compare({f"noise {noise}": analyses.plain(noise) for noise in NOISES})
+
+
+def test_the_table_holds_each_analysis_own_figures(comparison):
+    row, analysis = comparison.table.iloc[1], analyses.plain(1.5)
+    assert row["name"] == "noise 1.5"
+    assert row["linearity.reverse_r2"] == analysis["linearity.reverse_r2"]
+    assert row["transfer.accuracy.low"] == analysis["intervals.transfer.accuracy"][0]
+    assert comparison.warnings == []
+
+
+@pytest.mark.parametrize(
+    "key", ["transfer.accuracy", "stability.disagreement", "linearity.reverse_r2"]
+)
+def test_differences_are_paired(comparison, key):
+    indexed = comparison.differences.set_index(["name", "reference", "key"])
+    found = indexed.loc["noise 3.0", "noise 1.5", key].tolist()
+    noisy, clean = analyses.plain(3.0), analyses.plain(1.5)
+    assert found[0] == pytest.approx(noisy[key] - clean[key], abs=1e-6)
+    parts = (analysis.arrays[f"row_parts.{key}"] for analysis in (noisy, clean))
+    assert found == pytest.approx(metrics.paired_interval(*parts))
+
+
+def test_an_analysis_does_not_differ_from_itself():
+    twins = compjax.compare([analyses.plain(), analyses.plain()])
+    assert len(twins.differences) == 9
+    assert np.allclose(twins.differences[["difference", "low", "high"]], 0)
+    assert "*" not in twins.summary()
+
+
+def test_correlations_are_spearmans(comparison):
+    table = comparison.table
+    assert len(comparison.correlations) == 14
+    for row in comparison.correlations.itertuples():
+        expected = spearmanr(table[row.diagnostic], table[row.outcome]).statistic
+        assert row.correlation == pytest.approx(expected)
+
+
+def test_too_few_clusters_give_no_interval():
+    clustered = compjax.compare([*map(analyses.plain, NOISES)], clusters="aabb").correlations
+    assert (clustered["clusters"] == 2).all()
+    assert clustered["low"].isna().all()
+
+
+def test_other_settings_are_warned_of_and_other_supports_are_not_paired():
+    other = compjax.analyze(*toy(), seed=1, l2=0.01, **analyses.QUICK)
+    result = compjax.compare({"first": analyses.plain(), "second": other})
+    assert result.differences.empty
+    assert "The setting l2 differs: 0.0001 in first; 0.01 in second." in result.warnings
+    assert any("supports differ" in warning for warning in result.warnings)
+
+
+def test_other_labels_are_not_paired_and_missing_sections_stay_empty():
+    bare = compjax.analyze(toy()[0], {"depth": analyses.DEPTH})
+    result = compjax.compare({"full": analyses.with_everything(), "bare": bare})
+    assert result.differences.empty
+    assert any("Rows or labels differ" in warning for warning in result.warnings)
+    assert result.table["transfer.accuracy"].isna().tolist() == [False, True]
+    assert "bare & n/a &" in result.to_latex()
+
+
+def test_probes_of_other_encodings_are_not_paired():
+    ordinal = compjax.analyze(*toy(), encoding="ordinal", **analyses.QUICK)
+    keys = set(compjax.compare([analyses.plain(), ordinal]).differences["key"])
+    assert "transfer.accuracy" in keys
+    assert not any(key.startswith("linearity") for key in keys)
+
+
+def test_names_stay_text_in_every_export(tmp_path):
+    names = ["<script>a</script>", "=1+1", r"[5%] \input{x} $a_b$ & #~^"]
+    folder = compjax.compare(dict(zip(names, map(analyses.plain, NOISES), strict=False))).save(
+        tmp_path
+    )
+    page = (folder / "comparison.html").read_text("utf-8")
+    assert "<script" not in page
+    drawn = ElementTree.fromstring(re.search("<svg.*?</svg>", page, re.S)[0])
+    assert set(names) <= set(drawn.itertext())
+    for file in ("comparison.csv", "differences.csv"):
+        assert "'=1+1" in set(pd.read_csv(folder / file)["name"])
+    escaped = (
+        r"{[}5\%] \textbackslash{}input\{x\} \$a\_b\$ \& \#\textasciitilde{}\textasciicircum{}"
+    )
+    assert f"\n{escaped} & $" in (folder / "comparison.tex").read_text("utf-8")
+
+
+def test_bad_input_is_refused(tmp_path):
+    for given in ("folder", tmp_path, analyses.plain(), [analyses.plain()]):
+        with pytest.raises(InputError, match="at least two"):
+            compjax.compare(given)
+    with pytest.raises(InputError, match="2 analyses, but 1 clusters"):
+        compjax.compare([analyses.plain()] * 2, clusters=["a"])
