@@ -163,8 +163,9 @@ def test_what_is_undefined_is_null_with_a_reason():
 def test_pairs_ranks_a_planted_failure_first():
     embeddings, _ = toy(noise=0.1)
     planted = (LABELS[:, 0] == 2) & (LABELS[:, 1] == 1)
-    # Mirrored, and not moved onto another cell, which would then fail just as much.
-    embeddings[planted] = 2 * embeddings.mean(axis=0) - embeddings[planted]
+    # It looks like another cell, but for a column that a readout must have seen to use.
+    embeddings[planted] = embeddings[(LABELS[:, 0] == 0) & (LABELS[:, 1] == 0)]
+    embeddings[:, 0] = 20 * planted
     worst = analyze(embeddings, rule="pairs", supports=None)["transfer.worst_combinations"][0]
     assert (worst["combination"], worst["accuracy"]) == ({"color": "2", "shape": "1"}, 0)
 

@@ -98,7 +98,7 @@ def prepare_features(
         for block in scaled():
             scatter += block.T @ block
         _, axes = _leading(scatter)
-        values = np.empty((rows, axes.shape[1]), dtype)
+        values = _aligned_empty(rows, axes.shape[1], dtype)
         for start, block in zip(range(0, rows, step), scaled(), strict=True):
             values[start : start + step] = block @ axes
     radius = float(np.sqrt(np.einsum("ij,ij->i", values, values).max()))
@@ -121,6 +121,13 @@ def raw_features(
     else:
         values = np.asarray(embeddings, dtype)
     return replace(prepared, values=values, mean=mean, scale=scale, axes=None, unit=1.0)
+
+
+def _aligned_empty(rows: int, dim: int, dtype: str) -> np.ndarray:
+    """On a 64-byte boundary, where JAX on a CPU can use the array without a copy."""
+    size = rows * dim * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(rows, dim)
 
 
 def _moments(

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
@@ -139,15 +140,17 @@ def _pose(
     weights = jnp.broadcast_to(weights.reshape(rows, -1).T, (len(sizes), rows))
     weights = weights / jnp.sum(weights, axis=1, keepdims=True)
     mean = matmul(jnp.mean(weights, axis=0), features.astype(dtype))
-    centred = features - mean[None, :]
+    design = jnp.concatenate([jnp.ones((rows, 1), dtype), features - mean[None, :]], axis=1)
+    # Without the barrier, XLA keeps the centred features beside the design.
+    design = jax.lax.optimization_barrier(design)
     if radius is None:
-        reach = jnp.max(jnp.linalg.norm(centred, axis=1))
+        reach = jnp.max(jnp.linalg.norm(design[:, 1:], axis=1))
     else:
         reach = jnp.asarray(radius, dtype) + jnp.linalg.norm(mean)
     targets = one_hot(labels, sizes)
     stacked_weights = spread(weights, sizes)
     problem = Problem(
-        design=jnp.concatenate([jnp.ones((rows, 1), dtype), centred], axis=1),
+        design=design,
         targets=targets,
         row_weights=stacked_weights,
         present=jnp.any(targets & (stacked_weights > 0), axis=1),
