@@ -16,6 +16,7 @@ from compjax.messages import InputError, Notice, listing
 from compjax.seeds import Stream, generator
 
 DEFAULT_SUPPORTS = 1000
+_REMEMBERED_CELLS = 2**20
 
 CellPredicate = Callable[[dict[str, str]], bool]
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
@@ -113,10 +114,24 @@ def supports_of_masks(masks: np.ndarray, grid: Grid, *, wanted: int | None) -> S
 
 def _candidates(family: Family, seed: int) -> tuple[Callable[[int], np.ndarray], Iterable[int]]:
     if not isinstance(family, Listed):
-        return lambda i: family.draw(generator(seed, Stream.SUPPORTS, i)), count()
+        return _remembering(lambda i: family.draw(generator(seed, Stream.SUPPORTS, i))), count()
     # Shuffled, so that the first few are a fair sample of all.
     order = generator(seed, Stream.SUPPORT_ORDER).permutation(family.total)
     return family.member, order.tolist()
+
+
+def _remembering(draw: Callable[[int], np.ndarray]) -> Callable[[int], np.ndarray]:
+    """A run asks for each support three times. The first few are kept."""
+    kept: dict[int, np.ndarray] = {}
+
+    def member(i: int) -> np.ndarray:
+        if (cells := kept.get(i)) is None:
+            cells = draw(i)
+            if i * (len(cells) + 32) < _REMEMBERED_CELLS:
+                kept[i] = cells
+        return cells
+
+    return member
 
 
 def _distinct(

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Int
 
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import Predictions
-from compjax.readouts.stacking import concept_reduce, first_values, one_hot
+from compjax.readouts.stacking import concept_reduce, concept_sum, first_values, one_hot
 
 
 class SupportHits(NamedTuple):
@@ -57,11 +57,12 @@ def tally_transfer(
     targets = one_hot(labels, sizes)
     scored = roles >= Role.DETERMINED.value
     hits = (predictions.votes & targets[:, None, :]).astype(dtype)
+    scored_hits = hits * scored[None]
     right = concept_reduce(jnp.max, hits, sizes)
     all_right = jnp.min(right, axis=0) * scored
     has_role = roles[:, None, :] == jnp.arange(len(Role), dtype=roles.dtype)[None, :, None]
     per_support = SupportHits(
-        by_value=jnp.sum(hits * scored[None], axis=2).T,
+        by_value=jnp.sum(scored_hits, axis=2).T,
         scored=count("sr,vr->sv", scored, targets),
         by_role=count("csr,sor->sco", right, has_role),
         joint=jnp.sum(all_right, axis=1),
@@ -70,9 +71,11 @@ def tally_transfer(
     weight = scored / jnp.maximum(scored_rows, 1).astype(dtype)[:, None]
     per_row = RowHits(
         scored=jnp.sum(scored, axis=0, dtype=dtype)[None],
-        by_concept=jnp.sum(right * scored[None], axis=1),
+        by_concept=concept_sum(jnp.sum(scored_hits, axis=1), sizes),
         joint=jnp.sum(all_right, axis=0)[None],
-        accuracy_parts=jnp.stack([jnp.mean(right, axis=0) * weight, weight]).sum(axis=1),
+        accuracy_parts=jnp.stack(
+            [(jnp.mean(right, axis=0) * weight).sum(axis=0), weight.sum(axis=0)]
+        ),
     )
     return per_support, per_row
 

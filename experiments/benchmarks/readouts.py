@@ -22,8 +22,23 @@ from compjax.readouts.sketch import sketch_of
 from experiments.benchmarks import harness, lbfgs_peers, sklearn_peer
 
 _WIDE = "768 wide"
-# The data, and the share of its cells in a support.
-_CASES = {"1%": ("demo", 0.01), "10%": ("demo", 0.1), "50%": ("demo", 0.5), "wide": (_WIDE, 0.1)}
+
+
+class Case(NamedTuple):
+    data: str
+    fraction: float
+    supports: int
+    """What compjax is timed on: some ten seconds of work for two cores."""
+    checked: int
+    """What the peers are timed on, and what all errors are measured on."""
+
+
+_CASES = {
+    "1%": Case("demo", 0.01, 4000, 32),
+    "10%": Case("demo", 0.1, 2000, 16),
+    "50%": Case("demo", 0.5, 500, 8),
+    "wide": Case(_WIDE, 0.1, 160, 4),
+}
 
 
 class Ours(NamedTuple):
@@ -97,19 +112,18 @@ def run_compjax(path: Path, fraction: float, supports: int, checked: int, repeat
 
 
 def compare(
-    name: str, path: Path, fraction: float, options: argparse.Namespace
+    case: Case, path: Path, options: argparse.Namespace
 ) -> tuple[dict[str, str], list[dict[str, str]]]:
     """A row for the table beside scikit-learn, and a row for each L-BFGS peer."""
-    # The wide case has seven times the values, so fewer supports take as long.
-    fewer = 4 if name == _WIDE else 1
-    checked = min(max(options.checked // fewer, harness.cores()), options.supports)
-    sizes = (max(options.supports // fewer, checked), checked, options.repeats)
-    ours = harness.in_fresh_process(run_compjax, path, fraction, *sizes)
+    # A whole number for each core, so that none of the peer's stands idle.
+    checked = -(-(options.checked or case.checked) // harness.cores()) * harness.cores()
+    sizes = (max(options.supports or case.supports, checked), checked, options.repeats)
+    ours = harness.in_fresh_process(run_compjax, path, case.fraction, *sizes)
     with harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool:
         tight = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
         reference = list(pool.map(tight, ours.masks))
         peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference, options.repeats)
-    case = {"case": f"{name}, {fraction:.0%} ({ours.masks[0].sum():,} rows)"}
+    title = {"case": f"{case.data}, {case.fraction:.0%} ({ours.masks[0].sum():,} rows)"}
 
     def against(seconds: float) -> tuple[str, str]:
         return f"{seconds * 1e3:,.1f} ms", f"{seconds / ours.seconds_per_support:.1f}x"
@@ -124,9 +138,9 @@ def compare(
         )
         time, ratio = against(outcome.seconds_per_support)
         about = {"peer": f"{other}, {outcome.dtype}", "time": time, "ratio": ratio}
-        others.append(case | about | {"its error": f"{outcome.error:.1e}"})
+        others.append(title | about | {"its error": f"{outcome.error:.1e}"})
     time, ratio = against(peer.seconds_per_support)
-    return case | {
+    return title | {
         f"compjax ({ours.device})": against(ours.seconds_per_support)[0],
         "scikit-learn": time,
         "ratio": ratio,
@@ -144,8 +158,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--cases", nargs="+", choices=list(_CASES), default=list(_CASES))
-    add("--supports", type=int, default=1000, help="supports that compjax is timed on")
-    add("--checked", type=int, default=max(16, 2 * harness.cores()), help="and scikit-learn")
+    add("--supports", type=int, help="how many compjax is timed on; default: by case")
+    add("--checked", type=int, help="and scikit-learn")
     add("--repeats", type=int, default=3, help="timings of each side; the best counts")
     add("--peers", nargs="*", choices=list(lbfgs_peers.PEERS), help="default: torch too on a GPU")
     add("--quick", action="store_true", help="only show that it runs")
@@ -158,7 +172,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = {"demo": compjax.demo_path(), _WIDE: write_wide(Path(folder, "wide.npz"))}
         cases = [_CASES[case] for case in options.cases]
-        results = [compare(name, files[name], fraction, options) for name, fraction in cases]
+        results = [compare(case, files[case.data], options) for case in cases]
     print(f"\nTime for each support:\n\n{harness.markdown_table([row for row, _ in results])}")
     if others := [row for _, rows in results for row in rows]:
         print(f"\nL-BFGS on a batch of supports:\n\n{harness.markdown_table(others)}")
