@@ -1,7 +1,9 @@
 """From raw pixels to features, against the PyTorch models of transformers."""
 
 import json
+import re
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -227,12 +229,19 @@ def test_real_weights(torch, hf, pictures, name):
         check_text(hf, model, encoder, name, PROMPTS)
 
 
-def test_the_documented_command_makes_the_bundled_embeddings(tmp_path):
-    options = {"size": 112, "crop": False, "store": "float16", "render_size": 112, "max_rows": 48}
-    compjax.embed("sprites", "facebook/dinov2-small", out=tmp_path / "x.npz", **options)
-    made, bundled = np.load(tmp_path / "x.npz"), np.load(compjax.demo_path())
-    expected = bundled["embeddings"][made["row_ids"]]
-    np.testing.assert_allclose(made["embeddings"], expected, rtol=2**-10, atol=1e-4)
+def test_the_documented_command_makes_the_bundled_embeddings(command, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "encoders.md").read_text(encoding="utf-8")
+    name = compjax.demo_path().name
+    (documented,) = re.findall(rf"`compjax (embed .* --out {name})`", page)
+    monkeypatch.chdir(tmp_path)
+    assert not command(*documented.split(), "--max-rows", 48)[0]
+    made, bundled = np.load(name), np.load(compjax.demo_path())
+    rows = made["row_ids"]
+    assert len(rows) == 48
+    np.testing.assert_allclose(made["embeddings"], bundled["embeddings"][rows], 2**-10, 1e-4)
+    np.testing.assert_array_equal(made["labels"], bundled["labels"][rows])
+    for key in ("concepts", *(f"values_{concept}" for concept in bundled["concepts"])):
+        np.testing.assert_array_equal(made[key], bundled[key])
 
 
 @pytest.mark.parametrize("antialias", [False, True])
