@@ -1,6 +1,5 @@
 """Proposition 5 and Corollary 1: the design's rank, and the factors that a support fixes."""
 
-import math
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,7 +8,10 @@ from compjax import metrics
 from compjax.concepts import design_rank, draw_supports, full_grid
 from theory_checks.check import Check, Finding, Trial
 
-_MOST_LISTED_CELLS, _SAMPLED = 16, 300
+# How many supports of 1 + q cells identify a grid. With two concepts they are the spanning trees of
+# a complete bipartite graph; with two values, the simplices of full dimension in a cube.
+_IDENTIFYING = {(3, 3): 3**4, (4, 4): 4**6, (2, 2, 2): 58, (2, 2, 2, 2): 3008}
+_SAMPLED = 300
 
 
 def _rank(trial: Trial) -> Finding:
@@ -33,8 +35,11 @@ def _smallest_supports(sizes: tuple[int, ...], trial: Trial) -> np.ndarray:
     cells, rank = full_grid(sizes), 1 + sum(sizes) - len(sizes)
     if trial.broken:
         return draw_supports(cells, f"covering:{rank - 1}", supports=10, seed=trial.seed)
-    wanted = math.comb(len(cells), rank) if len(cells) <= _MOST_LISTED_CELLS else _SAMPLED
-    return draw_supports(cells, f"identifying:{rank}", supports=wanted, seed=trial.seed)
+    wanted = _IDENTIFYING.get(sizes, _SAMPLED)
+    supports = draw_supports(cells, f"identifying:{rank}", supports=wanted, seed=trial.seed)
+    if len(supports) != wanted:
+        raise ArithmeticError(f"Drew {len(supports)} supports of {sizes}, not {wanted}.")
+    return supports
 
 
 def _recovery(trial: Trial) -> Finding:
@@ -53,7 +58,7 @@ def _recovery(trial: Trial) -> Finding:
             errors.append(np.abs(np.vstack(found.factors) - centred).max())
             rebuilt = found.predict(cells)
             errors += [np.isnan(rebuilt).mean(), np.nanmax(np.abs(rebuilt - embeddings))]
-        listed = len(cells) <= _MOST_LISTED_CELLS
+        listed = sizes in _IDENTIFYING
         covered.append(f"{'all' if listed else 'a sample of'} {len(supports):,} on {sizes}")
     return Finding(np.max(errors), "identifying supports of 1 + q cells: " + ", ".join(covered))
 

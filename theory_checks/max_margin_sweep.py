@@ -37,10 +37,14 @@ def _fit_chunk(
 def sweep(embeddings: np.ndarray, cells: np.ndarray, supports: np.ndarray) -> Sweep:
     sizes = tuple((cells.max(axis=0) + 1).tolist())
     chunks = np.resize(supports, (-(-len(supports) // _CHUNK), _CHUNK, len(cells)))
-    fitted = [_fit_chunk(embeddings, cells, chunk, sizes) for chunk in chunks]
+    # Columns of zeros change no readout, and let narrow grids share the usual width's compilation.
+    dim = embeddings.shape[1]
+    padded = np.pad(embeddings, ((0, 0), (0, max(len(sizes) + 2 - dim, 0))))
+    fitted = [_fit_chunk(padded, cells, chunk, sizes) for chunk in chunks]
     weights, bias, beliefs, converged = (
         np.concatenate(parts)[: len(supports)] for parts in zip(*fitted, strict=True)
     )
+    weights = weights[..., :dim]
     if not converged.all():
         return Sweep(weights, bias, beliefs, np.nan, np.nan)
     held_out = np.nonzero(~supports)

@@ -1,4 +1,5 @@
 import json
+from itertools import combinations
 
 import jax
 import numpy as np
@@ -6,8 +7,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from compjax.concepts import draw_supports, full_grid
-from theory_checks import max_margin_sweep
+from compjax.concepts import design_rank, draw_supports, full_grid
+from theory_checks import identification, max_margin_sweep
 from theory_checks.__main__ import CHECKS, main
 from theory_checks.check import Check, Finding, Trial, judge
 
@@ -86,8 +87,7 @@ def test_a_sweep_measures_a_tilted_square_in_closed_form():
     cells, supports = full_grid((2, 2)), draw_supports(full_grid((2, 2)), "cross")
 
     def sweep(degrees):
-        edges = np.zeros((2, 4))
-        edges[:, :2] = [[1, 0], [np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]]
+        edges = [[1, 0], [np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]]
         with jax.enable_x64(True):
             return max_margin_sweep.sweep(cells @ edges, cells, supports)
 
@@ -97,3 +97,12 @@ def test_a_sweep_measures_a_tilted_square_in_closed_form():
     assert np.ptp(scores, axis=0).max() == pytest.approx(2 * np.cos(np.radians(80)), abs=0.02)
     assert sweep(45).error_rate == 0.5
     assert np.isnan(sweep(0).max_gap)
+
+
+@pytest.mark.parametrize(("sizes", "count"), identification._IDENTIFYING.items())
+def test_all_identifying_supports_are_counted(sizes, count):
+    cells = full_grid(sizes)
+    design = np.hstack([np.eye(n)[cells[:, i]] for i, n in enumerate(sizes)])
+    rank = design_rank(cells)
+    subsets = np.array(list(combinations(range(len(cells)), rank)))
+    assert np.sum(np.linalg.matrix_rank(design[subsets]) == rank) == count
