@@ -77,17 +77,18 @@ def test_wide_noise_scores_high_in_sample_and_q_over_rows_held_out():
 
 
 def test_float32_features_of_norm_768_and_variance_a_tenth_give_the_float64_answer():
-    small = np.sqrt(0.1) * normalised(toy()[0]) @ rotation(768)[:10]
-    small += 1e-3 * np.random.default_rng(0).normal(size=small.shape)
-    exact = diagnose(small, named(LABELS), precision="float64")
-    found = diagnose((small + 1).astype(np.float32), named(LABELS))
-    assert scores(found) == pytest.approx(scores(exact), abs=1e-3)
-    assert scores(found)[4:] == pytest.approx(scores(exact)[4:], abs=1e-5)
+    stored = (np.sqrt(0.1) * normalised(toy()[0]) + np.sqrt(76.8)).astype(np.float32)
+    found = diagnose(stored, named(LABELS))
+    test = found.arrays["test_mask"]
+    exact = metrics.linearity(toy()[0], one_hot(LABELS), test=test)
+    assert scores(found)[4:] == pytest.approx(exact[:4], abs=1e-5)
+    assert scores(found) == pytest.approx(scores(analyses.plain()), abs=1e-4)
 
 
 def test_an_unseen_cells_embedding_is_predicted_in_the_users_coordinates():
-    embeddings = 40 * toy(noise=0)[0] + 3
-    seen = np.any(LABELS != [3, 2, 1], axis=1)
+    embeddings = 40 * toy(noise=1e-6)[0] + 3
+    # The first cell's rows stand in for the last one's.
+    seen = np.arange(96) % 92
     analysis = diagnose(embeddings[seen], named(LABELS[seen]), only="geometry")
     predicted = analysis.predict_embedding({"color": 3, "shape": 2, "size": 1})
     np.testing.assert_allclose(predicted, embeddings[-1], atol=1e-3)
@@ -109,7 +110,9 @@ def test_domains_are_probed_apart_and_then_against_each_other():
     day = factors @ rng.normal(size=(2, 8)) + 0.01 * rng.normal(size=(300, 8))
     columns = dict(zip("xy", np.tile(factors, (2, 1)).T, strict=True))
     columns["style"] = np.repeat(["day", "night"], 300)
-    analysis = compjax.analyze(np.vstack([day, 3 * day + 7]), columns, domain="style")
+    analysis = compjax.analyze(
+        np.vstack([day, 3 * day + 7]), columns, continuous="x,y", domain="style"
+    )
     test, again = analysis.arrays["test_mask"].reshape(2, -1)
     assert (test == again).all()
     assert "readouts" not in analysis.to_dict()

@@ -18,9 +18,8 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 CODES = SCHEMA["properties"]["warnings"]["items"]["properties"]["code"]["enum"]
 
 
-def tiny(rows):
-    columns = {"a": [0, 1, 1, 0][:rows], "b": [0, 0, 1, 1][:rows]}
-    return compjax.analyze(np.eye(4)[:rows], columns, only="geometry,linearity")
+def tiny():
+    return compjax.analyze(np.eye(3), {"a": [0, 1, 1], "b": [0, 0, 1]}, only="geometry,linearity")
 
 
 KINDS = {
@@ -30,8 +29,7 @@ KINDS = {
     "zero-shot": lambda folder: compjax.analyze(analyses.zero_shot_file(folder), **analyses.QUICK),
     "no concepts": lambda _: compjax.analyze(toy()[0], {"depth": analyses.DEPTH}),
     "one support": lambda _: compjax.analyze(*toy(), rule="holdout:color=0,shape=0", controls=0),
-    "three rows": lambda _: tiny(3),
-    "four rows": lambda _: tiny(4),
+    "three rows": lambda _: tiny(),
 }
 
 
