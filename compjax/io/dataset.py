@@ -185,7 +185,8 @@ def _assign_uses(table: _Labels, settings: Settings, rows: np.ndarray) -> _Uses:
         elif name in vectors or name not in table.tabled:
             uses.left_out[name] = vectors.get(name, "the file does not list it as a concept")
         else:
-            _infer_use(table.column(name).take(rows), uses, settings)
+            domains = len(table.column(domain).take(rows).values) if domain else 1
+            _infer_use(table.column(name).take(rows), max(domains, 1), uses, settings)
     limits.check_limit(len(concepts), limits.MAX_CONCEPTS, "Concepts", "Pick some with --concepts.")
     _require_factors([*concepts, *continuous], uses, table.source)
     return uses
@@ -202,8 +203,8 @@ def _vector_columns(table: _Labels) -> dict[str, str]:
     return reasons
 
 
-def _infer_use(column: Column, uses: _Uses, settings: Settings) -> None:
-    kind, reason = judge(column)
+def _infer_use(column: Column, domains: int, uses: _Uses, settings: Settings) -> None:
+    kind, reason = judge(column, domains)
     if kind == "concept":
         uses.concepts.append(column.name)
     elif kind == "continuous" and settings.continuous is None:

@@ -23,18 +23,19 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-def judge(column: Column) -> Verdict:
+def judge(column: Column, domains: int = 1) -> Verdict:
+    """Each of the `domains` may show the same scenes again."""
     name, values = column.name.casefold(), len(column.values)
     rows = int(np.sum(column.codes != MISSING))
     all_differ = values == rows > 1
-    mostly_differ = all_differ or values > max(_MANY_VALUES, rows / 2)
+    mostly_differ = all_differ or values > max(_MANY_VALUES, rows / 2 / domains)
     if not values:
         return Verdict("other", "it is empty")
     if _INDEX_NAME.fullmatch(name):
         return Verdict("other", "it is a row index")
     if column.numeric and mostly_differ:
         whole = bool(np.all(column.numbers % 1 == 0))
-        counts_rows = all_differ and np.ptp(column.numbers) == rows - 1
+        counts_rows = rows in (values, values * domains) and np.ptp(column.numbers) == values - 1
         if whole and (counts_rows or re.search(r"(^|[ _-])id$", name)):
             return Verdict("other", "it numbers the rows")
         return Verdict("continuous", "it has a different number in most rows")

@@ -174,3 +174,11 @@ def test_options_that_drop_rows_count_them():
     samples = [read(TABLE, max_rows=9, concepts="size", seed=seed) for seed in (0, 0, 1)]
     assert samples[0].dropped == {"max_rows": 3}
     assert samples[0].rows.tolist() == samples[1].rows.tolist() != samples[2].rows.tolist()
+
+
+def test_scenes_that_each_domain_repeats_make_no_concepts():
+    scenes = {"scene": np.arange(60), "x": np.random.default_rng(0).random(60)}
+    table = pd.concat(pd.DataFrame(scenes).assign(style=style) for style in ("day", "night"))
+    dataset = read_dataset(np.eye(120), table, Settings(domain="style"))
+    assert (dataset.grid.names, list(dataset.continuous)) == ((), ["x"])
+    assert list(dataset.left_out) == ["scene"]
