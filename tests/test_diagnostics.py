@@ -134,6 +134,15 @@ def test_domains_are_probed_apart_and_then_against_each_other():
     assert analysis["linearity.domain_pearson"] > 0.99
 
 
+def test_a_tiny_domain_is_left_out_with_a_warning():
+    embeddings, labels = toy()
+    style = np.where(np.arange(96) == 0, "dusk", analyses.STYLE)
+    analysis = diagnose(embeddings, labels | {"style": style}, domain="style", only="linearity")
+    assert list(analysis["per_domain"]) == ["day", "night"]
+    assert "small_domains" in warning_codes(analysis)
+    assert analysis["linearity.domain_pearson"] > 0.3
+
+
 def test_a_kernel_machine_fails_beyond_its_region_and_a_linear_code_does_not():
     rng = np.random.default_rng(0)
     factors = rng.uniform(-1, 1, (800, 2))

@@ -24,7 +24,7 @@ from compjax.settings import Settings
 _HEADLINES = Linearity._fields[:5]
 _CURVE_POINTS = 24
 _DOMINANT_FACTOR = 0.9
-_TOO_FEW = "Each half of the rows needs two rows of each domain, on which the factors vary."
+_TOO_FEW = "This takes two rows in each half (of each domain), on which factors and features vary."
 
 
 class Encoded(NamedTuple):
@@ -78,17 +78,25 @@ def record(
     results.put("linearity.encoding", encoded.encodings)
     names = list(dataset.domain.values) if dataset.domain else [None]
     codes = dataset.domain.codes if dataset.domain else np.zeros(len(test), int)
-    splits = [
-        halves_of(np.flatnonzero(codes == code), test, units, settings.seed)
-        for code in range(len(names))
-    ]
-    if any(min(len(halves.train), len(halves.test)) < FEWEST_ROWS for halves in splits):
+    splits = {
+        name: halves_of(np.flatnonzero(codes == code), test, units, settings.seed)
+        for code, name in enumerate(names)
+    }
+    small = [name for name, h in splits.items() if min(len(h.train), len(h.test)) < FEWEST_ROWS]
+    splits = {name: halves for name, halves in splits.items() if name not in small}
+    if small and dataset.domain:
+        message = (
+            f"Linearity leaves out the domains {listing(map(repr, small))}: a probe needs two of a "
+            "domain's rows in each half. Merge small domains, or leave out --domain."
+        )
+        results.note(Notice("small_domains", "linearity.ood", message))
+    if not splits:
         for key in (*_HEADLINES, "ood"):
             results.put(f"linearity.{key}", None, undefined=_TOO_FEW)
         return
 
     domains = []
-    for name, halves in zip(names, splits, strict=True):
+    for name, halves in splits.items():
         probing = Probing(features.values, halves, features.unit)
         true = probing.measure(encoded.factors, settings.alpha)
         shuffled = probing.measure(encoded.factors[shuffle], settings.alpha).linearity

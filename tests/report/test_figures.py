@@ -63,7 +63,7 @@ def results_of_shape(sizes):
 @pytest.mark.parametrize("sizes", [(2, 2), (2,) * 40, (68, 64, 3)], ids=["2", "40", "68 values"])
 def test_no_text_overlaps_or_is_cut_off_at_any_size(sizes, monkeypatch):
     results = results_of_shape(sizes)
-    for name in ("combinations", "orthogonality", "factors"):
+    for name in ("combinations", "orthogonality", "factors", "ranks"):
         assert_legible(figures.draw(results, name), monkeypatch)
 
 

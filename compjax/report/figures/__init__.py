@@ -66,7 +66,8 @@ KINDS = {
         geometry.ranks,
         lambda results: results.get("rank"),
         "Each bar splits a concept's variance into its principal components, largest first. The "
-        "rank counts the pieces that it takes to reach the dashed line at 95%.",
+        "rank counts the pieces that it takes to reach the dashed line at 95%. Of many concepts, "
+        "those with two values, which have one component, are left out.",
     ),
     "probes": Kind(
         "Forward against reverse R²",

@@ -23,7 +23,10 @@ def orthogonality(results: Results, names: list[str]) -> Figure:
 def variance(results: Results, names: list[str]) -> Figure:
     split = results.get("factorization.variance")
     pairs = [pair for pair in split["pairs"] or () if {*pair["concepts"]} <= {*names}][:_MOST_PAIRS]
-    figure = canvas.new_figure(9, 1.2 + canvas.ROW_INCHES * max(len(pairs), 3))
+    titles = [" & ".join(canvas.shortened(name, 20) for name in pair["concepts"]) for pair in pairs]
+    figure = canvas.new_figure(
+        max(9, 6 + canvas.inches(titles)), 1.2 + canvas.ROW_INCHES * max(len(pairs), 3)
+    )
     left, *others = figure.subplots(1, 1 + bool(pairs), squeeze=False)[0]
     shares = canvas.numbers([split[key] for key in ("additive", "interaction", "within_cell")])
     bars = left.barh(range(3), shares, 0.6, color=MAIN, alpha=0.5)
@@ -37,7 +40,6 @@ def variance(results: Results, names: list[str]) -> Figure:
         reach = max(0.01, axes.get_xlim()[1])
         axes.set(xlim=(-0.03 * reach, reach), xlabel="share in a pair's interaction")
         axes.locator_params(axis="x", nbins=3)
-        titles = [" & ".join(canvas.shortened(name, 20) for name in p["concepts"]) for p in pairs]
         canvas.name_rows(axes, titles, 43)
         canvas.legend_below(figure)
     return figure
@@ -84,9 +86,11 @@ def _name_points(axes: Axes, points: np.ndarray, names: list[str]) -> None:
 
 
 def ranks(results: Results, names: list[str]) -> Figure:
+    places, counts = results.value_places(), []
+    if len(names) > _MOST_PANELS:
+        names = [name for name in names if len(places[name]) > 2] or names[:3]
     figure = canvas.new_figure(9, 0.8 + canvas.ROW_INCHES * max(len(names), 3))
     axes = figure.subplots()
-    places, counts = results.value_places(), []
     for row, name in enumerate(names):
         shares = canvas.numbers(results.get("spectrum", "per_concept", name))
         rank = results.get("rank", "per_concept", name)

@@ -27,7 +27,8 @@ def accuracy(results: Results, names: list[str]) -> Figure:
     worst, low, middle, high, best = np.array(
         [np.percentile(column, [0, 25, 50, 75, 100]) for column in scores]
     ).T
-    figure = canvas.new_figure(9, 1.3 + canvas.ROW_INCHES * max(len(names), 4))
+    width = max(9, 7.5 + canvas.inches(map(label, names)))
+    figure = canvas.new_figure(width, 1.3 + canvas.ROW_INCHES * max(len(names), 4))
     left, right = figure.subplots(1, 2, width_ratios=(2, 1), sharey=True)
     left.hlines(rows, worst, best, MAIN, lw=1)
     left.barh(rows, high - low, 0.6, low, color=MAIN, alpha=0.5, label="over supports")
