@@ -9,12 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from compjax.messages import InputError
-from compjax.readouts.max_margin_solver import (
-    SHORTEST_WEIGHTS,
-    Constraints,
-    find_active,
-    solve_active,
-)
+from compjax.readouts.max_margin_solver import SHORTEST_WEIGHTS, Constraints, solve
 from compjax.readouts.readout import Readout
 from compjax.readouts.stacking import concept_of_value, matmul
 
@@ -124,8 +119,7 @@ def _fit(
     constraints: Constraints, valid: Array, tolerance: Array, max_steps: Array
 ) -> tuple[Readout, MarginInfo]:
     fixed = jax.lax.stop_gradient(constraints)
-    active, steps = find_active(fixed, tolerance / 100, max_steps)
-    point = solve_active(constraints, active)
+    active, point, steps = solve(constraints, tolerance / 100, max_steps)
 
     contested = jnp.sum(fixed.present) > 1
     shares = jnp.where(active.filled & contested, jnp.maximum(point.multipliers, 0), 0)

@@ -20,7 +20,8 @@ from compjax.readouts.stacking import matmul
 
 # All of these are relative to rows that lie within the unit ball.
 SHORTEST_WEIGHTS = 1e-9
-_ROUNDING = 3e-14
+# A shortfall below this is not pursued, so it sets the thinnest margin that can be certified.
+_ROUNDING = 3e-15
 _NEGATIVE = -1e-12
 # Keeps the curvature positive among nearly dependent constraints. Refinement removes its bias.
 _RIDGE = 1e-14
@@ -60,7 +61,30 @@ class Stationary(NamedTuple):
     multipliers: Float[Array, " slots"]
 
 
-def solve_active(constraints: Constraints, active: ActiveSet) -> Stationary:
+class _Search(NamedTuple):
+    active: ActiveSet
+    point: Stationary
+    """Of the active set before its last change."""
+    steps: Int[Array, ""]
+    changing: Bool[Array, ""]
+
+
+def solve(
+    constraints: Constraints, tolerance: Array, max_steps: Array
+) -> tuple[ActiveSet, Stationary, Int[Array, ""]]:
+    """The optimum's active set, its point, and the number of changes that led to it."""
+    found = _search(jax.lax.stop_gradient(constraints), tolerance, max_steps)
+
+    # The search has no derivative, so its last system is solved again. The value stays the one
+    # that it checked: other rounding errors could violate a thin margin.
+    def attach(checked: Array, again: Array) -> Array:
+        return jnp.where(found.changing, again, checked + (again - jax.lax.stop_gradient(again)))
+
+    point = jax.tree.map(attach, found.point, _solve_active(constraints, found.active))
+    return found.active, point, found.steps
+
+
+def _solve_active(constraints: Constraints, active: ActiveSet) -> Stationary:
     """Solve the KKT equations of an active set. Differentiable in the points."""
     points, present = constraints.points[active.rows], constraints.present
     slots, values = len(active.rows), len(present)
@@ -103,14 +127,10 @@ def solve_active(constraints: Constraints, active: ActiveSet) -> Stationary:
     return jax.lax.scan(refine, start, length=_REFINEMENTS)[0]
 
 
-def find_active(
-    constraints: Constraints, tolerance: Array, max_steps: Array
-) -> tuple[ActiveSet, Int[Array, ""]]:
-    """The optimum's active set, and the number of changes that led to it."""
-
-    def step(state: tuple[ActiveSet, Array, Array]) -> tuple[ActiveSet, Array, Array]:
-        active, steps, _ = state
-        target = solve_active(constraints, active)
+def _search(constraints: Constraints, tolerance: Array, max_steps: Array) -> _Search:
+    def step(state: _Search) -> _Search:
+        active = state.active
+        target = _solve_active(constraints, active)
 
         # Where a multiplier would turn negative, go as far as it stays at 0, and drop it.
         blocking = active.filled & (target.multipliers < _NEGATIVE)
@@ -136,11 +156,13 @@ def find_active(
             filled,
             jnp.where(filled, multipliers, 0),
         )
-        return changed, steps + (adding | blocked), adding | blocked
+        return _Search(changed, target, state.steps + (adding | blocked), adding | blocked)
 
-    first = (_ring(constraints), jnp.zeros((), jnp.int32), jnp.sum(constraints.present) > 1)
-    active, steps, _ = jax.lax.while_loop(lambda s: s[2] & (s[1] < max_steps), step, first)
-    return active, steps
+    ring, values = _ring(constraints), constraints.own.shape[1]
+    weights = jnp.zeros((values, constraints.points.shape[1]))
+    nothing = Stationary(weights, jnp.zeros(values), jnp.zeros(()), ring.multipliers)
+    first = _Search(ring, nothing, jnp.zeros((), jnp.int32), jnp.sum(constraints.present) > 1)
+    return jax.lax.while_loop(lambda s: s.changing & (s.steps < max_steps), step, first)
 
 
 def _ring(constraints: Constraints) -> ActiveSet:

@@ -127,8 +127,9 @@ def test_scores_ignore_units_offset_and_rotation(scale, offset):
 
 
 @pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-6])
-def test_a_thin_margin_is_found(gap):
-    features, labels = separable(1)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_thin_margin_is_found(gap, seed):
+    features, labels = separable(seed)
     features[:, 0] = gap * (2 * labels[:, 0] - 1)
     features[1], labels[1, 0] = features[0] * [-1, 1, 1, 1], 1 - labels[0, 0]
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(DIM, DIM)))[0]
