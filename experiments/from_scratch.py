@@ -167,7 +167,8 @@ def _table(rows: list[Row], cell: Callable[[Row], str]) -> str:
 def _draw(rows: list[Row], path: Path) -> None:
     figure = Figure((12, 3.3), layout="constrained")
     concepts, values = (sorted({row[key] for row in rows}) for key in "kn")
-    for axes, recipe in zip(figure.subplots(1, len(RECIPES), sharey=True), RECIPES, strict=True):
+    (panels,) = figure.subplots(1, len(RECIPES), sharey=True, squeeze=False)
+    for axes, recipe in zip(panels, RECIPES, strict=True):
         axes.plot(concepts, concepts, color="0.8", lw=5, label="d = k")
         for i, n in enumerate(values):
             line = [row for row in rows if (row["recipe"], row["n"]) == (recipe, n)]
