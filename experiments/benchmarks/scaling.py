@@ -30,7 +30,7 @@ def whole_run(supports: int, rule: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--supports", type=int, nargs="+", default=[1000, 10_000, 100_000])
-    parser.add_argument("--rule", default="fraction:0.1")
+    parser.add_argument("--rule", default="fraction:0.01")
     parser.add_argument("--quick", action="store_true", help="only show that it runs")
     options = parser.parse_args()
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
