@@ -40,6 +40,8 @@ from compjax.sweep.ridge import Continuous, RidgeScores, RidgeSweep
 RolesOf = Callable[[int], np.ndarray]
 
 _PILOTS = 4
+# With fewer, supports curve so differently that each does better to measure its own.
+_ROWS_A_VALUE_TO_SHARE = 12
 _log = logging.getLogger("compjax")
 
 
@@ -89,9 +91,10 @@ class Runner:
         Their weights would make a warm start too. But what is left of that start decides tied
         predictions, and it has seen labels that later supports hold out.
         """
-        sizes = self._grid.sizes
-        dual = is_dual(self.plan.support_rows, self._data.features.shape[1] + 1, sizes)
-        if total < 4 * _PILOTS or dual or self._settings.recipe == "paper":
+        sizes, most_rows = self._grid.sizes, self.plan.support_rows
+        dual = is_dual(most_rows, self._data.features.shape[1] + 1, sizes)
+        unlike = dual or most_rows < _ROWS_A_VALUE_TO_SHARE * max(sizes)
+        if total < 4 * _PILOTS or unlike or self._settings.recipe == "paper":
             return
         curvatures, informed = [], []
         with self._precision():
