@@ -58,6 +58,7 @@ def surfaces(meshes: np.ndarray, conditions: list[str]) -> Figure:
         axes = figure.add_subplot(1, len(conditions), i + 1, projection="3d", title=condition)
         axes.plot_surface(*np.moveaxis(mesh / np.abs(mesh).max(), 2, 0), facecolors=colours)
         axes.view_init(elev=18)
+        axes.set_box_aspect(None, zoom=0.85)
         for name, component in zip("xyz", "123", strict=True):
             axes.set(
                 **{f"{name}lim": (-1, 1), f"{name}ticks": [], f"{name}label": f"PC {component}"}
