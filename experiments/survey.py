@@ -158,7 +158,7 @@ def _roles(findings: Findings, lab: Lab, data: str) -> None:
             for row in rows
             if row["kind"] == "pretrained"
         }
-        findings.claim(f"'a on b' transfers to 'b on a', above 0.5 ({data}, {recipe})", margins)
+        findings.claim(f"Accuracy on swapped roles is above 0.5 ({data}, {recipe})", margins)
         if recipe == next(iter(lab.config.survey.recipes)):
             _zero_shot(findings, f"{data}, {recipe}", turned)
 

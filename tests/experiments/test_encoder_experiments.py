@@ -16,12 +16,13 @@ from experiments.findings import Findings, point
 from experiments.lab import Lab
 from tests.encoders.checkpoints import save_clip
 
+# All supports have ten cells, so that they share their compiled fits.
 CONFIG = """
 [models]
 Tiny = { name = 'CHECKPOINT', pools = ["projected", "mean"] }
 
 [data.roles]
-options = { values = "top=3,bottom=3", repeats = 4, render_size = 56 }
+options = { values = "top=4,bottom=4", repeats = 2, render_size = 56 }
 models = ["Tiny"]
 depths = 2
 prompts = 'CHECKPOINT/prompts.toml'
@@ -35,14 +36,14 @@ controls = []
 data = ["roles"]
 roles = "roles"
 role_supports = 3
-recipes.default = { supports = 3, controls = 0 }
+recipes.default = { supports = 3, controls = 0, rule = "size:10" }
 
 [world_model]
 data = ["svg-world"]
 
 [predictors]
 data = ["roles"]
-rules.default = { supports = 3, controls = 0 }
+rules.default = { supports = 3, controls = 0, rule = "size:10" }
 """
 
 
@@ -81,7 +82,9 @@ def test_the_predictors_correlations_are_scipy_s_without_pixels(folder):
     found = run(predictors, folder, "predictors")
     lab = Lab(read_config(folder / "config.toml"), folder)
     networks = [features for features in lab.embed("roles") if features.kind != "pixels"]
-    analyses = [lab.analyse(features, supports=3, controls=0) for features in networks]
+    analyses = [
+        lab.analyse(features, **lab.config.predictors.rules["default"]) for features in networks
+    ]
     points = [(each["linearity.reverse_r2"], each["transfer.accuracy"]) for each in analyses]
     row = found.query("among == 'all networks' and outcome == 'accuracy' and figure == 'D1'")
     assert row["points"].item() == len(points) == 8
