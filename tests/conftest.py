@@ -15,10 +15,19 @@ os.environ["MPLBACKEND"] = "agg"
 install_import_hook(["compjax.metrics", "compjax.readouts"], "beartype.beartype")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "experiments":
+            item.add_marker("examples")
+
+
 @pytest.fixture
-def command(capsys):
+def command(capsys, monkeypatch):
     """Runs `compjax ARGUMENTS...`, and returns its exit code, output and error output."""
     from compjax.cli import main
+
+    monkeypatch.setenv("COLUMNS", "120")
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:

@@ -30,7 +30,9 @@ def test_standardize_mends_huge_columns():
         compjax.analyze(embeddings, named(labels), standardize=flag, **QUICK)
         for flag in (False, True)
     )
-    assert raw["transfer.accuracy"] < 0.7 < 0.95 < mended["transfer.accuracy"]
+    by_hand = compjax.analyze(embeddings / embeddings.std(axis=0), named(labels), **QUICK)
+    assert mended["transfer.accuracy"] == pytest.approx(by_hand["transfer.accuracy"], abs=1e-3)
+    assert "at_chance" in warning_codes(raw) - warning_codes(mended)
     assert "dominant_columns" in warning_codes(raw) - warning_codes(mended)
 
 

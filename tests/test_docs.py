@@ -25,7 +25,7 @@ def cases():
     for page in PAGES:
         tags = {tag for language, tag, _ in blocks(page) if language in ("python", "sh")}
         if "" in tags:
-            yield pytest.param(page, "", id=page.name)
+            yield pytest.param(page, "", id=page.name, marks=pytest.mark.examples)
         if "parity" in tags:
             yield pytest.param(page, "parity", id=f"{page.name}-parity", marks=pytest.mark.parity)
 

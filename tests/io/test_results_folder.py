@@ -16,7 +16,7 @@ ODD_NAMES = np.array(["=1+1", "<script>alert(1)</script>", "NA", "$색$"])
 def analyze(seed=0, **options):
     labels = COLUMNS | {"color": ODD_NAMES[COLUMNS["color"]]}
     labels["@size"] = labels.pop("size")
-    options = {"supports": 5, "controls": 2, "only": "readouts"} | options
+    options = {"supports": 5, "controls": 2, "only": "readouts", "report": False} | options
     return compjax.analyze(EMBEDDINGS, labels, seed=seed, **options)
 
 
@@ -51,7 +51,7 @@ def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
 def test_a_save_that_dies_at_any_step_leaves_the_old_results_or_the_new(tmp_path, monkeypatch):
     old, new, seeds = analyze(0), analyze(1), set()
     for last_step in range(8):
-        folder = old.save(tmp_path / str(last_step))
+        folder = old.save(tmp_path / str(last_step), report=False)
         (folder / "notes.txt").write_text("mine")
         steps = iter(range(last_step))
 
@@ -67,12 +67,12 @@ def test_a_save_that_dies_at_any_step_leaves_the_old_results_or_the_new(tmp_path
             for name in ("rename", "replace", "unlink", "rmdir"):
                 patch.setattr(Path, name, mortal(getattr(Path, name)))
             try:
-                new.save(folder)
+                new.save(folder, report=False)
             except KeyboardInterrupt:
                 seeds.add(compjax.load(folder)["settings.seed"])
         loaded = compjax.load(folder)
         assert_same(loaded, new if loaded["settings.seed"] else old)
-        assert_same(compjax.load(old.save(folder)), old)
+        assert_same(compjax.load(old.save(folder, report=False)), old)
         assert (folder / "notes.txt").read_text() == "mine"
     assert seeds == {0, 1}
 
