@@ -107,7 +107,8 @@ def trajectories(
     lines = [list(names) for _, names in groupby(ordered, lambda n: courses[n][0] == "pretrained")]
     columns, heights = max(map(len, lines)), [1.3, 2.7 * len(lines)]
     figure = Figure((max(7, 2.6 * columns), sum(heights)), layout="constrained")
-    strip, below = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=heights))
+    halves = figure.add_gridspec(2, height_ratios=heights)
+    strip, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     for axes, still in zip(strip.subplots(1, len(stills)), stills, strict=True):
         axes.imshow(still)
         axes.set(xticks=[], yticks=[])
