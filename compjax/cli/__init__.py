@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    # Orbax's logging gives the root logger a handler, which would repeat every line.
+    # A library may give the root logger a handler, which would repeat every line.
     log.propagate = False
     try:
         app(arguments, prog_name="compjax")

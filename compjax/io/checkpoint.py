@@ -110,12 +110,15 @@ def _checkpointer() -> Iterator[Any]:
     alone = ocp.options.MultiprocessingOptions(
         primary_host=0, active_processes={0}, barrier_sync_key_prefix="compjax"
     )
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    # Orbax logs a traceback for each error that it goes on to raise.
-    log = logging.getLogger("absl")
+    # Orbax logs a traceback for each error that it goes on to raise, and configures the user's
+    # logging if the root has no handler.
+    log, placeholder = logging.getLogger("absl"), logging.NullHandler()
     was_disabled, log.disabled = log.disabled, True
+    logging.root.addHandler(placeholder)
     try:
+        handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
         with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
             yield checkpointer
     finally:
         log.disabled = was_disabled
+        logging.root.removeHandler(placeholder)

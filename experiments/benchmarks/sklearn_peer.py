@@ -79,8 +79,8 @@ def fastest_accurate(
 ) -> Timing:
     """Try each solver and type at the loosest tolerance that is accurate on every support.
 
-    Left out: newton-cholesky, which factorises a Hessian of (values x dim)² entries, and sag and
-    saga, which take hundreds of epochs here.
+    Left out: newton-cholesky, sag and saga. On the demo at 10%, each takes several times as long as
+    newton-cg before it is accurate.
     """
 
     def error_of(setting: Setting) -> tuple[float, float]:
