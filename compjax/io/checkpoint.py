@@ -104,18 +104,18 @@ class Checkpoints:
 
 @contextmanager
 def _checkpointer() -> Iterator[Any]:
-    import orbax.checkpoint as ocp  # slow to import
-
-    # This process alone writes: Orbax must not wait for the others.
-    alone = ocp.options.MultiprocessingOptions(
-        primary_host=0, active_processes={0}, barrier_sync_key_prefix="compjax"
-    )
     # Orbax logs a traceback for each error that it goes on to raise, and configures the user's
     # logging if the root has no handler.
     log, placeholder = logging.getLogger("absl"), logging.NullHandler()
     was_disabled, log.disabled = log.disabled, True
     logging.root.addHandler(placeholder)
     try:
+        import orbax.checkpoint as ocp  # slow to import
+
+        # This process alone writes: Orbax must not wait for the others.
+        alone = ocp.options.MultiprocessingOptions(
+            primary_host=0, active_processes={0}, barrier_sync_key_prefix="compjax"
+        )
         handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
         with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
             yield checkpointer
