@@ -15,9 +15,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.rename(columns=_escape)
     for name in safe:
         if not pd.api.types.is_numeric_dtype(safe[name]):
-            safe[name] = safe[name].map(
-                {text: _escape(str(text)) for text in safe[name].dropna().unique()}
-            )
+            escaped = {text: _escape(str(text)) for text in safe[name].dropna().unique()}
+            # Mapping makes an object of every entry, which a long table feels.
+            if any(text != new for text, new in escaped.items()):
+                safe[name] = safe[name].map(escaped)
     safe.to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 

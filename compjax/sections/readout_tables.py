@@ -1,6 +1,7 @@
 """The tables of supports and of cells, and the worst entries of each."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,9 +70,9 @@ def _record_pairs(results: Results, grid: Grid, scored: np.ndarray, hits: np.nda
 
 def _support_table(grid: Grid, totals: Totals, supports: Supports) -> pd.DataFrame:
     shape = (totals.supports, len(grid.names))
-    columns = {
+    columns: dict[str, Any] = {
         "support": np.repeat(np.arange(shape[0]), shape[1]),
-        "concept": np.tile(np.array(grid.names, object), shape[0]),
+        "concept": pd.Index(grid.names).take(np.tile(np.arange(shape[1]), shape[0])).array,
     }
     if supports.held_out is not None:
         named = map(supports.held_out, range(totals.supports))
@@ -79,7 +80,9 @@ def _support_table(grid: Grid, totals: Totals, supports: Supports) -> pd.DataFra
         columns["held_out"] = np.repeat(np.array(texts, object), shape[1])
     for name, column in totals.per_support.items():
         wide = {"f": np.float64, "i": np.int64, "b": np.bool_}[column.dtype.kind]
-        columns[name] = np.broadcast_to(column, shape).astype(wide).ravel()
+        # The table shares what it can with the totals: at 100,000 supports, a copy shows.
+        whole = column if column.shape == shape else np.repeat(column, shape[1])
+        columns[name] = whole.astype(wide, copy=False).ravel()
     return pd.DataFrame(columns, copy=False)
 
 
