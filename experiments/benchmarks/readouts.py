@@ -42,10 +42,10 @@ _CASES = {
 
 
 class Ours(NamedTuple):
-    seconds_per_support: float
-    compile_seconds: float
+    first_seconds: float
     megabytes: float
-    share_of_peak: float
+    seconds_at_peak: float
+    """What a support's large products would take at the speed of `matmul_peak`."""
     device: str
     masks: list[np.ndarray]
     posteriors: list[np.ndarray]
@@ -83,10 +83,9 @@ def operations_per_support(analysis: compjax.Analysis) -> float:
     return 2 * (sum(sizes) - len(sizes)) * (2 * rows * columns + analysis["data.rows"] * dim)
 
 
-def run_compjax(path: Path, fraction: float, supports: int, checked: int, repeats: int) -> Ours:
+def analyze(path: Path, fraction: float, supports: int) -> compjax.Analysis:
     logging.getLogger("compjax").setLevel(logging.ERROR)
-    run = partial(
-        compjax.analyze,
+    return compjax.analyze(
         path,
         rule=f"fraction:{fraction}",
         supports=supports,
@@ -95,20 +94,25 @@ def run_compjax(path: Path, fraction: float, supports: int, checked: int, repeat
         controls=0,
         progress=False,
     )
-    first, analysis = harness.timed(run)
+
+
+def first_run(path: Path, fraction: float, supports: int, checked: int) -> Ours:
+    seconds, analysis = harness.timed(partial(analyze, path, fraction, supports))
     megabytes = harness.peak_megabytes()
-    warm = min(harness.timed(run)[0] for _ in range(repeats))
     with np.load(path) as file:
         embeddings = file["embeddings"]
     return Ours(
-        warm / supports,
-        first - warm,
+        seconds,
         megabytes,
-        operations_per_support(analysis) * supports / warm / matmul_peak(),
+        operations_per_support(analysis) / matmul_peak(),
         analysis["settings.devices"][0],
         [analysis.support(j) for j in range(checked)],
         [np.hstack([*analysis.weights(j).posteriors(embeddings).values()]) for j in range(checked)],
     )
+
+
+def later_run(path: Path, fraction: float, supports: int) -> float:
+    return harness.timed(partial(analyze, path, fraction, supports))[0]
 
 
 def compare(
@@ -117,16 +121,29 @@ def compare(
     """A row for the table beside scikit-learn, and a row for each L-BFGS peer."""
     # A whole number for each core, so that none of the peer's stands idle.
     checked = -(-(options.checked or case.checked) // harness.cores()) * harness.cores()
-    sizes = (max(options.supports or case.supports, checked), checked, options.repeats)
-    ours = harness.in_fresh_process(run_compjax, path, case.fraction, *sizes)
-    with harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool:
+    supports = max(options.supports or case.supports, checked)
+    with (
+        harness.process_pool(1) as own,
+        harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool,
+    ):
+        ours = own.submit(first_run, path, case.fraction, supports, checked).result()
         tight = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
         reference = list(pool.map(tight, ours.masks))
-        peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference, options.repeats)
+        peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference)
+        # In turns, so that a slow minute of the machine meets both sides.
+        turns = [
+            (
+                own.submit(later_run, path, case.fraction, supports).result() / supports,
+                sklearn_peer.measure(pool, path, ours.masks, peer.setting)[0],
+            )
+            for _ in range(options.repeats)
+        ]
+    our_seconds, peer_seconds = np.min(turns, axis=0)
+    ratios = [theirs / own for own, theirs in turns]
     title = {"case": f"{case.data}, {case.fraction:.0%} ({ours.masks[0].sum():,} rows)"}
 
     def against(seconds: float) -> tuple[str, str]:
-        return f"{seconds * 1e3:,.1f} ms", f"{seconds / ours.seconds_per_support:.1f}x"
+        return f"{seconds * 1e3:,.1f} ms", f"{seconds / our_seconds:.1f}x"
 
     on_gpu = ours.device.startswith("gpu") and find_spec("torch")
     names = options.peers if options.peers is not None else ["optax", "torch"][: 1 + bool(on_gpu)]
@@ -139,18 +156,19 @@ def compare(
         time, ratio = against(outcome.seconds_per_support)
         about = {"peer": f"{other}, {outcome.dtype}", "time": time, "ratio": ratio}
         others.append(title | about | {"its error": f"{outcome.error:.1e}"})
-    time, ratio = against(peer.seconds_per_support)
+    time, ratio = against(min(peer_seconds, peer.seconds_per_support))
     return title | {
-        f"compjax ({ours.device})": against(ours.seconds_per_support)[0],
+        f"compjax ({ours.device})": against(our_seconds)[0],
         "scikit-learn": time,
         "ratio": ratio,
+        "in single turns": f"{min(ratios):.1f}x to {max(ratios):.1f}x",
         "compjax's error": f"{np.abs(np.array(ours.posteriors) - reference).max():.1e}",
         "its error": f"{peer.error:.1e}",
         "its setting": str(peer.setting),
-        "compile": f"{ours.compile_seconds:.1f} s",
+        "compile": f"{ours.first_seconds - our_seconds * supports:.1f} s",
         "compjax's memory": f"{ours.megabytes:.0f} MB",
         "its memory": f"{peer.megabytes:.0f} MB",
-        "share of matmul peak": f"{ours.share_of_peak:.0%}",
+        "share of matmul peak": f"{ours.seconds_at_peak / our_seconds:.0%}",
     }, others
 
 
@@ -160,7 +178,7 @@ def main() -> None:
     add("--cases", nargs="+", choices=list(_CASES), default=list(_CASES))
     add("--supports", type=int, help="how many compjax is timed on; default: by case")
     add("--checked", type=int, help="and scikit-learn")
-    add("--repeats", type=int, default=3, help="timings of each side; the best counts")
+    add("--repeats", type=int, default=5, help="timings of each side; the best counts")
     add("--peers", nargs="*", choices=list(lbfgs_peers.PEERS), help="default: torch too on a GPU")
     add("--quick", action="store_true", help="only show that it runs")
     if parser.parse_args().quick:

@@ -30,8 +30,8 @@ class Setting(NamedTuple):
 
 class Timing(NamedTuple):
     setting: Setting
-    seconds_per_support: float
     error: float
+    seconds_per_support: float
     megabytes: float
 
 
@@ -75,7 +75,7 @@ def _fit_and_discard(path: Path, setting: Setting, mask: np.ndarray) -> float:
 
 
 def fastest_accurate(
-    pool: Executor, path: Path, masks: list[np.ndarray], reference: list[np.ndarray], repeats: int
+    pool: Executor, path: Path, masks: list[np.ndarray], reference: list[np.ndarray]
 ) -> Timing:
     """Try each solver and type at the loosest tolerance that is accurate on every support.
 
@@ -93,23 +93,25 @@ def fastest_accurate(
                 break
         return worst, seconds / cores()
 
-    def measure(setting: Setting, error: float) -> Timing:
-        seconds, peaks = timed(partial(_all, pool, partial(_fit_and_discard, path, setting), masks))
-        return Timing(setting, seconds / len(masks), error, max(peaks) * cores())
-
     timings: list[Timing] = []
     for solver, dtype in product(("newton-cg", "lbfgs"), ("float32", "float64")):
         for tolerance in _TOLERANCES:
             error, seconds = error_of(setting := Setting(solver, dtype, tolerance))
             if error <= ACCURACY:
-                timings.append(measure(setting, error))
+                timings.append(Timing(setting, error, *measure(pool, path, masks, setting)))
                 break
             # Tighter only gets slower.
             if any(seconds > 1.5 * timing.seconds_per_support for timing in timings):
                 break
-    best = min(timings, key=lambda timing: timing.seconds_per_support)
-    again = [measure(best.setting, best.error) for _ in range(repeats - 1)]
-    return min([best, *again], key=lambda timing: timing.seconds_per_support)
+    return min(timings, key=lambda timing: timing.seconds_per_support)
+
+
+def measure(
+    pool: Executor, path: Path, masks: list[np.ndarray], setting: Setting
+) -> tuple[float, float]:
+    """Seconds for each support, and the peak megabytes of all processes."""
+    seconds, peaks = timed(partial(_all, pool, partial(_fit_and_discard, path, setting), masks))
+    return seconds / len(masks), max(peaks) * cores()
 
 
 def _all(
