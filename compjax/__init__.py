@@ -1,9 +1,9 @@
 """Do linear readouts of frozen embeddings transfer to unseen combinations of concepts?"""
 
 from compjax import concepts, metrics, readouts
-from compjax.analysis import Analysis, analyze, load
-from compjax.batch.jobs import run_sweep
-from compjax.comparison import Comparison, compare
+from compjax.analysis.analysis import Analysis, analyze, load
+from compjax.campaign.comparison import Comparison, compare
+from compjax.campaign.jobs import run_sweep
 from compjax.data import demo_path
 from compjax.embedding import embed
 from compjax.messages import InputError

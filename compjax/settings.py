@@ -23,7 +23,7 @@ RUN_ONLY = frozenset(
     {"supports", "supports_from", "controls", "encoding", "only"}
     | {"checkpoint_every", "memory", "chunk_size"}
 )
-LISTS = ("concepts", "continuous", "encoding", "only", "where")
+LISTS = ("concepts", "continuous", "encoding", "missing", "only", "where")
 _CHOICES = {
     "weight": ("rows", "cells", "classes"),
     "precision": ("float32", "float64"),
@@ -78,6 +78,12 @@ class Settings:
         (), list[str], "Data", "Keep rows that meet a condition: split=test, size>=3. Repeatable."
     )
     drop_missing: bool = _option(False, bool, "Data", "Drop rows that have an empty label.")
+    missing: Names | None = _option(
+        None, str, "Data", "Labels that mark a missing value, as NA,-1. Default: only empty ones."
+    )
+    id: str | None = _option(
+        None, str, "Data", "The label column that names the rows. Default: found by its values."
+    )
     max_rows: int | None = _option(None, int, "Data", "Keep a seeded sample of this many rows.")
     min_cell_rows: int = _option(1, int, "Data", "Drop the cells that have fewer rows.")
     token_pool: str | None = _option(

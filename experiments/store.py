@@ -1,7 +1,6 @@
 """Finished parts of an experiment, kept on disk so that a second run takes up where one stopped."""
 
 import json
-import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import typer
+
+from compjax.io.atomic import replacing
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,11 +31,8 @@ def stored(folder: Path, settings: Mapping[str, object], compute: Callable[[], A
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         arrays = compute()
-        # Renamed only when whole, so that an interruption leaves no half result.
-        unfinished = path.with_name(f"{os.getpid()}.part")
-        with unfinished.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-        unfinished.replace(path)
+        with replacing(path) as unfinished:
+            np.savez(unfinished, allow_pickle=False, **arrays)
     with np.load(path) as saved:
         return dict(saved)
 

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss, r2_score
 
 import compjax
 from compjax import InputError, metrics
-from compjax.sections import geometry
+from compjax.analysis import geometry
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from compjax import analysis
+from compjax.analysis import analysis
 from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
 from compjax.data import demo_path
 from compjax.io.results_folder import replace_files

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from compjax import comparison
-from compjax.batch import jobs
-from compjax.batch.config import read_jobs
+from compjax.campaign import comparison, jobs
+from compjax.campaign.config import read_jobs
 from compjax.cli.analyze import unfinished_folders
 from compjax.cli.options import Coordinator, Processes, ProcessId, show, start
 from compjax.messages import InputError

@@ -12,9 +12,9 @@ from PIL import Image
 from compjax import limits
 from compjax.datasets.image_set import Loader
 from compjax.datasets.pictures import as_picture
-from compjax.encoders.threads import ahead
 from compjax.io.arrays import as_array
 from compjax.messages import InputError
+from compjax.threads import ahead
 
 _MOST_DECODERS = 16
 

@@ -18,8 +18,8 @@ from compjax.metrics.predictions import log_odds, predict
 from compjax.metrics.stability import RowTotals, tally_stability
 from compjax.metrics.transfer import RowHits, SupportHits, tally_transfer
 from compjax.readouts import FitInfo, Readout, Status, fit_logistic, logistic_curvature
-from compjax.readouts.curvature import Curvature
 from compjax.readouts.gradient_descent import fit_gradient_descent, paper_optimizer
+from compjax.readouts.logistic.curvature import Curvature
 from compjax.readouts.products import relative_logits
 from compjax.readouts.stacking import concept_reduce
 

@@ -18,9 +18,9 @@ from compjax.messages import InputError
 from compjax.metrics.predictions import binary_concepts
 from compjax.metrics.transfer import auroc
 from compjax.readouts import FitInfo, Readout
-from compjax.readouts.curvature import Curvature, unknown_curvature
 from compjax.readouts.features import Features
-from compjax.readouts.sketch import is_dual
+from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
+from compjax.readouts.logistic.sketch import is_dual
 from compjax.seeds import Stream, generator
 from compjax.settings import Settings
 from compjax.sweep.kernels import (

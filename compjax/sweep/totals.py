@@ -21,8 +21,8 @@ from compjax.metrics.stability import (
 )
 from compjax.metrics.transfer import RowHits, accuracies, commonest_guess, share
 from compjax.readouts import Status
-from compjax.readouts.descent import SOFTMAX_SLOPE
 from compjax.readouts.features import Features
+from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
 from compjax.readouts.stacking import first_values
 from compjax.sweep.runner import Chunk
 

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import compjax
-from compjax.readouts.sketch import sketch_of
+from compjax.readouts.logistic.sketch import sketch_of
 from experiments.benchmarks import harness, lbfgs_peers, sklearn_peer
 
 _WIDE = "768 wide"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compjax.readouts import Readout, Status, fit_logistic, logistic_curvature, posteriors
-from compjax.readouts.sketch import sketch_of
+from compjax.readouts.logistic.sketch import sketch_of
 from tests.references import additive, full_grid, normalised, sklearn_posteriors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(line search|Line Search|newton-cg|Rounding)")

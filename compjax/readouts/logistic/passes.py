@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from compjax.readouts.curvature import DENSE_COLUMNS, Curvature, estimate_curvature
-from compjax.readouts.descent import (
+from compjax.readouts.logistic.curvature import DENSE_COLUMNS, Curvature, estimate_curvature
+from compjax.readouts.logistic.descent import (
     Point,
     Problem,
     centre,
@@ -16,7 +16,7 @@ from compjax.readouts.descent import (
     evaluate,
     posterior_change,
 )
-from compjax.readouts.sketch import Sketch
+from compjax.readouts.logistic.sketch import Sketch
 from compjax.readouts.stacking import concept_sum, spread
 
 # Steps in the first pass. Curvature measured at a cold start is soon out of date.

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from compjax.analysis import data, geometry, intervals, linearity, zero_shot
+from compjax.analysis.sweep import Sweep
 from compjax.concepts.design import Design
 from compjax.concepts.rules import parse_rule
 from compjax.concepts.supports import SupportPredicate
@@ -22,8 +24,6 @@ from compjax.readouts.blocks import row_blocks
 from compjax.readouts.features import prepare_features
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
-from compjax.sections import data, geometry, intervals, linearity, zero_shot
-from compjax.sections.sweep import Sweep
 from compjax.seeds import Stream, generator
 from compjax.settings import RUN_ONLY, SECTIONS, Settings
 from compjax.sweep import cluster

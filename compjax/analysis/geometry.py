@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import numpy as np
 
+from compjax.analysis.sweep import Sweep
 from compjax.concepts.grid import Grid
 from compjax.messages import Notice
 from compjax.metrics import Factors, factor_ranks, factor_spectra, orthogonality, principal_angles
@@ -19,7 +20,6 @@ from compjax.metrics.variance import pair_interactions, split_variance
 from compjax.readouts import fit_logistic
 from compjax.readouts.features import Features
 from compjax.results import Results
-from compjax.sections.sweep import Sweep
 from compjax.settings import Settings
 
 # Figures for each pair take time and room that grow with the square of this.

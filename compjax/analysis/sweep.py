@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from compjax.analysis import desiderata, readout_notices, readout_tables, ridge_readouts
 from compjax.concepts.design import Design, Role
 from compjax.concepts.splits import Splits
 from compjax.concepts.supports import SupportPredicate, supports_of_masks, supports_of_rule
@@ -21,7 +22,6 @@ from compjax.limits import check_memory
 from compjax.messages import InputError, Notice, Occupied, byte_size
 from compjax.readouts.features import Features, raw_features
 from compjax.results import Results
-from compjax.sections import desiderata, readout_notices, readout_tables, ridge_readouts
 from compjax.settings import Settings
 from compjax.sweep import cluster
 from compjax.sweep.plan import Plan, Workload, make_plan

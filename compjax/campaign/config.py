@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from compjax import limits
-from compjax.batch.patterns import Match, expand
+from compjax.campaign.patterns import Match, expand
 from compjax.io.delimited import decode
 from compjax.io.formats import reading
 from compjax.messages import InputError, unknown

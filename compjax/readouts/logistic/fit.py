@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from compjax.readouts.curvature import Curvature, unknown_curvature
-from compjax.readouts.descent import Problem, centre, evaluate
-from compjax.readouts.passes import Progress, converge, curvature_at, head_start
+from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
+from compjax.readouts.logistic.descent import Problem, centre, evaluate
+from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
+from compjax.readouts.logistic.sketch import sketch_of
 from compjax.readouts.readout import Readout
-from compjax.readouts.sketch import sketch_of
 from compjax.readouts.stacking import concept_reduce, matmul, one_hot, spread
 
 

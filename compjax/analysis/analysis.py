@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from compjax.analysis.study import Study
+from compjax.analysis.sweep import Sweep
 from compjax.concepts.grid import Concept
 from compjax.concepts.supports import SupportPredicate
 from compjax.io.results_folder import check_destination, load_results, replace_files, save_results
@@ -19,9 +21,7 @@ from compjax.messages import InputError, listing
 from compjax.metrics import Factors
 from compjax.report import terminal
 from compjax.results import Results
-from compjax.sections.sweep import Sweep
 from compjax.settings import Settings
-from compjax.study import Study
 from compjax.sweep import cluster
 from compjax.weights import Weights, weights_by_concept
 

@@ -12,7 +12,7 @@ _Out = TypeVar("_Out")
 def ahead(
     function: Callable[[_In], _Out], inputs: Iterable[_In], threads: int
 ) -> Generator[_Out, None, None]:
-    """`Executor.map` would take all inputs at once, and so hold every picture in memory."""
+    """`Executor.map` would take all inputs at once, and so hold every result in memory."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[_Out]] = deque()
     try:

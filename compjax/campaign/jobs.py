@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compjax.analysis import carry_out
-from compjax.batch.config import Job, read_jobs
-from compjax.comparison import Comparison, tabulate
+from compjax.analysis.analysis import carry_out
+from compjax.analysis.study import Study
+from compjax.campaign.comparison import Comparison, tabulate
+from compjax.campaign.config import Job, read_jobs
 from compjax.io.results_folder import check_destination, claim, load_results
 from compjax.messages import InputError, Occupied, byte_size
 from compjax.results import Results
-from compjax.study import Study
 from compjax.sweep import cluster
 
 _JOBS = "jobs"

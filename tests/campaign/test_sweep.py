@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import compjax
-from compjax.batch.config import read_jobs
-from compjax.study import Study
+from compjax.analysis.study import Study
+from compjax.campaign.config import read_jobs
 from tests.references import toy
 
 CONFIG = """

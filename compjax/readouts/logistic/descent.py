@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from compjax.readouts.curvature import Curvature, precondition
+from compjax.readouts.logistic.curvature import Curvature, precondition
 from compjax.readouts.products import relative_logits, zero_sum_product
 from compjax.readouts.stacking import concept_reduce, concept_sum, softmax, spread
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from compjax.readouts.curvature import DENSE_COLUMNS
+from compjax.readouts.logistic.curvature import DENSE_COLUMNS
 from compjax.readouts.stacking import matmul
 
 _LEADING_COLUMNS, _LEADING_STEPS = 128, 10

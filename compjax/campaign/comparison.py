@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compjax.analysis import Analysis
+from compjax.analysis.analysis import Analysis
 from compjax.io.results_folder import load_results, replace_files
 from compjax.io.spreadsheet import write_csv
 from compjax.messages import InputError, listing

@@ -1,0 +1,1 @@
+"""Many analyses: a configuration, its jobs, and their comparison."""

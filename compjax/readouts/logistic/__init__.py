@@ -1,0 +1,1 @@
+"""The penalised softmax readout, and the parts of its solver."""

@@ -1,0 +1,1 @@
+"""The hard-margin readout, and its solver."""
