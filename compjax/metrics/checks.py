@@ -1,60 +1,81 @@
-"""The checks that public metrics make of the arrays that they are given."""
+"""The checks that public metrics make of the arrays that they are given.
+
+Of a traced array only the shape and the type are known, so bad values there give NaN.
+"""
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
+from compjax.arrays import Numbers, Scalar, floats, namespace, traced
 from compjax.messages import InputError
 
 
-def real_matrix(values: Any, name: str, rows: int | None = None) -> np.ndarray:
-    array = np.asarray(values)
+def real_matrix(values: Any, name: str, rows: int | None = None) -> Numbers:
+    array = namespace(values).asarray(values)
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or not array.size or rows not in (None, len(array)):
         expected = "rows" if rows is None else rows
         raise InputError(f"{name} has shape {array.shape}. It needs shape ({expected}, columns).")
     if not np.can_cast(array.dtype, float, "same_kind"):
         raise InputError(f"{name} has type {array.dtype}. It needs real numbers.")
-    if not np.isfinite([array.min(), array.max()]).all():
+    if not traced(array) and not np.isfinite([array.min(), array.max()]).all():
         raise InputError(f"There is NaN or infinity in {name}.")
     return array
 
 
-def codes(labels: Any, rows: int | None = None) -> tuple[np.ndarray, tuple[int, ...]]:
+def codes(
+    labels: Any, rows: int | None = None, sizes: Any = None
+) -> tuple[Numbers, tuple[int, ...]]:
     """Labels as (rows, concepts) codes, and each concept's number of values."""
     array = real_matrix(labels, "labels", rows)
-    if array.dtype.kind not in "biu" or array.min() < 0:
+    known = not traced(array)
+    if array.dtype.kind not in "biu" or (known and array.min() < 0):
         raise InputError("labels needs whole numbers from 0: a code for each value.")
-    return array.astype(np.intp), tuple(int(top) + 1 for top in array.max(axis=0))
+    if sizes is None and not known:
+        raise InputError("Traced labels need sizes=, each concept's number of values.")
+    counts = array.max(axis=0).astype(int) + 1 if sizes is None else fixed(sizes, "sizes")
+    if counts.ndim != 1 or counts.dtype.kind not in "iu" or counts.min(initial=1) < 1:
+        raise InputError(f"sizes needs a whole number from 1 for each concept, not {sizes}.")
+    if array.shape[1] != len(counts) or (known and np.any(array.max(axis=0) >= counts)):
+        raise InputError(f"Each cell needs a code for each concept, below {sizes}.")
+    # A negative code would count from the end. Now it is out of range, like one too large.
+    array = array.astype(int) if known else jnp.where(array < 0, counts[None], array.astype(int))
+    return array, tuple(counts.tolist())
 
 
-def complete_codes(labels: Any, rows: int) -> tuple[np.ndarray, tuple[int, ...]]:
-    array, sizes = codes(labels, rows)
-    for concept, size in enumerate(sizes):
+def complete_codes(labels: Any, rows: int, sizes: Any = None) -> tuple[Numbers, tuple[int, ...]]:
+    """Only `sizes` may name a value that no row has."""
+    array, counts = codes(labels, rows, sizes)
+    for concept, size in enumerate(counts if sizes is None else ()):
         if len(np.unique(array[:, concept])) < size:
             raise InputError(
                 f"Column {concept} of labels skips some codes below {size}. Renumber it with "
                 "numpy.unique(column, return_inverse=True)."
             )
-    return array, sizes
+    return array, counts
 
 
-def cells(labels: Any, sizes: tuple[int, ...], rows: int | None = None) -> np.ndarray:
-    array, reached = codes(labels, rows)
-    if len(reached) != len(sizes) or np.any(np.array(reached) > sizes):
-        raise InputError(f"Each cell needs a code for each concept, below {sizes}.")
-    return array
+def cells(labels: Any, sizes: tuple[int, ...], rows: int | None = None) -> Numbers:
+    return codes(labels, rows, sizes)[0]
+
+
+def fixed(values: Any, name: str) -> np.ndarray:
+    if traced(values):
+        raise InputError(f"{name} sets shapes, so it cannot be traced. Close over it instead.")
+    return np.asarray(values)
 
 
 def row_mask(mask: Any, name: str, rows: int) -> np.ndarray:
-    array = np.asarray(mask)
+    array = fixed(mask, name)
     if array.dtype != bool or array.shape != (rows,):
         raise InputError(f"{name} needs True or False for each of the {rows:,} rows.")
     return array
 
 
-def stacked(values: Any, name: str, sizes: tuple[int, ...], axis: int, ndim: int) -> np.ndarray:
-    array = np.asarray(values, float)
+def stacked(values: Any, name: str, sizes: tuple[int, ...], axis: int, ndim: int) -> Numbers:
+    array = floats(values)
     if array.ndim != ndim or array.shape[axis] != sum(sizes):
         raise InputError(
             f"{name} has shape {array.shape}. It needs {ndim} axes, and axis {axis} needs an entry "
@@ -63,16 +84,18 @@ def stacked(values: Any, name: str, sizes: tuple[int, ...], axis: int, ndim: int
     return array
 
 
-def units(groups: Any, rows: int) -> np.ndarray:
+def units(groups: Any, rows: int, name: str = "groups") -> np.ndarray:
     """Codes from 0 for what must stay together: each group, or else each row."""
     if groups is None:
         return np.arange(rows)
     if np.shape(groups) != (rows,):
-        raise InputError(f"groups needs one entry for each of the {rows:,} rows.")
-    return np.unique(np.asarray(groups), return_inverse=True)[1]
+        raise InputError(f"{name} needs one entry for each of the {rows:,} rows.")
+    return np.unique(fixed(groups, name), return_inverse=True)[1]
 
 
-def penalty(alpha: float | None) -> float | None:
+def penalty(alpha: Scalar) -> Scalar:
+    if traced(alpha):
+        return jnp.where(alpha >= 0, alpha, np.nan)
     if alpha is not None and not 0 <= alpha < np.inf:
         raise InputError(f"alpha must be a number from 0, not {alpha}.")
     return None if alpha is None else float(alpha)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from compjax.arrays import Numbers, namespace
 from compjax.messages import InputError, unknown
 from compjax.metrics import checks
 
@@ -28,7 +29,9 @@ def value_table(encoding: str, size: int) -> np.ndarray:
     raise unknown("encoding", encoding, ENCODINGS)
 
 
-def encode_concepts(labels: Any, encoding: str | Sequence[str] = "one-hot") -> np.ndarray:
+def encode_concepts(
+    labels: Any, encoding: str | Sequence[str] = "one-hot", *, sizes: Any = None
+) -> Numbers:
     """(rows, concepts) codes as (rows, columns) factors, by one encoding or one for each concept.
 
     'one-hot' gives a column for each value; 'ordinal' gives code / (values - 1); 'cyclic' gives
@@ -37,8 +40,9 @@ def encode_concepts(labels: Any, encoding: str | Sequence[str] = "one-hot") -> n
     >>> encode_concepts([[0, 0], [1, 1], [2, 0]], ["ordinal", "one-hot"]).tolist()
     [[0.0, 1.0, 0.0], [0.5, 0.0, 1.0], [1.0, 1.0, 0.0]]
     """
-    codes, sizes = checks.codes(labels)
+    codes, sizes = checks.codes(labels, sizes=sizes)
     kinds = [encoding] * len(sizes) if isinstance(encoding, str) else encoding
     if len(kinds) != len(sizes):
         raise InputError(f"There are {len(sizes)} concepts, but {len(kinds)} encodings.")
-    return np.hstack([value_table(kinds[i], size)[codes[:, i]] for i, size in enumerate(sizes)])
+    xp, tables = namespace(codes), map(value_table, kinds, sizes)
+    return xp.hstack([xp.take(table, codes[:, i], axis=0) for i, table in enumerate(tables)])

@@ -2,15 +2,28 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import sparse
 
+from compjax.arrays import (
+    Numbers,
+    Scalar,
+    floats,
+    keep,
+    like_numpy,
+    namespace,
+    root,
+    scalar,
+    traced,
+)
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, probe_errors
-from compjax.readouts.blocks import Matrix, Projection, column_means
+from compjax.readouts.blocks import Matrix, Projection, column_means, sums_by
 from compjax.readouts.probe import Probe, Regression
-from compjax.readouts.stacking import first_values
+from compjax.readouts.spectra import negligible, svd
+from compjax.readouts.stacking import concept_of_value, first_values, one_hot
 
 # Directions of a readout, or of the rows within them, this much shorter than the longest are noise.
 _CUT_OFF = 1e-6
@@ -19,12 +32,12 @@ _CUT_OFF = 1e-6
 class Factors(NamedTuple):
     """An embedding is about `mean + sum(factors[i][label[i]])`."""
 
-    mean: np.ndarray
-    factors: tuple[np.ndarray, ...]
+    mean: Numbers
+    factors: tuple[Numbers, ...]
     """For each concept, (values, dim), summing to 0."""
-    spread: float
+    spread: Scalar
     """The embeddings' root mean squared distance from their mean."""
-    ambiguous: np.ndarray
+    ambiguous: Numbers
     """(values + 1, n): shifts of confounded factors, and what they add to every observed cell."""
 
     @property
@@ -32,73 +45,92 @@ class Factors(NamedTuple):
         return tuple(map(len, self.factors))
 
     @property
-    def design_rank(self) -> int:
+    def design_rank(self) -> Scalar:
         """1 + q, unless concepts are confounded. The factors are then the shortest that fit."""
-        return int(1 + sum(self.sizes) - len(self.sizes) - self.ambiguous.shape[1])
+        lost = (self.ambiguous[:-1] ** 2).sum().round().astype(int)
+        return scalar(1 + sum(self.sizes) - len(self.sizes) - lost)
 
-    def predict(self, labels: Any) -> np.ndarray:
+    @like_numpy()
+    def predict(self, labels: Any) -> Numbers:
         """The embeddings of (cells, concepts) codes, seen or not. NaN for an undetermined cell."""
-        design = one_hot_design(checks.cells(np.atleast_2d(labels), self.sizes), self.sizes)
-        predicted = self.mean + design @ np.concatenate(self.factors)
-        moved = design @ self.ambiguous[:-1] - self.ambiguous[-1]
-        predicted[np.linalg.norm(moved, axis=1) > _CUT_OFF] = np.nan
-        return predicted
+        xp, cells = namespace(self, labels), namespace(labels).asarray(labels)
+        cells = checks.cells(cells if cells.ndim > 1 else cells.reshape(1, -1), self.sizes)
+        design = one_hot_design(xp.asarray(cells), self.sizes)
+        mean, factors, _, ambiguous = jax.tree.map(floats, self)
+        moved = xp.linalg.norm(design @ ambiguous[:-1] - ambiguous[-1], axis=1, keepdims=True)
+        rounding = max(_CUT_OFF, 10 * np.finfo(self.ambiguous.dtype).eps ** 0.5)
+        return xp.where(moved > rounding, np.nan, mean + design @ xp.concatenate(factors))
 
 
 class AdditiveFit(NamedTuple):
-    design: sparse.csr_array
+    design: Numbers
     regression: Regression
     probe: Probe
     errors: Errors
+    sizes: tuple[int, ...]
 
 
-def one_hot_design(labels: np.ndarray, sizes: tuple[int, ...]) -> sparse.csr_array:
+def one_hot_design(labels: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    """Sparse on the host. For traced labels it is dense, and NaN where a code is out of range."""
+    if traced(labels):
+        valid = (labels < np.array([sizes])).all(axis=1, keepdims=True)
+        return jax.numpy.where(valid, one_hot(labels, sizes).T, np.nan).astype(float)
     columns = (labels + first_values(sizes)).ravel()
     starts = np.arange(len(labels) + 1) * len(sizes)
     return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(labels), sum(sizes)))
 
 
-def fit_additive(embeddings: Matrix, labels: np.ndarray, sizes: tuple[int, ...]) -> AdditiveFit:
+def fit_additive(embeddings: Matrix, labels: Numbers, sizes: tuple[int, ...]) -> AdditiveFit:
     """The reverse probe of `linearity`, from one-hot factors, unpenalised and on all rows."""
     design, rows = one_hot_design(labels, sizes), np.arange(len(labels))
     regression = Regression(design, rows)
     probe = regression.fit(embeddings, 0.0)
-    return AdditiveFit(design, regression, probe, probe_errors(probe, design, embeddings, rows))
+    errors = probe_errors(probe, design, embeddings, rows)
+    return AdditiveFit(design, regression, probe, errors, sizes)
 
 
 def factors_of(fit: AdditiveFit, sizes: tuple[int, ...]) -> Factors:
     # The shortest solution has no part that a concept's values share, so it is centred already.
     weights, frequencies, mean, *_ = fit.probe
     shared = np.repeat(np.eye(len(sizes)) / np.sqrt(sizes), sizes, axis=0)
-    known = np.hstack([fit.regression.axes, shared])
-    ambiguous = np.zeros((sum(sizes), 0))
-    if known.shape[1] < sum(sizes):
+    xp = namespace(frequencies)
+    known = xp.hstack([fit.regression.axes, shared])
+    if traced(known):
+        # The projector on these shifts serves as well as a basis, and has a fixed shape.
+        ambiguous = xp.eye(sum(sizes)) - known @ known.T
+    elif known.shape[1] < sum(sizes):
         ambiguous = np.linalg.qr(known, "complete")[0][:, known.shape[1] :]
+    else:
+        ambiguous = np.zeros((sum(sizes), 0))
     return Factors(
         mean - frequencies @ weights,
-        tuple(np.split(weights, first_values(sizes)[1:])),
-        float(np.sqrt(fit.errors.row_totals.mean())),
-        np.vstack([ambiguous, frequencies @ ambiguous]),
+        tuple(namespace(weights).split(weights, first_values(sizes)[1:])),
+        scalar(root(fit.errors.row_totals.mean())),
+        xp.vstack([ambiguous, frequencies @ ambiguous]),
     )
 
 
-def fit_factors(embeddings: Any, labels: Any) -> Factors:
+@like_numpy()
+def fit_factors(embeddings: Any, labels: Any, *, sizes: Any = None) -> Factors:
     """Least-squares factors. They equal the per-value means only on a balanced grid.
 
     Args:
         embeddings: (rows, dim).
         labels: (rows, concepts) codes from 0, none skipped.
+        sizes: Each concept's number of values, which traced labels need. With it, a value may be
+            absent: its factor is 0, and its cells are undetermined.
 
     >>> cross = np.array([[0, 0], [1, 0], [0, 1]])
     >>> fit_factors(cross * [2.0, 5.0], cross).predict([1, 1]).round(6).tolist()
     [[2.0, 5.0]]
     """
     rows = checks.real_matrix(embeddings, "embeddings")
-    codes, sizes = checks.complete_codes(labels, len(rows))
+    codes, sizes = checks.complete_codes(labels, len(rows), sizes)
     return factors_of(fit_additive(rows, codes, sizes), sizes)
 
 
-def factorization_r2(embeddings: Any, labels: Any) -> float:
+@like_numpy()
+def factorization_r2(embeddings: Any, labels: Any, *, sizes: Any = None) -> Scalar:
     """1 - SSE / SST of the additive fit, over all rows. Pure noise scores q / (rows - 1).
 
     >>> cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
@@ -106,10 +138,13 @@ def factorization_r2(embeddings: Any, labels: Any) -> float:
     0.667
     """
     rows = checks.real_matrix(embeddings, "embeddings")
-    return fit_additive(rows, *checks.codes(labels, len(rows))).errors.r2
+    return fit_additive(rows, *checks.codes(labels, len(rows), sizes)).errors.r2
 
 
-def projected_r2(embeddings: Any, labels: Any, weights: Any, *, centre: bool = True) -> float:
+@like_numpy()
+def projected_r2(
+    embeddings: Any, labels: Any, weights: Any, *, centre: bool = True, sizes: Any = None
+) -> Scalar:
     """`factorization_r2` after projecting on the span of a readout, and whitening there.
 
     For the held-out form, pass rows that the readout was not fitted on.
@@ -120,9 +155,10 @@ def projected_r2(embeddings: Any, labels: Any, weights: Any, *, centre: bool = T
         weights: The readout's (values, dim) rows, concept after concept.
         centre: Whether to centre the rows within each concept. The softmax ignores what they
             share. Uselis et al. keep it, which caps the score at q / values.
+        sizes: Each concept's number of values, which traced labels need.
     """
     rows = checks.real_matrix(embeddings, "embeddings")
-    codes, sizes = checks.codes(labels, len(rows))
+    codes, sizes = checks.codes(labels, len(rows), sizes)
     directions = checks.real_matrix(weights, "weights", sum(sizes) if centre else None)
     if directions.shape[1] != rows.shape[1]:
         raise InputError(f"weights has {directions.shape[1]} columns, not {rows.shape[1]}.")
@@ -131,24 +167,23 @@ def projected_r2(embeddings: Any, labels: Any, weights: Any, *, centre: bool = T
 
 
 def centre_within_concepts(
-    weights: np.ndarray, sizes: tuple[int, ...], present: np.ndarray | None = None
-) -> np.ndarray:
+    weights: Numbers, sizes: tuple[int, ...], present: Numbers = None
+) -> Numbers:
     """Remove what the rows of a concept's present values share. The other rows become 0."""
-    mask = np.ones((len(weights), 1)) if present is None else present[:, None].astype(float)
-    sums, counts = (np.add.reduceat(part, first_values(sizes)) for part in (weights * mask, mask))
-    return (weights - np.repeat(sums / np.maximum(counts, 1), sizes, axis=0)) * mask
+    mask = np.ones((len(weights), 1)) if present is None else floats(present[:, None])
+    concepts, weights = concept_of_value(sizes), floats(weights)
+    sums, counts = (sums_by(concepts, part, len(sizes)) for part in (weights * mask, mask))
+    return (weights - (sums / counts.clip(1))[concepts]) * mask
 
 
 def projected_errors(
-    embeddings: Matrix,
-    labels: np.ndarray,
-    sizes: tuple[int, ...],
-    span: np.ndarray,
-    rows: np.ndarray,
+    embeddings: Matrix, labels: Numbers, sizes: tuple[int, ...], span: Numbers, rows: np.ndarray
 ) -> Errors:
-    _, lengths, basis = np.linalg.svd(span.astype(float), full_matrices=False)
-    basis = basis[lengths > _CUT_OFF * lengths[0]]
-    projected = Projection(embeddings, column_means(embeddings, rows), basis.T)[rows]
-    left, lengths, _ = np.linalg.svd(projected, full_matrices=False)
-    whitened = left[:, lengths > _CUT_OFF * lengths.max(initial=0)]
+    basis = _basis(floats(span).T)
+    whitened = _basis(Projection(embeddings, column_means(embeddings, rows), basis)[rows])
     return fit_additive(whitened, labels[rows], sizes).errors
+
+
+def _basis(columns: Numbers) -> Numbers:
+    left, lengths, _ = svd(columns)
+    return keep(left, lengths > negligible(lengths, _CUT_OFF))

@@ -3,14 +3,16 @@
 from itertools import combinations
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from scipy.linalg import subspace_angles
 
+from compjax.arrays import Numbers, Scalar, floats, keep, like_numpy, namespace, root, scalar, share
 from compjax.messages import InputError
 from compjax.metrics.factors import Factors
 from compjax.metrics.fit_quality import defined_mean
-from compjax.metrics.transfer import share
-from compjax.readouts.stacking import first_values
+from compjax.readouts.blocks import sums_by
+from compjax.readouts.spectra import svd
+from compjax.readouts.stacking import concept_of_value
 
 # A factor has no direction when it is this much shorter than the embeddings' spread, or than its
 # concept's longest: the middle one of evenly spaced values is 0 but for rounding.
@@ -18,25 +20,26 @@ _OF_SPREAD, _OF_LONGEST = 1e-5, 1e-3
 
 
 class Orthogonality(NamedTuple):
-    matrix: np.ndarray
+    matrix: Numbers
     """(concepts, concepts) mean absolute cosines; on the diagonal, between distinct values."""
-    within: float
+    within: Scalar
     """The unweighted mean of the diagonal. Two values always score 1; a simplex, 1 / (n - 1)."""
-    across: float
+    across: Scalar
     """The unweighted mean of the rest."""
 
 
 class FactorSpectrum(NamedTuple):
     """The principal components of one concept's factors."""
 
-    shares: np.ndarray
+    shares: Numbers
     """Each component's share of the factors' variance."""
-    coordinates: np.ndarray
+    coordinates: Numbers
     """(values, components)"""
-    axes: np.ndarray
+    axes: Numbers
     """(components, dim)"""
 
 
+@like_numpy()
 def orthogonality(factors: Factors) -> Orthogonality:
     """Mean absolute cosines between unit factors. Those of length near 0 are left out.
 
@@ -45,51 +48,72 @@ def orthogonality(factors: Factors) -> Orthogonality:
     >>> round(orthogonality(fit_factors(cells @ [[1, 0], [0.6, 0.8]], cells)).across, 6)
     0.6
     """
-    stacked = np.concatenate(factors.factors)
-    lengths = np.linalg.norm(stacked, axis=1)
-    starts = first_values(factors.sizes)
-    longest = np.repeat(np.maximum.reduceat(lengths, starts), factors.sizes)
-    kept = lengths > np.maximum(_OF_SPREAD * factors.spread, _OF_LONGEST * longest)
-    units = stacked * (kept / np.where(kept, lengths, 1))[:, None]
-    cosines = np.minimum(np.abs(units @ units.T), 1)
-    np.fill_diagonal(cosines, 0)
-    counts = np.add.reduceat(kept, starts, dtype=int)
-    sums = np.add.reduceat(np.add.reduceat(cosines, starts), starts, axis=1)
-    matrix = share(sums, np.outer(counts, counts) - np.diag(counts))
-    across = matrix[np.triu_indices(len(counts), 1)]
-    return Orthogonality(matrix, defined_mean(np.diag(matrix)), defined_mean(across))
+    xp, concepts, count = namespace(factors), concept_of_value(factors.sizes), len(factors.sizes)
+    units, lengths = unit_factors(factors)
+    cosines = xp.where(np.eye(len(units), dtype=bool), 0, abs(units @ units.T).clip(max=1))
+    counts = sums_by(concepts, floats(lengths > 0), count)
+    sums = sums_by(concepts, sums_by(concepts, cosines, count).T, count)
+    matrix = share(sums, xp.outer(counts, counts) - xp.diag(counts))
+    across = matrix[np.triu_indices(count, 1)]
+    return Orthogonality(matrix, defined_mean(xp.diag(matrix)), defined_mean(across))
 
 
+def unit_factors(factors: Factors) -> tuple[Numbers, Numbers]:
+    """All factors' directions and lengths. Both are 0 for a factor that has no direction."""
+    xp, vectors = namespace(factors), jax.tree.map(floats, factors.factors)
+    own = [root((part**2).sum(axis=1)) for part in vectors]
+    lengths = xp.concatenate([part * _has_direction(part, factors) for part in own])
+    return share(xp.concatenate(vectors), lengths[:, None], 0), lengths
+
+
+@like_numpy()
 def factor_spectra(factors: Factors) -> list[FactorSpectrum]:
-    """For each concept, without the components of length near 0."""
+    """For each concept, without the components of length near 0. If traced, those are 0."""
     spectra = []
     for vectors in factors.factors:
-        left, lengths, axes = np.linalg.svd(vectors, full_matrices=False)
-        kept = lengths > max(_OF_SPREAD * factors.spread, _OF_LONGEST * lengths[0])
+        left, lengths, axes = svd(floats(vectors))
+        shares = share(lengths**2, (lengths**2).sum(), 0)
         # A fixed sign, so that a figure does not flip between machines.
-        signs = np.where(left[-1] < left[0], -1, 1)[kept]
-        shares = share(np.square(lengths[kept]), np.square(lengths).sum())
-        coordinates = left[:, kept] * lengths[kept] * signs
-        spectra.append(FactorSpectrum(shares, coordinates, axes[kept] * signs[:, None]))
+        signs = 1 - 2 * (left[-1] < left[0])
+        # Centred factors span one dimension less than they are many.
+        most, kept = len(vectors) - 1, _has_direction(lengths, factors)
+        parts = shares, left * lengths * signs, axes.T * signs
+        shares, coordinates, axes = (keep(part[..., :most], kept[:most]) for part in parts)
+        spectra.append(FactorSpectrum(shares, coordinates, axes.T))
     return spectra
 
 
-def factor_ranks(factors: Factors, *, variance: float = 0.95) -> list[int]:
+def factor_ranks(factors: Factors, *, variance: float = 0.95) -> list[Scalar]:
     """For each concept, the fewest principal components that reach this share of its variance."""
     if not 0 < variance <= 1:
         raise InputError(f"variance must be above 0 and at most 1, not {variance}.")
     return [
-        min(len(shares), int(np.searchsorted(np.cumsum(shares), variance - 1e-12)) + 1)
+        scalar(((shares > 0) & (shares.cumsum() - shares < variance - 1e-12)).sum())
         for shares, _, _ in factor_spectra(factors)
     ]
 
 
-def principal_angles(factors: Factors) -> dict[tuple[int, int], np.ndarray]:
-    """For each two concepts, the degrees between their factors' spans, smallest first."""
-    spans = [spectrum.axes.T for spectrum in factor_spectra(factors)]
-    return {
-        (i, j): np.sort(np.degrees(subspace_angles(spans[i], spans[j])))
-        if spans[i].size and spans[j].size
-        else np.empty(0)
-        for i, j in combinations(range(len(spans)), 2)
-    }
+@like_numpy()
+def principal_angles(factors: Factors) -> dict[tuple[int, int], Numbers]:
+    """For each two concepts, the degrees between their factors' spans, smallest first.
+
+    If traced, NaN fills the places that spans of a lower rank leave open.
+    """
+    pairs = combinations(enumerate(factor_spectra(factors)), 2)
+    return {(i, j): _angles(first, second) for (i, first), (j, second) in pairs}
+
+
+def _angles(first: FactorSpectrum, second: FactorSpectrum) -> Numbers:
+    xp, overlap = namespace(first, second), second.axes @ first.axes.T
+    if not overlap.size:
+        return xp.zeros(0)
+    # Cosines resolve angles near 90 degrees, and sines those near 0.
+    cosines, sines = map(xp.linalg.svdvals, (overlap, second.axes - overlap @ first.axes))
+    ranks, places = [(part.shares > 0).sum() for part in (first, second)], np.arange(len(cosines))
+    real = places < xp.minimum(*ranks)
+    degrees = xp.degrees(xp.arctan2(sines[ranks[1] - 1 - places], xp.where(real, cosines, 1)))
+    return xp.where(real, degrees, np.nan)
+
+
+def _has_direction(lengths: Numbers, factors: Factors) -> Numbers:
+    return (lengths > _OF_SPREAD * floats(factors.spread)) & (lengths > _OF_LONGEST * lengths.max())

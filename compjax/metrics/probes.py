@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compjax.arrays import Numbers, Scalar, floats, keep, like_numpy, scalar, share, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, pearson, probe_errors
 from compjax.metrics.halves import Halves, halves_of, random_test_half
-from compjax.metrics.transfer import share
 from compjax.readouts.blocks import Projection
 from compjax.readouts.probe import Probe, Regression
 
@@ -20,32 +20,32 @@ _WHITENED_FLOOR = 1e-10
 class Linearity(NamedTuple):
     """Probes fitted on the training rows and scored on the test rows. Every R² is pooled."""
 
-    forward_r2: float
+    forward_r2: Scalar
     """Features to factors."""
-    reverse_r2: float
+    reverse_r2: Scalar
     """D1: factors to features."""
-    ceiling: float
+    ceiling: Scalar
     """The share of the test features' variance in their top r components. It bounds D1."""
-    spectral_concentration: float
+    spectral_concentration: Scalar
     """D2: D1 on the top r whitened principal components."""
-    unwhitened_concentration: float
+    unwhitened_concentration: Scalar
     """The variance predicted in the top r components, as a share of all the variance."""
-    factor_rank: int
+    factor_rank: Scalar
     """r: the rank of the centred factors."""
-    curve: np.ndarray
+    curve: Numbers
     """D2 on the top 1, 2, ... components. In the population it is at most min(1, r / k)."""
-    predicted_curve: np.ndarray
+    predicted_curve: Numbers
     """The share of the reverse probe's predictions that lies in the top 1, 2, ... components."""
-    spectrum: np.ndarray
+    spectrum: Numbers
     """Each principal component's share of the test features' variance."""
-    factor_r2: np.ndarray
-    factor_pearson: np.ndarray
+    factor_r2: Numbers
+    factor_pearson: Numbers
     """The forward probe's score on each column of the factors."""
-    alphas: dict[str, float]
+    alphas: dict[str, Scalar]
     """For 'forward', 'reverse' and 'spectral'."""
-    at_edge: tuple[str, ...]
-    """The probes that an alpha below the grid might have improved."""
-    row_parts: dict[str, np.ndarray]
+    at_edge: tuple[str, ...] | dict[str, Scalar]
+    """The probes that an alpha below the grid might have improved. If traced, a flag for each."""
+    row_parts: dict[str, Numbers]
     """For the three R², the (test rows, 2) terms that `interval` resamples."""
 
 
@@ -55,13 +55,14 @@ class Measured(NamedTuple):
     forward_errors: Errors
 
 
+@like_numpy()
 def linearity(
     features: Any,
     factors: Any,
     *,
     test: Any = None,
     groups: Any = None,
-    alpha: float | None = None,
+    alpha: Scalar = None,
     seed: int = 0,
 ) -> Linearity:
     """Ridge in both directions between features and the factors that generated them.
@@ -82,7 +83,7 @@ def linearity(
     (True, True)
     """
     rows = checks.real_matrix(features, "features")
-    targets = checks.real_matrix(factors, "factors", len(rows)).astype(float)
+    targets = floats(checks.real_matrix(factors, "factors", len(rows)))
     units = checks.units(groups, len(rows))
     mask = random_test_half(units, seed) if test is None else test
     mask = checks.row_mask(mask, "test", len(rows))
@@ -98,30 +99,34 @@ class Probing:
     `features * unit` is what the user gave, up to a shift and a rotation.
     """
 
-    def __init__(self, features: np.ndarray, halves: Halves, unit: float = 1.0) -> None:
+    def __init__(self, features: Numbers, halves: Halves, unit: float = 1.0) -> None:
         self._features, self._halves, self._unit = features, halves, unit
         self._principal = Regression(features, halves.train, halves.folds)
-        variances = Regression(features, halves.test).eigenvalues
-        self._spectrum = share(variances, variances.sum())
+        scored = Regression(features, halves.test)
+        self._test_mean = scored.mean
+        self._spectrum = share(scored.eigenvalues, scored.eigenvalues.sum())
+        variances = self._principal.eigenvalues
+        whitened = variances > _WHITENED_FLOOR * variances.max(initial=0)
+        self._whitening = keep(self._principal.scaled_axes(-0.5), whitened)
 
-    def measure(self, factors: np.ndarray, alpha: float | None) -> Measured:
+    def measure(self, factors: Numbers, alpha: Scalar) -> Measured:
         features, (train, test, folds), principal = self._features, self._halves, self._principal
         from_factors = Regression(factors, train, folds)
         rank = from_factors.rank
-        forward = principal.fit(factors, alpha and alpha / self._unit**2)
+        forward = principal.fit(factors, None if alpha is None else alpha / self._unit**2)
         reverse = from_factors.fit(features, alpha)
 
-        variances = principal.eigenvalues
-        variances = variances[variances > _WHITENED_FLOOR * variances.max(initial=0)]
-        whitening = principal.axes[:, : len(variances)] / np.sqrt(variances)
-        top = Projection(features, principal.mean, whitening[:, :rank])
+        def leading(components: Numbers) -> Numbers:
+            most = components[..., : len(from_factors.eigenvalues)]
+            return keep(most, np.arange(most.shape[-1]) < rank)
+
+        whitening = self._whitening
+        top = Projection(features, principal.mean, leading(whitening))
         every = Projection(features, principal.mean, whitening)
         spectral = from_factors.fit(top, alpha)
         # A ridge probe is linear in its targets, so whitening can follow the fit.
         raw = from_factors.fit(features, spectral.alpha)
-        whitened = raw._replace(
-            weights=raw.weights @ whitening, target_mean=np.zeros(len(variances))
-        )
+        whitened = raw._replace(weights=raw.weights @ whitening, target_mean=0.0)
         by_component = probe_errors(whitened, factors, every, test)
         errors = {
             "forward_r2": probe_errors(forward, features, factors, test),
@@ -129,34 +134,29 @@ class Probing:
             "spectral_concentration": probe_errors(spectral, factors, top, test),
         }
 
-        test_factors = Regression(factors, test)
-        scatter_root = (test_factors.axes * np.sqrt(test_factors.eigenvalues)).T
-
-        def predicted_variance(probe: Probe) -> np.ndarray:
-            return np.square(scatter_root @ probe.weights @ principal.axes).sum(axis=0)
-
-        constant = reverse._replace(weights=np.zeros_like(reverse.weights))
-        about_training_mean = probe_errors(constant, factors, features, test).row_errors.sum()
-        predicted = predicted_variance(reverse)
+        scatter_root = Regression(factors, test).scaled_axes(0.5).T
+        predicted, unwhitened = (
+            ((scatter_root @ probe.weights @ principal.axes) ** 2).sum(axis=0)
+            for probe in (reverse, raw)
+        )
+        drift = len(test) * ((self._test_mean - principal.mean) ** 2).sum()
+        about_training_mean = errors["reverse_r2"].row_totals.sum() + drift
         probes = {"forward": forward, "reverse": reverse, "spectral": spectral}
         alphas = {name: probe.alpha for name, probe in probes.items()}
+        edges = {name: probe.at_edge for name, probe in probes.items()}
         scored = errors["forward_r2"]
         result = Linearity(
-            forward_r2=scored.r2,
-            reverse_r2=errors["reverse_r2"].r2,
-            ceiling=float(self._spectrum[:rank].sum()),
-            spectral_concentration=errors["spectral_concentration"].r2,
-            unwhitened_concentration=float(
-                share(predicted_variance(raw)[:rank].sum(), about_training_mean)
-            ),
+            **{name: part.r2 for name, part in errors.items()},
+            ceiling=scalar(leading(self._spectrum).sum()),
+            unwhitened_concentration=scalar(share(leading(unwhitened).sum(), about_training_mean)),
             factor_rank=rank,
-            curve=1 - share(*(np.cumsum(part) for part in by_component[2:])),
-            predicted_curve=share(np.cumsum(predicted), predicted.sum()),
+            curve=1 - share(*(part.cumsum() for part in by_component[2:])),
+            predicted_curve=share(predicted.cumsum(), predicted.sum()),
             spectrum=self._spectrum,
             factor_r2=1 - share(scored.column_errors, scored.column_totals),
             factor_pearson=pearson(forward.predict(features, test), factors[test]),
             alphas=alphas | {"forward": forward.alpha * self._unit**2},
-            at_edge=tuple(name for name, probe in probes.items() if probe.at_edge),
+            at_edge=edges if traced(probes) else tuple(name for name in edges if edges[name]),
             row_parts={name: part.row_parts for name, part in errors.items()},
         )
         return Measured(result, forward, scored)

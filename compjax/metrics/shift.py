@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compjax.arrays import Numbers, Scalar, floats, like_numpy, share
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import defined_mean, pearson, pooled_r2
@@ -18,12 +19,12 @@ _MOST_EXTRAPOLATIONS = 16
 
 
 class ProbeTransfer(NamedTuple):
-    pearson: float
+    pearson: Scalar
     """The headline: the mean signed correlation over the factors' columns."""
-    zero_shot_r2: float
-    mean_corrected_r2: float
+    zero_shot_r2: Scalar
+    mean_corrected_r2: Scalar
     """With the target's features centred on their own mean."""
-    calibrated_r2: float
+    calibrated_r2: Scalar
     """With a slope and an intercept for each column, fitted on one half and scored on the other."""
 
 
@@ -51,13 +52,14 @@ class Region(NamedTuple):
     """What to predict, where one-hot factors cannot serve: a probe never predicts a new value."""
 
 
+@like_numpy()
 def probe_transfer(
     source_features: Any,
     source_factors: Any,
     target_features: Any,
     target_factors: Any,
     *,
-    alpha: float | None = None,
+    alpha: Scalar = None,
     seed: int = 0,
 ) -> ProbeTransfer:
     """Fit a forward probe on the source's rows, and score it on the target's.
@@ -72,7 +74,7 @@ def probe_transfer(
     source = checks.real_matrix(source_features, "source_features")
     target = checks.real_matrix(target_features, "target_features")
     known = checks.real_matrix(source_factors, "source_factors", len(source))
-    actual = checks.real_matrix(target_factors, "target_factors", len(target)).astype(float)
+    actual = floats(checks.real_matrix(target_factors, "target_factors", len(target)))
     if source.shape[1] != target.shape[1] or known.shape[1] != actual.shape[1]:
         raise InputError("Source and target need equally wide features, and equally wide factors.")
     if min(len(source), len(target)) < 2:
@@ -83,16 +85,15 @@ def probe_transfer(
 
 
 def score_transfer(
-    predicted: np.ndarray, actual: np.ndarray, source_mean: np.ndarray, units: np.ndarray, seed: int
+    predicted: Numbers, actual: Numbers, source_mean: Numbers, units: np.ndarray, seed: int
 ) -> ProbeTransfer:
     fitting = deal(units, 2, seed, Stream.CALIBRATION) == 0
     calibrated = np.nan
     if not fitting.all():
         inputs = predicted - predicted[fitting].mean(axis=0)
-        squares = np.square(inputs[fitting]).sum(axis=0)
         mean = actual[fitting].mean(axis=0)
-        products = np.sum(inputs[fitting] * (actual[fitting] - mean), axis=0)
-        slopes = products / np.where(squares > 0, squares, np.inf)
+        products = (inputs[fitting] * (actual[fitting] - mean)).sum(axis=0)
+        slopes = share(products, (inputs[fitting] ** 2).sum(axis=0), 0)
         calibrated = pooled_r2(inputs[~fitting] * slopes + mean, actual[~fitting])
     return ProbeTransfer(
         defined_mean(pearson(predicted, actual)),

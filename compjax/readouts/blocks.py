@@ -1,11 +1,14 @@
-"""Large arrays on the host, read in float64 a block of rows at a time."""
+"""Large arrays on the host, read in float64 a block of rows at a time; traced ones, whole."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+import jax
 import numpy as np
 from scipy import sparse
+
+from compjax.arrays import Numbers, floats, namespace, traced
 
 BLOCK_NUMBERS = 2**22
 
@@ -20,37 +23,56 @@ class Matrix(Protocol):
     def __getitem__(self, rows: Any, /) -> Any: ...
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Projection:
     """`(source - origin) @ axes`, never held whole."""
 
     source: Matrix
-    origin: np.ndarray
-    axes: np.ndarray
+    origin: Numbers
+    axes: Numbers
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.source.shape[0], self.axes.shape[1]
 
-    def __getitem__(self, rows: Any, /) -> np.ndarray:
-        parts = row_blocks(rows, self.source)
-        return np.concatenate([centred(self.source, p, self.origin) @ self.axes for p in parts])
+    def __getitem__(self, rows: Any, /) -> Numbers:
+        parts = [
+            centred(self.source, p, self.origin) @ self.axes for p in row_blocks(rows, self.source)
+        ]
+        return namespace(self).concatenate(parts)
 
 
 def row_blocks(rows: np.ndarray, *matrices: Matrix) -> Iterator[np.ndarray]:
-    step = max(1, BLOCK_NUMBERS // max(1, *(matrix.shape[1] for matrix in matrices)))
+    widest = max(1, *(matrix.shape[1] for matrix in matrices))
+    step = max(1, len(rows) if traced(matrices) else BLOCK_NUMBERS // widest)
     for start in range(0, len(rows), step):
         yield rows[start : start + step]
 
 
-def centred(matrix: Matrix, rows: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
-    block = matrix[rows]
-    dense = block.toarray() if isinstance(block, sparse.csr_array) else block
-    return np.subtract(dense, origin, dtype=float)
+def dense(matrix: Any) -> Numbers:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def column_means(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
+def centred(matrix: Matrix, rows: np.ndarray, origin: Numbers) -> Numbers:
+    block = dense(matrix[rows])
+    return (
+        floats(block) - origin if traced(block, origin) else np.subtract(block, origin, dtype=float)
+    )
+
+
+def column_means(matrix: Matrix, rows: np.ndarray) -> Numbers:
     # From the first row, so that a constant column is centred to exactly 0.
     first = centred(matrix, rows[:1], 0.0)[0]
     parts = (centred(matrix, part, first).sum(axis=0) for part in row_blocks(rows, matrix))
     return first + sum(parts) / len(rows)
+
+
+def sums_by(codes: Numbers, values: Numbers, count: int) -> Numbers:
+    """For each code below `count`, the sum of the rows of `values` that have it."""
+    if traced(codes, values):
+        return jax.ops.segment_sum(floats(values), codes, count)
+    rows = len(codes)
+    return dense(
+        sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), (count, rows)) @ values
+    )

@@ -1,15 +1,18 @@
-"""Ridge for one large training set: on the host, in float64, with a cross-validated alpha.
+"""Ridge for one large training set, with a cross-validated alpha.
 
-It shares the kernel's decomposition and shrinkage, and streams the rows instead of holding them.
+It is the kernel of `fit_ridge`, on sums that are streamed: on the host in float64, unless traced.
 """
 
 from functools import cached_property
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from compjax.readouts.blocks import Matrix, centred, column_means, row_blocks
-from compjax.readouts.ridge import Spectrum, decompose, shrinkage
+from compjax.arrays import Numbers, Scalar, floats, keep, namespace, scalar, traced
+from compjax.readouts.blocks import Matrix, Projection, centred, column_means, row_blocks
+from compjax.readouts.ridge import shrinkage, solve
+from compjax.readouts.spectra import Spectrum, decompose, negligible
 
 # As shares of the inputs' sum of squares.
 ALPHA_GRID = np.logspace(-10, 2, 25)
@@ -22,83 +25,106 @@ _GAIN_AT_EDGE = 1e-3
 class Probe(NamedTuple):
     """Predicts `(inputs - input_mean) @ weights + target_mean`."""
 
-    weights: np.ndarray
-    input_mean: np.ndarray
-    target_mean: np.ndarray
-    alpha: float
-    at_edge: bool
+    weights: Numbers
+    input_mean: Numbers
+    target_mean: Numbers
+    alpha: Scalar
+    at_edge: Scalar
 
-    def predict(self, inputs: Matrix, rows: np.ndarray) -> np.ndarray:
-        parts = (centred(inputs, part, self.input_mean) for part in row_blocks(rows, inputs))
-        return np.concatenate([part @ self.weights for part in parts]) + self.target_mean
+    def predict(self, inputs: Matrix, rows: np.ndarray) -> Numbers:
+        return Projection(inputs, self.input_mean, self.weights)[rows] + self.target_mean
 
 
 class _Fold(NamedTuple):
     rows: np.ndarray
-    rest_mean: np.ndarray
+    rest_mean: Numbers
     rest: Spectrum
-    scatter: np.ndarray
+    scatter: Numbers
     """Of the fold's rows about the mean of the rest, in the rest's eigenvectors."""
 
 
 class Regression:
     """The principal axes of the training inputs, which then serve any targets and any alpha.
 
-    `folds` gives each of `rows` its fold, and is needed only to choose alpha.
+    `folds` gives each of `rows` its fold, and is needed only to choose alpha. Axes without
+    variance are left out; for traced inputs, they and their eigenvalues are 0.
     """
 
     def __init__(self, inputs: Matrix, rows: np.ndarray, folds: np.ndarray | None = None) -> None:
         self._inputs, self._rows, self._fold_of_row = inputs, rows, folds
         self.mean = column_means(inputs, rows)
-        dual = len(rows) < inputs.shape[1]
-        if dual:
-            whole = centred(inputs, rows, self.mean)
-            scatter = whole @ whole.T
-        else:
-            blocks = (centred(inputs, part, self.mean) for part in row_blocks(rows, inputs))
-            scatter = sum(block.T @ block for block in blocks)
-        eigenvalues, vectors = decompose(scatter)
-        kept = eigenvalues > _NEGLIGIBLE_VARIANCE * eigenvalues[0]
-        self.eigenvalues: np.ndarray = eigenvalues[kept]
-        self.axes: np.ndarray = vectors[:, kept]
-        if dual:
-            self.axes = whole.T @ (self.axes / np.sqrt(self.eigenvalues))
+        self._dual = len(rows) < inputs.shape[1]
+        parts = [rows] if self._dual else row_blocks(rows, inputs)
+        blocks = (centred(inputs, part, self.mean) for part in parts)
+        scatter = sum(block @ block.T if self._dual else block.T @ block for block in blocks)
+        spectrum = decompose(scatter)
+        self._floor = negligible(spectrum.eigenvalues, _NEGLIGIBLE_VARIANCE)
+        kept = ~(spectrum.eigenvalues <= self._floor)
+        self.eigenvalues, self._vectors = (keep(part, kept) for part in spectrum)
+        self.rank: Scalar = scalar(kept.sum())
+        # Gradients need the whole system. The host saves its memory.
+        trimmed = None, Spectrum(self.eigenvalues, self._vectors)
+        self._scatter, self._spectrum = (scatter, spectrum) if traced(scatter) else trimmed
 
-    @property
-    def rank(self) -> int:
-        return len(self.eigenvalues)
+    @cached_property
+    def axes(self) -> Numbers:
+        return self.scaled_axes(0.0)
 
-    def fit(self, targets: Matrix, alpha: float | None = None) -> Probe:
+    def scaled_axes(self, power: float) -> Numbers:
+        """Each axis times its eigenvalue to this power: -0.5 whitens."""
+        power -= self._dual / 2
+        values, vectors = self.eigenvalues + (self.eigenvalues == 0), self._vectors
+        scaled = vectors * values**power if power else vectors
+        if power and self._scatter is not None:
+            # This adds 0, and the gradient that axes of equal variance pass to each other.
+            coupling = vectors.T @ self._scatter @ vectors * (1 - np.eye(len(values)))
+            scaled += power * (scaled / values) @ (coupling - jax.lax.stop_gradient(coupling))
+        return centred(self._inputs, self._rows, self.mean).T @ scaled if self._dual else scaled
+
+    def fit(self, targets: Matrix, alpha: Scalar = None) -> Probe:
         """Alpha 0 gives the shortest least-squares solution; None, the best over the folds."""
-        mean = column_means(targets, self._rows)
-        at_edge = False
-        if alpha is None and self.rank:
-            sums = [self._sums(targets, fold.rows, mean) for fold in self._folds]
-            cross, _, squares = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
-            alphas = ALPHA_GRID * self.eigenvalues.sum()
-            gains = np.zeros(len(alphas))
-            for fold, (fold_cross, fold_total, _) in zip(self._folds, sums, strict=True):
-                gains += self._gains(fold, cross, fold_cross, fold_total, alphas)
-            best = int(np.argmax(gains))
-            alpha = alphas[best]
-            at_edge = best == 0 and bool(gains[0] - gains[1] > _GAIN_AT_EDGE * squares)
-        else:
-            cross = self._sums(targets, self._rows, mean)[0]
-        alpha = float(alpha or 0)
-        weights = self.axes @ (cross / (self.eigenvalues + alpha)[:, None])
-        return Probe(weights, self.mean, mean, alpha, at_edge)
+        rows, mean, at_edge = self._rows, column_means(targets, self._rows), False
+        if alpha is None and len(self.eigenvalues):
+            cross, alpha, at_edge = self._cross_validate(targets, mean)
+        elif not self._dual:
+            cross = self._sums(targets, rows, mean)[0]
+        alpha = floats(0 if alpha is None else alpha)
+        right = centred(targets, rows, mean) if self._dual else cross
+        weights = solve(self._scatter, self._spectrum, right.T, alpha, self._floor).T
+        if self._dual:
+            weights = centred(self._inputs, rows, self.mean).T @ weights
+        return Probe(weights, self.mean, mean, scalar(alpha), at_edge)
 
-    def _sums(
-        self, targets: Matrix, rows: np.ndarray, mean: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Of inputs times targets, along the axes; of the targets; and of their squares."""
-        cross, total, squares = np.zeros((len(self.mean), len(mean))), np.zeros(len(mean)), 0.0
+    def _sums(self, targets: Matrix, rows: np.ndarray, mean: Numbers) -> list[Numbers]:
+        """Of inputs times targets; of the targets; and of their squares."""
+        cross = total = squares = 0
         for part in row_blocks(rows, self._inputs, targets):
             block = centred(targets, part, mean)
             cross += centred(self._inputs, part, self.mean).T @ block
             total += block.sum(axis=0)
-            squares += float(np.vdot(block, block))
-        return self.axes.T @ cross, total, squares
+            squares += namespace(block).vdot(block, block)
+        return [cross, total, squares]
+
+    def _cross_validate(self, targets: Matrix, mean: Numbers) -> tuple[Numbers, Scalar, Scalar]:
+        """The sum of inputs times targets, the best alpha, and whether less might be better."""
+        sums = [self._sums(targets, fold.rows, mean) for fold in self._folds]
+        cross, _, squares = map(sum, zip(*sums, strict=True))
+        along_axes = [self.axes.T @ fold_cross for fold_cross, _, _ in sums]
+        whole = sum(along_axes)
+        alphas = namespace(cross).asarray(ALPHA_GRID * self.eigenvalues.sum())
+        # For each alpha, by how much fits to the other folds lower each fold's squared error.
+        gains: Numbers = 0
+        for fold, own, (_, total, _) in zip(self._folds, along_axes, sums, strict=True):
+            others = len(self._rows) - len(fold.rows)
+            shift = fold.rest_mean[:, None] * (-total / others)
+            trained = fold.rest.vectors.T @ (whole - own - others * shift)
+            scored = fold.rest.vectors.T @ (own + (2 * others + len(fold.rows)) * shift)
+            gain = shrinkage(fold.rest.eigenvalues, alphas)
+            gains += 2 * gain @ (trained * scored).sum(axis=1)
+            gains -= (gain @ (fold.scatter * (trained @ trained.T)) * gain).sum(axis=1)
+        best = gains.argmax()
+        at_edge = (best == 0) & (gains[0] - gains[1] > _GAIN_AT_EDGE * squares)
+        return cross, alphas[best], scalar(at_edge)
 
     @cached_property
     def _folds(self) -> list[_Fold]:
@@ -107,30 +133,14 @@ class Regression:
         return [self._fold(self._rows[self._fold_of_row == label]) for label in labels]
 
     def _fold(self, rows: np.ndarray) -> _Fold:
-        scatter, total = np.zeros((self.rank, self.rank)), np.zeros(self.rank)
+        scatter: Numbers = 0
+        total: Numbers = 0
         for part in row_blocks(rows, self._inputs):
             scores = centred(self._inputs, part, self.mean) @ self.axes
             scatter += scores.T @ scores
             total += scores.sum(axis=0)
         others = len(self._rows) - len(rows)
-        shift = np.outer(total, total) / others**2
-        rest = decompose(np.diag(self.eigenvalues) - scatter - others * shift)
+        shift = total[:, None] * total / others**2
+        rest = decompose(namespace(total).diag(self.eigenvalues) - scatter - others * shift)
         scatter += (2 * others + len(rows)) * shift
         return _Fold(rows, -total / others, rest, rest.vectors.T @ scatter @ rest.vectors)
-
-    def _gains(
-        self,
-        fold: _Fold,
-        cross: np.ndarray,
-        fold_cross: np.ndarray,
-        fold_total: np.ndarray,
-        alphas: np.ndarray,
-    ) -> np.ndarray:
-        """For each alpha, by how much a fit to the other folds lowers this fold's squared error."""
-        others = len(self._rows) - len(fold.rows)
-        shift = np.outer(fold.rest_mean, -fold_total / others)
-        trained = fold.rest.vectors.T @ (cross - fold_cross - others * shift)
-        scored = fold.rest.vectors.T @ (fold_cross + (2 * others + len(fold.rows)) * shift)
-        gain = shrinkage(fold.rest.eigenvalues, alphas)
-        quadratic = np.sum(gain @ (fold.scatter * (trained @ trained.T)) * gain, axis=1)
-        return 2 * gain @ np.sum(trained * scored, axis=1) - quadratic

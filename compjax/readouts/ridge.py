@@ -1,36 +1,17 @@
-"""Ridge regression in closed form."""
+"""Ridge regression in closed form: the kernel of `fit_ridge`, and of every probe."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from compjax.arrays import Numbers, Scalar, like_numpy, root, share, traced
 from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import matmul
+from compjax.readouts.spectra import Spectrum, decompose
 
 
-class Spectrum(NamedTuple):
-    """Of a scatter matrix, largest first. The arrays are JAX's or NumPy's, as the matrix was."""
-
-    eigenvalues: Any
-    vectors: Any
-
-
-def decompose(scatter: Any) -> Spectrum:
-    xp = scatter.__array_namespace__()
-    eigenvalues, vectors = xp.linalg.eigh(scatter)
-    return Spectrum(xp.maximum(eigenvalues[::-1], 0), xp.asarray(vectors[:, ::-1], copy=True))
-
-
-def shrinkage(eigenvalues: Any, alphas: Any) -> Any:
-    """1 / (eigenvalue + alpha) as (alphas, eigenvalues); 0 where that sum is rounding error."""
-    xp = eigenvalues.__array_namespace__()
-    sums = eigenvalues[None, :] + alphas[:, None]
-    lost = sums <= 8 * xp.finfo(eigenvalues.dtype).eps * xp.sum(eigenvalues)
-    return xp.where(lost, 0, 1 / xp.where(lost, 1, sums))
-
-
+@like_numpy()
 def fit_ridge(
     features: Float[Array, "rows dim"],
     targets: Float[Array, "rows outputs"],
@@ -42,7 +23,7 @@ def fit_ridge(
 
     The intercept is not penalised. The primal or the dual system is solved, whichever is smaller.
     Float32 resolves an alpha down to about 1e-4 of the features' sum of squares; below that, work
-    in float64.
+    in float64. `grad` reaches the features, the targets, `alpha` and the weights, padding included.
 
     Args:
         features: The support's rows. The result has their type.
@@ -61,30 +42,81 @@ def fit_ridge(
     [3.0, 1.5]
     """
     dtype = jnp.promote_types(features.dtype, jnp.float32)
-    rows, dim = features.shape
     alphas = jnp.asarray(alpha, dtype)
-    weights = jnp.ones(rows, dtype) if row_weights is None else row_weights.astype(dtype)
-    inputs, input_mean = _centred(features.astype(dtype), weights)
-    outputs, output_mean = _centred(targets.astype(dtype), weights)
-    if rows < dim:
-        solution = matmul(_solve(matmul(inputs, inputs.T), outputs, alphas), inputs)
-    else:
-        solution = _solve(matmul(inputs.T, inputs), matmul(inputs.T, outputs), alphas)
-    offset = matmul(solution, input_mean)
-    return Readout(solution, jnp.broadcast_to(output_mean, offset.shape) - offset)
+    weights = jnp.asarray(jnp.ones(len(features)) if row_weights is None else row_weights, dtype)
+    inputs, outputs = (jnp.asarray(part, dtype) for part in (features, targets))
+    input_mean, output_mean = (weights @ part / weights.sum() for part in (inputs, outputs))
+    solution = _weighted(inputs - input_mean, outputs - output_mean, weights, alphas)
+    return Readout(solution, output_mean - solution @ input_mean)
 
 
-def _centred(rows: Array, weights: Array) -> tuple[Array, Array]:
-    mean = matmul(weights, rows) / jnp.sum(weights)
-    return (rows - mean[None, :]) * jnp.sqrt(weights)[:, None], mean
+def shrinkage(eigenvalues: Numbers, alphas: Numbers, floor: Scalar = 0.0) -> Numbers:
+    """1 / (eigenvalue + alpha) as (*alphas, eigenvalues); 0 where that sum is rounding error."""
+    sums = eigenvalues + alphas[..., None]
+    lost = (sums <= floor) | (sums <= 8 * jnp.finfo(eigenvalues.dtype).eps * eigenvalues.sum())
+    return ~lost / (sums + lost)
 
 
-def _solve(scatter: Array, right: Array, alphas: Array) -> Array:
-    """The transpose of `(scatter + alpha I)⁻¹ right`."""
-    if alphas.ndim == 0:
-        # A Cholesky factor costs a tenth of an eigendecomposition.
+def solve(
+    scatter: Numbers, spectrum: Spectrum | None, right: Numbers, alphas: Numbers, floor: Scalar
+) -> Numbers:
+    """`right @ (scatter + alpha I)⁻¹` for each alpha, from the spectrum if there is one."""
+    arguments = scatter, spectrum, right, alphas, floor
+    return (_implicitly if traced(arguments) else _solve)(*arguments)
+
+
+def _solve(scatter: Any, spectrum: Any, right: Any, alphas: Any, floor: Any) -> Numbers:
+    if spectrum is None:
         system = scatter + alphas * jnp.eye(len(scatter), dtype=scatter.dtype)
-        return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(system), True), right).T
-    eigenvalues, vectors = decompose(scatter)
-    scaled = shrinkage(eigenvalues, alphas)[:, None, :] * matmul(right.T, vectors)[None]
-    return matmul(scaled, vectors.T)
+        return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(system), True), right.T).T
+    gains = shrinkage(spectrum.eigenvalues, alphas, floor)
+    return (gains[..., None, :] * (right @ spectrum.vectors)) @ spectrum.vectors.T
+
+
+_implicitly = jax.custom_jvp(like_numpy()(_solve))
+
+
+@_implicitly.defjvp
+@like_numpy()
+def _solution_change(primals: Any, tangents: Any) -> Any:
+    """From the equations themselves, so that repeated eigenvalues do not matter."""
+    scatter, spectrum, _, alphas, floor = primals
+    scatter_change, _, right_change, alpha_change, _ = tangents
+    solution = _implicitly(*primals)
+    push = right_change - alpha_change[..., None, None] * solution
+    push = push if scatter is None else push - solution @ scatter_change
+    return solution, _solve(scatter, spectrum, push, alphas, floor)
+
+
+def _solver(inputs: Array, alphas: Array) -> Any:
+    scatter = inputs @ inputs.T if len(inputs) < inputs.shape[1] else inputs.T @ inputs
+    # A Cholesky factor costs a tenth of an eigendecomposition.
+    spectrum = decompose(scatter) if alphas.ndim else None
+    return lambda right: solve(scatter, spectrum, right, alphas, 0.0)
+
+
+@like_numpy()
+def _fit(inputs: Array, outputs: Array, weights: Array, alphas: Array) -> Array:
+    inputs, outputs = (part * root(weights)[:, None] for part in (inputs, outputs))
+    inverse = _solver(inputs, alphas)
+    if len(inputs) < inputs.shape[1]:
+        return inverse(outputs.T) @ inputs
+    return inverse((inputs.T @ outputs).T)
+
+
+_weighted = jax.custom_jvp(_fit)
+
+
+@_weighted.defjvp
+@like_numpy()
+def _weighted_change(primals: Any, tangents: Any) -> Any:
+    """A square root has no slope at 0, so what a row of padding would add is worked out apart."""
+    inputs, outputs, weights, alphas = primals
+    solution, change = jax.jvp(_fit, primals, tangents)
+    push = ((outputs.T - solution @ inputs.T) * jnp.where(weights == 0, tangents[2], 0)) @ inputs
+    rows = inputs * root(weights)[:, None]
+    inverse = _solver(rows, alphas)
+    if len(rows) < rows.shape[1]:
+        left_over = push - inverse(push @ rows.T) @ rows
+        return solution, change + share(left_over, alphas[..., None, None], 0)
+    return solution, change + inverse(push)

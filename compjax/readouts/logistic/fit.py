@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
 from compjax.readouts.logistic.descent import Problem, centre, evaluate
+from compjax.readouts.logistic.implicit import at_optimum
 from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
 from compjax.readouts.logistic.sketch import sketch_of
 from compjax.readouts.readout import Readout
@@ -57,6 +58,8 @@ def fit_logistic(
 
     The bias is not penalised. This is scikit-learn's `C = 1 / (l2 * rows)`, or twice that for a
     concept of two values. The fit is fastest on features in their principal basis, largest first.
+    Gradients in the features, `l2` and `row_weights` are those of the optimum, so they are as
+    accurate as the fit: lower `tolerance` for more digits.
 
     Args:
         features: The support's rows, in float32 or float64. The result has their type.
@@ -77,22 +80,24 @@ def fit_logistic(
     >>> bool(info.converged[0]), round(float(readout.weights[1, 0]), 2)
     (True, 1.11)
     """
-    problem, mean = _pose(features, labels, sizes, l2, row_weights, radius)
+    posed, mean = _pose(features, labels, sizes, l2, row_weights, radius)
     goal = jnp.asarray(tolerance, mean.dtype)
     limits = {"tolerance": goal, "step_limit": jnp.asarray(max_steps, jnp.int32)}
     start = Progress(
-        _parameters(problem, mean, init, sizes),
+        _parameters(posed, mean, init, sizes),
         jnp.zeros(len(sizes), jnp.int32),
         jnp.full(len(sizes), jnp.inf, goal.dtype),
     )
     if curvature is None:
-        curvature = unknown_curvature(sum(sizes), problem.design.shape[1], mean.dtype)
+        curvature = unknown_curvature(sum(sizes), posed.design.shape[1], mean.dtype)
+    problem, start, curvature, limits = jax.lax.stop_gradient((posed, start, curvature, limits))
     if init is None and (sketch := sketch_of(problem.design, sizes)):
         start = head_start(problem, sketch, start, curvature, sizes=sizes, **limits)
     last = converge(problem, start, curvature, sizes=sizes, **limits)
 
-    weights = last.parameters[:, 1:]
-    bias = last.parameters[:, 0] - matmul(weights, mean)
+    parameters = at_optimum(posed, last.parameters, sizes)
+    weights = parameters[:, 1:]
+    bias = parameters[:, 0] - matmul(weights, mean)
     labelled = concept_reduce(jnp.any, problem.targets, sizes)
     unweighted = concept_reduce(jnp.all, problem.row_weights == 0, sizes)
     sound = (
