@@ -1,6 +1,6 @@
 """Do linear readouts of frozen embeddings transfer to unseen combinations of concepts?"""
 
-from compjax import concepts, metrics, readouts
+from compjax import concepts, metrics, readouts, sweep
 from compjax.analysis.analysis import Analysis, analyze, load
 from compjax.campaign.comparison import Comparison, compare
 from compjax.campaign.jobs import run_sweep
@@ -27,4 +27,5 @@ __all__ = [
     "metrics",
     "readouts",
     "run_sweep",
+    "sweep",
 ]

@@ -1,5 +1,6 @@
 """Named arrays of any shape and type as one array of bytes, for checkpoints and other hosts."""
 
+import hashlib
 import io
 import zlib
 from collections.abc import Mapping
@@ -24,6 +25,14 @@ def pack(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
 
 def unpack(packed: np.ndarray) -> dict[str, np.ndarray]:
     return dict(np.load(io.BytesIO(packed.tobytes())))
+
+
+def checksum(matrix: np.ndarray) -> str:
+    digest = hashlib.sha256(repr((matrix.shape, matrix.dtype.str)).encode())
+    step = max(1, 2**22 // matrix.shape[1])
+    for start in range(0, len(matrix), step):
+        digest.update(matrix[start : start + step].tobytes())
+    return digest.hexdigest()
 
 
 def _shrinks(array: np.ndarray) -> bool:

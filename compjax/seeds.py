@@ -22,6 +22,11 @@ class Stream(IntEnum):
     CALIBRATION = 11
     SUPPORT_CONTROL = 12
     DESCENT = 13
+    VOTE_SAMPLE = 14
+    COMPOSITION = 15
+    TWIN = 16
+    SCREEN = 17
+    REFITS = 18
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

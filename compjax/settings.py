@@ -13,11 +13,14 @@ import numpy.typing as npt
 
 from compjax import limits
 from compjax.messages import InputError, unknown
+from compjax.readouts import Learner
+from compjax.readouts.learners import LEARNERS, AnyReadout, as_learner, options_of
 
 _T = TypeVar("_T")
 Names = str | Sequence[str]
 
-SECTIONS = ("readouts", "geometry", "linearity")
+# Each section, and how many concepts it needs.
+SECTIONS = {"composition": 2, "readouts": 1, "geometry": 1, "linearity": 0}
 # What may change between a run and its resumption. The supports are compared by their contents.
 RUN_ONLY = frozenset(
     {"supports", "supports_from", "controls", "encoding", "only"}
@@ -27,7 +30,8 @@ LISTS = ("concepts", "continuous", "encoding", "missing", "only", "where")
 _CHOICES = {
     "weight": ("rows", "cells", "classes"),
     "precision": ("float32", "float64"),
-    "recipe": ("logistic", "paper"),
+    "recipe": tuple(LEARNERS),
+    "readout": tuple(LEARNERS),
 }
 _WHOLE_RANGES = {
     "supports": (1, limits.MAX_SUPPORTS),
@@ -37,6 +41,7 @@ _WHOLE_RANGES = {
     "epochs": (1, 10**6),
     "batch_size": (1, 2**20),
     "chunk_size": (1, 65_536),
+    "pairs": (1, 10**6),
     "max_rows": (2, 2**62),
     "min_cell_rows": (1, 2**62),
 }
@@ -44,10 +49,12 @@ _REAL_RANGES = {
     "l2": (1e-12, 1e6),
     "tolerance": (1e-9, 1e-3),
     "learning_rate": (1e-12, 1e6),
+    "shrinkage": (1e-6, 1e6),
     "alpha": (1e-30, 1e30),
     "checkpoint_every": (0, 1e9),
 }
-_PAPER_ONLY = ("epochs", "learning_rate", "batch_size")
+# These mean nothing to a readout that does not take them, so there they are refused.
+TRAINING = ("epochs", "learning_rate", "batch_size")
 
 
 def _option(default: _T, flag: type, panel: str, text: str) -> _T:
@@ -109,12 +116,14 @@ class Settings:
     )
     controls: int = _option(32, int, "Supports", "How many i.i.d. splits the control uses.")
     seed: int = _option(0, int, "Supports", "Seeds every random choice.")
+    pairs: int = _option(21, int, "Supports", "The most pairs of concepts that composition tests.")
 
-    recipe: str = _option(
-        "logistic",
-        str,
-        "Readouts",
-        "logistic, or paper for Uselis et al.'s Adam on raw embeddings.",
+    readout: AnyReadout | None = _option(
+        None, str, "Readouts", f"One of {', '.join(LEARNERS)}. Default: logistic."
+    )
+    recipe: str = _option("logistic", str, "Readouts", "Another name for --readout.")
+    shrinkage: float | None = _option(
+        None, float, "Readouts", "Of the factor readout. Default: chosen on each support."
     )
     l2: float = _option(1e-4, float, "Readouts", "The penalty on the weights.")
     weight: str = _option("rows", str, "Readouts", "What counts equally: rows, cells or classes.")
@@ -124,9 +133,9 @@ class Settings:
     max_steps: int = _option(5000, int, "Readouts", "The most solver steps for one fit.")
     precision: str = _option("float32", str, "Readouts", "float32 or float64.")
     keep_weights: bool = _option(False, bool, "Readouts", "Save every support's weights and mask.")
-    epochs: int = _option(500, int, "Readouts", "For --recipe paper: passes over a support.")
-    learning_rate: float = _option(1e-2, float, "Readouts", "For --recipe paper: the first rate.")
-    batch_size: int = _option(256, int, "Readouts", "For --recipe paper: rows in a step.")
+    epochs: int = _option(500, int, "Readouts", "For paper and mlp: passes over a support.")
+    learning_rate: float = _option(1e-2, float, "Readouts", "For paper and mlp: the first rate.")
+    batch_size: int = _option(256, int, "Readouts", "For paper: rows in a step.")
 
     encoding: Names = _option(
         "one-hot",
@@ -139,7 +148,7 @@ class Settings:
     )
 
     only: Names | None = _option(
-        None, str, "Run", "Some of readouts,geometry,linearity. Default: all that apply."
+        None, str, "Run", f"Some of {','.join(SECTIONS)}. Default: all that apply."
     )
     checkpoint_every: float = _option(60, float, "Run", "Seconds between checkpoints.")
     memory: str | int | None = _option(
@@ -160,11 +169,30 @@ class Settings:
                 raise unknown("section", section, SECTIONS)
         if self.supports_from is not None and self.rule != "auto":
             raise InputError("Give --rule or --supports-from, not both.")
-        for option in fields(self):
-            changed = option.name in _PAPER_ONLY and getattr(self, option.name) != option.default
-            if changed and self.recipe != "paper":
-                raise InputError(f"--{option.name.replace('_', '-')} needs --recipe paper.")
+        if self.recipe not in ("logistic", self.readout_name):
+            raise InputError("--recipe is another name for --readout. Give one of them.")
+        named = self.readout_name if isinstance(self.readout, str | None) else "logistic"
+        for name in TRAINING:
+            if getattr(self, name) != getattr(Settings, name) and name not in options_of(named):
+                takers = " or ".join(n for n in LEARNERS if name in options_of(n))
+                raise InputError(f"--{name.replace('_', '-')} needs --readout {takers}.")
         self.memory_bytes()
+
+    @property
+    def readout_name(self) -> str:
+        """A user's own readout is told apart from any that is built in."""
+        if isinstance(self.readout, str | None):
+            return self.readout or self.recipe
+        return f"{self.learner().name} (own)"
+
+    @property
+    def follows_paper(self) -> bool:
+        """Whether projected R² is to be the first paper's, to go with its readout."""
+        return self.readout_name == "paper"
+
+    def learner(self, name: str | None = None) -> Learner:
+        """The chosen readout, or the one of this name, with the options that it takes."""
+        return as_learner(name or self.readout or self.recipe, **vars(self))
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -188,6 +216,7 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON data. A predicate or an array of masks is named, not stored."""
         plain = {option.name: getattr(self, option.name) for option in fields(self)}
+        plain["readout"] = plain["recipe"] = self.readout_name
         if callable(self.rule):
             plain["rule"] = "predicate"
         if isinstance(self.supports_from, str | os.PathLike):
@@ -195,6 +224,11 @@ class Settings:
         elif self.supports_from is not None:
             plain["supports_from"] = "array"
         return {name: list(v) if isinstance(v, tuple) else v for name, v in plain.items()}
+
+
+def completed(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings, with the defaults of the options that their version lacked."""
+    return Settings().to_dict() | {"readout": stored["recipe"]} | dict(stored)
 
 
 def _checked(name: str, kind: type, value: Any) -> Any:
@@ -216,6 +250,9 @@ def _checked(name: str, kind: type, value: Any) -> Any:
             raise InputError(f"{flag} must be True or False, not {value!r}.")
         return bool(value)
     if name == "supports_from" or (name == "rule" and callable(value)):
+        return value
+    if name == "readout" and not isinstance(value, str):
+        as_learner(value)
         return value
     if name in LISTS:
         return _names(flag, value, split=name != "where")

@@ -3,26 +3,35 @@
 import copy
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
+from compjax.analysis.readouts import ReadoutSweep
 from compjax.analysis.study import Study
-from compjax.analysis.sweep import Sweep
 from compjax.concepts.grid import Concept
 from compjax.concepts.supports import SupportPredicate
-from compjax.io.results_folder import check_destination, load_results, replace_files, save_results
+from compjax.io.results_folder import (
+    check_destination,
+    claim,
+    load_results,
+    replace_files,
+    save_results,
+)
 from compjax.messages import InputError, listing
 from compjax.metrics import Factors
+from compjax.readouts.learners import AnyReadout
 from compjax.report import terminal
 from compjax.results import Results
-from compjax.settings import Settings
-from compjax.sweep import cluster
+from compjax.settings import Names, Settings
+from compjax.sweep import Tally, cluster
 from compjax.weights import Weights, weights_by_concept
 
 if TYPE_CHECKING:
@@ -32,7 +41,7 @@ if TYPE_CHECKING:
 class Analysis:
     """The results of `analyze` or `load`. `analysis["transfer.accuracy"]` reads one figure."""
 
-    def __init__(self, results: Results, sweep: Sweep | None = None) -> None:
+    def __init__(self, results: Results, sweep: ReadoutSweep | None = None) -> None:
         self._results, self._sweep = results, sweep
 
     def __getitem__(self, key: str | tuple[str, ...]) -> Any:
@@ -182,7 +191,46 @@ def analyze(
     report: bool = True,
     restart: bool = False,
     progress: bool | None = None,
-    **options: Any,
+    tallies: Mapping[str, Tally] | None = None,
+    concepts: Names | None = Settings.concepts,
+    continuous: Names | None = Settings.continuous,
+    domain: str | None = Settings.domain,
+    group: str | None = Settings.group,
+    where: Names = Settings.where,
+    drop_missing: bool = Settings.drop_missing,
+    missing: Names | None = Settings.missing,
+    id: str | None = Settings.id,
+    max_rows: int | None = Settings.max_rows,
+    min_cell_rows: int = Settings.min_cell_rows,
+    token_pool: str | None = Settings.token_pool,
+    key: str | None = Settings.key,
+    rule: str | Callable[[dict[str, str]], bool] = Settings.rule,
+    supports: int | None = Settings.supports,
+    supports_from: str | os.PathLike[str] | npt.ArrayLike | None = Settings.supports_from,
+    controls: int = Settings.controls,
+    seed: int = Settings.seed,
+    pairs: int = Settings.pairs,
+    readout: AnyReadout | None = Settings.readout,
+    recipe: str = Settings.recipe,
+    shrinkage: float | None = Settings.shrinkage,
+    l2: float = Settings.l2,
+    weight: str = Settings.weight,
+    unit_norm: bool = Settings.unit_norm,
+    standardize: bool = Settings.standardize,
+    tolerance: float = Settings.tolerance,
+    max_steps: int = Settings.max_steps,
+    precision: str = Settings.precision,
+    keep_weights: bool = Settings.keep_weights,
+    epochs: int = Settings.epochs,
+    learning_rate: float = Settings.learning_rate,
+    batch_size: int = Settings.batch_size,
+    encoding: Names = Settings.encoding,
+    alpha: float | None = Settings.alpha,
+    only: Names | None = Settings.only,
+    checkpoint_every: float = Settings.checkpoint_every,
+    memory: str | int | None = Settings.memory,
+    chunk_size: int | None = Settings.chunk_size,
+    **misspelt: Never,
 ) -> Analysis:
     """Measure the transfer and stability of readouts, and the geometry that explains them.
 
@@ -197,7 +245,11 @@ def analyze(
         report: Whether `out` gets report.html too.
         restart: Whether to discard a checkpoint in `out`.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
-        options: The fields of `Settings`.
+        tallies: Your own, by name. Each one's result is at `analysis["tallies.NAME"]`.
+        readout: A name; a `Learner`; or a pure function `fit(key, features, labels, *, sizes,
+            row_weights)` that returns a `Readout`, and is given centred and scaled embeddings.
+
+    The other keywords are the fields of `Settings`, and `compjax analyze --help` explains each.
 
     Raises:
         InputError: For bad input, before anything is fitted.
@@ -208,22 +260,22 @@ def analyze(
     >>> analysis["readouts.supports"], analysis["transfer.accuracy"]
     (9, 1.0)
     """
-    settings = Settings.from_options(options)
+    given = locals()
+    settings = Settings.from_options({o.name: given[o.name] for o in fields(Settings)} | misspelt)
     folder = None if out is None else Path(out)
     if folder is not None:
         cluster.on_primary(lambda: check_destination(folder))
-    study = Study(embeddings, labels, settings, accept)
+    study = Study(embeddings, labels, settings, accept, tallies)
     return carry_out(study, folder, report=report, restart=restart, progress=progress)
 
 
 def carry_out(
     study: Study, folder: Path | None, *, report: bool, restart: bool, progress: bool | None
 ) -> Analysis:
-    study.prepare()
     with ExitStack() as held:
         if folder is not None:
-            study.occupy(folder, held, restart=restart)
-        analysis = Analysis(study.run(progress), study.sweep)
+            cluster.on_primary(lambda: held.enter_context(claim(folder)))
+        analysis = Analysis(study.run(folder, restart=restart, progress=progress), study.sweep)
         if folder is not None:
             analysis.save(folder, report=report)
     return analysis

@@ -1,18 +1,26 @@
 """Transfer, stability and divisibility, from a sweep's totals to the keys of the results."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
+from compjax.analysis.inputs import Inputs
+from compjax.arrays import share
 from compjax.concepts.grid import Grid
 from compjax.metrics.divisibility import random_baseline
+from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.predictions import binary_concepts
-from compjax.metrics.transfer import share
+from compjax.metrics.stability import over_rows
+from compjax.readouts import Status
 from compjax.results import Results
-from compjax.settings import Settings
+from compjax.sweep import Agreed, Divided, Transferred
 from compjax.sweep.totals import Totals
 
 _ONE_SUPPORT = "There is one support, and this compares several."
 _NO_CONTROL = "The i.i.d. control was turned off with --controls 0."
-_NO_OPTIMUM = "The paper's recipe runs for a fixed number of epochs, and has no optimum."
+_NO_OPTIMUM = "This readout claims no optimum that it could converge to."
+_NOT_LINEAR = "This readout is not linear, so it has no weights."
+_NO_DIRECTIONS = "Fewer than two supports gave converged weights that differ from zero."
 _KINDS = {
     "determined": "No held-out cell was determined by its support.",
     "undetermined": "No held-out cell had all its values seen and yet was undetermined.",
@@ -20,53 +28,67 @@ _KINDS = {
 }
 
 
-def record(
-    results: Results,
-    grid: Grid,
-    totals: Totals,
-    control: Totals | None,
-    dim: int,
-    settings: Settings,
-) -> None:
-    _record_fits(results, totals, control)
-    if settings.recipe == "paper":
-        for key in ("converged", "control_converged"):
-            results.put(f"readouts.{key}", None, undefined=_NO_OPTIMUM)
-    results.put_parts("transfer.accuracy", np.asarray(totals.row_hits.accuracy_parts).T)
-    rows = totals.row_stability()
-    for key in ("disagreement", "js_divergence"):
-        mean = getattr(rows, key).mean(axis=0)
-        results.put_parts(f"stability.{key}", np.column_stack([mean, np.ones_like(mean)]))
-    _record_transfer(results, grid, totals, control)
-    _record_stability(results, grid, totals, "", _ONE_SUPPORT)
-    _record_stability(results, grid, control, "iid_", _ONE_SUPPORT if control else _NO_CONTROL)
-    divisibility = totals.divisibility.result()._asdict()
-    for key, value in divisibility.items():
-        results.put(f"divisibility.{key}", value, undefined="No support's fits all converged.")
-    results.put(
-        "divisibility.fraction", random_baseline(grid.sizes, dim, settings.seed), "baselines"
-    )
+class Run(NamedTuple):
+    """The finished tallies of some supports."""
+
+    transfer: Transferred
+    agreement: Agreed
+    others: dict[str, Any]
+    ridge: dict[str, Any]
+    factors: Any
+    """The centred continuous factors, if there are any."""
+
+    @property
+    def supports(self) -> int:
+        return len(self.transfer.supports["accuracy"])
+
+    @property
+    def certified(self) -> bool:
+        """Whether the fits have an optimum to converge to."""
+        return not np.isin(
+            self.transfer.supports["status"], (Status.FINISHED, Status.NOT_FINITE)
+        ).all()
 
 
-def _record_fits(results: Results, totals: Totals, control: Totals | None) -> None:
-    table = totals.per_support
+def run_of(totals: Totals) -> Run:
+    found, ridge = totals.finish("readouts"), totals.tasks.get("ridge")
+    continuous = (totals.finish("ridge"), ridge.labels) if ridge else ({}, None)
+    return Run(found.pop("transfer"), found.pop("agreement"), found, *continuous)
+
+
+def record(results: Results, inputs: Inputs, main: Run, control: Run | None, dim: int) -> None:
+    grid, table = inputs.dataset.grid, main.transfer.supports
+    converged = [run.transfer.supports["converged"].sum() if run else 0 for run in (main, control)]
     counts = {
-        "supports": totals.supports,
+        "supports": main.supports,
         "fits": table["converged"].size,
-        "converged": table["converged"].sum(),
+        "converged": converged[0] if main.certified else None,
         "control_supports": control.supports if control else 0,
-        "control_converged": control.per_support["converged"].sum() if control else 0,
+        "control_converged": converged[1] if main.certified else None,
         "absent_values": table["absent_values"].sum(),
         "mean_train_rows": table["train_rows"].mean(),
         "mean_steps": table["steps"].mean(),
         "max_steps": table["steps"].max(),
     }
     for key, value in counts.items():
-        results.put(f"readouts.{key}", value)
+        results.put(f"readouts.{key}", value, undefined=_NO_OPTIMUM)
+    results.put_parts("transfer.accuracy", main.transfer.accuracy_parts)
+    for key in ("disagreement", "js_divergence"):
+        mean = getattr(main.agreement.rows, key).mean(axis=0)
+        results.put_parts(f"stability.{key}", np.column_stack([mean, np.ones_like(mean)]))
+    _record_transfer(results, grid, main, control)
+    _record_stability(results, grid, main, "")
+    _record_stability(results, grid, control, "iid_")
+    divided = main.others.get("divisibility")
+    why = "No support's fits all converged." if divided else _NOT_LINEAR
+    for key, value in (divided or Divided(np.nan, 0, 0, 0, 0))._asdict().items():
+        results.put(f"divisibility.{key}", value, undefined=why)
+    baseline = random_baseline(grid.sizes, dim, inputs.settings.seed)
+    results.put("divisibility.fraction", baseline, "baselines")
 
 
-def _record_transfer(results: Results, grid: Grid, totals: Totals, control: Totals | None) -> None:
-    table = totals.per_support
+def _record_transfer(results: Results, grid: Grid, main: Run, control: Run | None) -> None:
+    table = main.transfer.supports
 
     def put(key: str, values: np.ndarray, undefined: str = "") -> None:
         results.put_concepts(
@@ -109,26 +131,26 @@ def _record_transfer(results: Results, grid: Grid, totals: Totals, control: Tota
         results.put(f"transfer.{kind}_share", rows.sum() / table["held_out_rows"].sum())
 
     for key, gap in (("accuracy", "gap"), ("balanced_accuracy", "balanced_gap")):
-        iid = control.per_support[key].mean(axis=0) if control else np.full(len(grid.names), np.nan)
+        iid = (control.transfer.supports[key] if control else table[key] * np.nan).mean(axis=0)
         put(f"iid_{key}", iid, _NO_CONTROL)
         put(gap, iid - table[key].mean(axis=0), _NO_CONTROL)
 
 
-def _record_stability(
-    results: Results, grid: Grid, totals: Totals | None, prefix: str, undefined: str
-) -> None:
-    figures = np.full((4, len(grid.names)), np.nan)
-    if totals is not None:
-        rows = totals.row_stability()
-        figures[:2] = rows.disagreement.mean(axis=1), rows.js_divergence.mean(axis=1)
-        figures[2:] = rows.max_gap.max(axis=1), totals.directions.mean_cosine()
-        if totals.supports > 1:
-            undefined = "Fewer than two supports gave converged weights that differ from zero."
-    keys = ("disagreement", "js_divergence", "max_gap", "direction_cosine")
-    for key, values in zip(keys, figures, strict=True):
+def _record_stability(results: Results, grid: Grid, run: Run | None, prefix: str) -> None:
+    figures = np.full((5, len(grid.names)), np.nan)
+    reasons = [_ONE_SUPPORT if run else _NO_CONTROL] * 5
+    if run and run.supports > 1:
+        heldout = [*map(defined_mean, run.agreement.heldout_disagreement)]
+        figures[:] = (
+            heldout,
+            *over_rows(run.agreement.rows),
+            run.others.get("directions", figures[4]),
+        )
+        reasons[:4] = "No row is held out by two supports.", *["Some fits are not finite."] * 3
+        reasons[4] = _NO_DIRECTIONS if "directions" in run.others else _NOT_LINEAR
+    keys = ("heldout_disagreement", "disagreement", "js_divergence", "max_gap", "direction_cosine")
+    for key, values, why in zip(keys, figures, reasons, strict=True):
+        by_name = dict(zip(grid.names, values, strict=True))
         results.put_concepts(
-            f"stability.{prefix}{key}",
-            dict(zip(grid.names, values, strict=True)),
-            undefined=undefined,
-            largest=key == "max_gap",
+            f"stability.{prefix}{key}", by_name, undefined=why, largest=key == "max_gap"
         )

@@ -5,7 +5,9 @@ from functools import partial
 import jax
 import numpy as np
 
-from compjax.analysis.sweep import Sweep
+from compjax.analysis import intervals
+from compjax.analysis.inputs import Inputs
+from compjax.analysis.readouts import ReadoutSweep
 from compjax.concepts.grid import Grid
 from compjax.messages import Notice
 from compjax.metrics import Factors, factor_ranks, factor_spectra, orthogonality, principal_angles
@@ -21,6 +23,7 @@ from compjax.readouts import fit_logistic
 from compjax.readouts.features import Features
 from compjax.results import Results
 from compjax.settings import Settings
+from compjax.sweep.plan import devices_for
 
 # Figures for each pair take time and room that grow with the square of this.
 MOST_PAIRED_CONCEPTS = 64
@@ -34,19 +37,11 @@ _WORTH_COMPILING = 2**25
 _fit = jax.jit(fit_logistic, static_argnames="sizes")
 
 
-def record(
-    results: Results,
-    grid: Grid,
-    features: Features,
-    *,
-    test: np.ndarray,
-    shuffle: np.ndarray,
-    sweep: Sweep | None,
-    settings: Settings,
-) -> None:
+def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
     """`sweep` is needed for the paper's recipe alone, whose first readout gives the span."""
-    projecting = _Projecting(features, grid.sizes, settings, results)
-    for place, order in (((), np.arange(len(test))), (("baselines",), shuffle)):
+    results, grid, features, test = Results(), inputs.dataset.grid, inputs.features, inputs.test
+    projecting = _Projecting(features, grid.sizes, inputs.settings, results)
+    for place, order in (((), np.arange(len(test))), (("baselines",), inputs.shuffle)):
         labels = grid.labels[order]
         put = partial(_put, results, place)
         fit = fit_additive(features.values, labels, grid.sizes)
@@ -63,7 +58,7 @@ def record(
             if errors and not place:
                 parts = np.zeros((len(test), 2))
                 parts[test if key.endswith("heldout") else slice(None)] = errors.row_parts
-                results.put_parts(f"factorization.{key}", parts)
+                intervals.put_ratio(results, inputs.sampling, f"factorization.{key}", parts)
         put("factorization.r2_cells", split.r2_cells, "The cell means differ by only noise.")
         put("factorization.r2_unseen", split.r2_unseen, "No cell is determined by the others.")
         for key in ("additive", "interaction", "within_cell"):
@@ -82,6 +77,7 @@ def record(
     values = sum(grid.sizes)
     ceiling = min(1.0, (values - len(grid.sizes)) / min(values, features.values.shape[1]))
     results.put("factorization.r2_projected_ceiling", ceiling if sweep else 1.0)
+    return results
 
 
 def _put(results: Results, place: tuple[str, ...], key: str, value: object, why: str = "") -> None:
@@ -134,8 +130,7 @@ class _Projecting:
             return None
         # Weights pick a small half, so that one compiled fit serves all four.
         rows = trained if test is not None and values.size > _WORTH_COMPILING else slice(None)
-        on_tpu = values.dtype == np.float64 and jax.default_backend() == "tpu"
-        device = jax.local_devices(backend="cpu" if on_tpu else None)[0]
+        device = devices_for(values.dtype)[0]
         with jax.enable_x64(values.dtype == np.float64), jax.default_device(device):
             readout, info = _fit(
                 values[rows],
@@ -155,7 +150,7 @@ class _Projecting:
         span = centre_within_concepts(np.asarray(readout.weights), self._sizes)
         return projected_errors(values, labels, self._sizes, span, scored)
 
-    def adam(self, sweep: Sweep, labels: np.ndarray) -> Errors | None:
+    def adam(self, sweep: ReadoutSweep, labels: np.ndarray) -> Errors | None:
         weights = np.concatenate([*sweep.weights(0, labels).weights.values()])
         if not np.isfinite(weights).all():
             return None

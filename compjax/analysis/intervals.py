@@ -1,21 +1,79 @@
-"""An interval for each figure that left its terms in the results."""
+"""Intervals in the results, and the terms that pair them with another analysis's."""
 
-from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
-from compjax.metrics.intervals import FEWEST_UNITS, bounds, resampled_ratios
-from compjax.results import Results
+from compjax.metrics.intervals import FEWEST_UNITS
+from compjax.metrics.uncertainty import Family, Sampling, Terms
+from compjax.results import ROW_PARTS, TERMS, Results
+from compjax.results.keys import HEADLINES
+
+_WHY = f"An interval takes at least {FEWEST_UNITS} scored rows or groups."
+# The most bits in the masks of a family of supports. A longer family is known by its first ones.
+MOST_HELD = 2**24
 
 
-def record(results: Results, units: np.ndarray, seed: int) -> None:
-    # Figures on the same rows share their resamples, which is most of the work.
-    by_rows: dict[bytes, dict[str, np.ndarray]] = defaultdict(dict)
-    for key, parts in results.parts().items():
-        by_rows[np.packbits(parts.any(axis=1)).tobytes()][key] = parts
-    why = f"An interval takes at least {FEWEST_UNITS} scored rows or groups."
-    for figures in by_rows.values():
-        estimates, draws = resampled_ratios([*figures.values()], units, seed)
-        for key, estimate, column in zip(figures, estimates, draws.T, strict=True):
-            _, low, high = bounds(estimate, column)
-            results.put(key, None if np.isnan(low) else [low, high], "intervals", undefined=why)
+def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
+    _, low, high = sampling.interval(terms)
+    if np.isnan(low):
+        return None
+    return [max(low, 0), min(high, 1)] if key in HEADLINES and HEADLINES[key].share else [low, high]
+
+
+def put(results: Results, sampling: Sampling, key: str, terms: Terms, *place: str) -> None:
+    """The interval of a figure that is defined. Only a headline's terms are kept."""
+    if not np.isfinite(terms.estimate):
+        return
+    results.put(key, bounds(sampling, key, terms), *place, "intervals", undefined=_WHY)
+    if place or key not in HEADLINES:
+        return
+    stored: dict[str, Any] = {"rows": [terms.rows, terms.weights], "refits": terms.refits}
+    stored |= {f"supports.{name}": deviations for name, deviations in terms.supports.items()}
+    results.arrays |= {f"{TERMS}{key}.{n}": np.asarray(a, np.float32) for n, a in stored.items()}
+    for name in terms.supports:
+        results.arrays[f"{TERMS}total.{name}"] = np.array(sampling.families[name].total)
+        for kind, masks in sampling.families[name].holds.items():
+            results.arrays[f"{TERMS}holds.{name}.{kind}"] = np.packbits(masks, axis=1)
+
+
+def put_ratio(results: Results, sampling: Sampling, key: str, parts: np.ndarray) -> None:
+    """For a figure that is the ratio of the sums of (rows, 2) parts, and owes little to training."""
+    results.put_parts(key, parts)
+    put(results, sampling, key, Terms.of_ratio(parts))
+
+
+def stored_sampling(results: Results) -> Sampling:
+    """Results of format version 1 have their labels and units, but no families."""
+    codes = codes_of(results.arrays["labels"], results.arrays["row_units"])
+    families = {
+        name: Family(
+            int(total),
+            {
+                kind: np.unpackbits(bits, axis=1, count=int(codes[kind].max()) + 1).view(bool)
+                for kind, bits in _below(results, f"holds.{name}").items()
+            },
+        )
+        for name, total in _below(results, "total").items()
+    }
+    return Sampling(codes, families)
+
+
+def stored_terms(results: Results, key: str) -> Terms | None:
+    if not (stored := _below(results, key)):
+        parts = results.arrays.get(ROW_PARTS + key)
+        return None if parts is None else Terms.of_ratio(parts)
+    supports = {n: part.astype(float) for n, part in _below(results, f"{key}.supports").items()}
+    return Terms(results.get(key), *stored["rows"].astype(float), supports, stored["refits"])
+
+
+def codes_of(labels: np.ndarray, units: np.ndarray) -> dict[str, np.ndarray]:
+    """With one concept, a cell's own effect is its value's factor, which stays fixed."""
+    if labels.shape[1] < 2:
+        return {"units": units}
+    return {"units": units, "cells": np.unique(labels, axis=0, return_inverse=True)[1].reshape(-1)}
+
+
+def _below(results: Results, path: str) -> dict[str, np.ndarray]:
+    start = f"{TERMS}{path}."
+    return {k.removeprefix(start): a for k, a in results.arrays.items() if k.startswith(start)}

@@ -1,11 +1,15 @@
 """Forward and reverse probes within each domain, and their transfer beyond it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from compjax.analysis import intervals
+from compjax.analysis.inputs import Inputs
+from compjax.arrays import share
 from compjax.io.dataset import Dataset
 from compjax.limits import check_memory
 from compjax.messages import InputError, Notice, listing
@@ -14,8 +18,7 @@ from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.halves import Halves, halves_of
 from compjax.metrics.probes import FEWEST_ROWS, Linearity, Measured, Probing
 from compjax.metrics.shift import ProbeTransfer, Variable, regions, score_transfer
-from compjax.metrics.transfer import share
-from compjax.readouts.features import Features
+from compjax.metrics.uncertainty import Terms, combined
 from compjax.readouts.probe import Probe, Regression
 from compjax.results import Results
 from compjax.seeds import Stream, generator
@@ -64,17 +67,14 @@ def encode(dataset: Dataset, settings: Settings) -> Encoded:
     return Encoded(encodings, np.hstack([*parts.values()]), columns)
 
 
-def record(
-    results: Results,
-    dataset: Dataset,
-    features: Features,
-    encoded: Encoded,
-    *,
-    test: np.ndarray,
-    units: np.ndarray,
-    shuffle: np.ndarray,
-    settings: Settings,
-) -> None:
+def measure(inputs: Inputs, encoded: Encoded) -> Results:
+    results, dataset, features, settings = (
+        Results(),
+        inputs.dataset,
+        inputs.features,
+        inputs.settings,
+    )
+    test, units = inputs.test, inputs.units
     results.put("linearity.encoding", encoded.encodings)
     names = list(dataset.domain.values) if dataset.domain else [None]
     codes = dataset.domain.codes if dataset.domain else np.zeros(len(test), int)
@@ -93,13 +93,13 @@ def record(
     if not splits:
         for key in (*_HEADLINES, "ood"):
             results.put(f"linearity.{key}", None, undefined=_TOO_FEW)
-        return
+        return results
 
     domains = []
     for name, halves in splits.items():
         probing = Probing(features.values, halves, features.unit)
         true = probing.measure(encoded.factors, settings.alpha)
-        shuffled = probing.measure(encoded.factors[shuffle], settings.alpha).linearity
+        shuffled = probing.measure(encoded.factors[inputs.shuffle], settings.alpha).linearity
         domains.append(_Domain(name, halves, true, shuffled))
     _record_figures(results, encoded, domains)
     for domain in domains if dataset.domain else ():
@@ -110,7 +110,7 @@ def record(
             # Each domain weighs the same, as in the headline.
             own = domain.true.linearity.row_parts[key]
             parts[domain.halves.test] = share(own, own[:, 1].sum())
-        results.put_parts(f"linearity.{key}", parts)
+        intervals.put_ratio(results, inputs.sampling, f"linearity.{key}", parts)
 
     shifts = _Shifts(features.values, encoded.factors, units, settings.seed)
     across = list(shifts.across_domains(domains))
@@ -120,7 +120,12 @@ def record(
     if across:
         mean = np.mean([entry["pearson"] for entry in across])
         results.put("linearity.domain_pearson", mean, undefined=_TOO_FEW)
+        terms = combined([shifts.pearson_terms(*two) for two in permutations(domains, 2)])
+        intervals.put(
+            results, inputs.sampling, "linearity.domain_pearson", replace(terms, estimate=mean)
+        )
     results.note(*_notices(encoded, domains))
+    return results
 
 
 def _record_figures(
@@ -187,6 +192,17 @@ class _Shifts:
             probes = source.true.forward, target.true.forward
             about = {"kind": "domain", "source": source.name, "target": target.name, "domain": None}
             yield about | self._scores(*probes, self._factors, target.halves.test)
+
+    def pearson_terms(self, source: _Domain, target: _Domain) -> Terms:
+        """Each scored row's influence on the mean correlation."""
+        rows = target.halves.test
+        predicted, actual = source.true.forward.predict(self._values, rows), self._factors[rows]
+        varied = np.ptp(actual, axis=0) > 0
+        left, right = (share(x - x.mean(0), x.std(0), 0)[:, varied] for x in (predicted, actual))
+        influence = left * right - (left * right).mean(axis=0) * (left**2 + right**2) / 2
+        by_row, weights = np.zeros((2, len(self._values)))
+        by_row[rows], weights[rows] = share(influence.sum(axis=1), influence.size, 0), 1
+        return Terms(0.0, by_row, weights)
 
     def across_support(
         self, domain: _Domain, variables: list[Variable]

@@ -5,46 +5,45 @@ from typing import Any
 
 import numpy as np
 
+from compjax.analysis.desiderata import Run
 from compjax.concepts.grid import Grid
 from compjax.messages import Notice, listing
+from compjax.readouts import Status
 from compjax.settings import Settings
-from compjax.sweep.totals import Totals
 
 _SKEW = 0.2
 _TIED_SHARE = 0.02
 _ABOVE_GUESSING = 0.02
 
 
-def notices(
-    grid: Grid, totals: Totals, control: Totals | None, settings: Settings
-) -> Iterator[Notice]:
-    table = totals.per_support
+def notices(grid: Grid, main: Run, control: Run | None, settings: Settings) -> Iterator[Notice]:
+    table = main.transfer.supports
     held_out = table["held_out_rows"].sum()
 
     def names(flagged: Any) -> str:
         return listing(repr(name) for name, flag in zip(grid.names, flagged, strict=True) if flag)
 
-    for run, kind, key in (
-        (totals, "fits", "converged"),
-        (control, "control fits", "control_converged"),
-    ):
-        if run is None:
-            continue
-        if settings.recipe == "paper":
-            if broken := np.sum(~run.per_support["finite"]):
-                message = f"{broken:,} {kind} overflowed. Scale the embeddings, or use --unit-norm."
-                yield Notice("not_converged", f"readouts.{key}", message)
-        elif not (converged := run.per_support["converged"]).all():
+    runs = [(main, "fits", "converged"), (control, "control fits", "control_converged")]
+    for run, kind, key in runs if control else runs[:1]:
+        status = (run or main).transfer.supports["status"]
+        if (failed := np.isin(status, (Status.STEP_LIMIT, Status.NOT_FINITE))).any():
+            ending = "did not converge" if np.any(status == Status.STEP_LIMIT) else "overflowed"
             message = (
-                f"{np.sum(~converged):,} of {converged.size:,} {kind} did not converge "
-                f"({names(~converged.all(axis=0))}), and the figures include them. Raise "
-                f"--max-steps (now {settings.max_steps:,}) or --l2, or use --precision float64."
+                f"{failed.sum():,} of {failed.size:,} {kind} {ending} ({names(failed.any(axis=0))}), "
+                f"and the figures include them. {settings.learner().advice}"
             )
             yield Notice("not_converged", f"readouts.{key}", message)
+        if (failed := status == Status.INSEPARABLE).any():
+            message = (
+                f"In {failed.sum():,} of {failed.size:,} {kind} ({names(failed.any(axis=0))}), no "
+                "linear readout labels all training rows rightly, so there is no largest margin. "
+                "The figures count them as guesses. Use smaller supports, or --readout logistic."
+            )
+            yield Notice("inseparable", f"readouts.{key}", message)
 
     if (absent := table["absent_values"] > 0).any():
         message = (
-            f"{absent.any(axis=1).sum():,} of {totals.supports:,} supports lack a value of "
+            f"{absent.any(axis=1).sum():,} of {main.supports:,} supports lack a value of "
             f"{names(absent.any(axis=0))}. No readout can predict a value that it never saw, and "
             f"{table['unseen_value_rows'].sum() / held_out:.1%} of held-out rows have one. "
             "Read the other concepts, or use the rule covering or identifying."
@@ -86,7 +85,7 @@ def notices(
         )
         yield Notice("at_chance", "transfer.accuracy", message)
 
-    tied = table["tied_rows"].sum(axis=0) / held_out
+    tied = (table["tied_rows"] * (table["status"] != Status.INSEPARABLE)).sum(axis=0) / held_out
     if (tied > _TIED_SHARE).any():
         message = (
             f"For {names(tied > _TIED_SHARE)}, up to {tied.max():.0%} of held-out predictions are "

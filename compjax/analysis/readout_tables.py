@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compjax.analysis.desiderata import Run
+from compjax.arrays import share
 from compjax.concepts.grid import Grid
 from compjax.concepts.supports import Supports
 from compjax.metrics.factors import one_hot_design
-from compjax.metrics.transfer import share
 from compjax.readouts.stacking import concept_of_value
 from compjax.results import Results
-from compjax.sweep.totals import Totals
 
 _WORST_CELLS, _WORST_COMBINATIONS = 10, 20
 _MOST_MAPPED_VALUES = 2048
 
 
-def record(results: Results, grid: Grid, totals: Totals, supports: Supports) -> None:
-    results.tables["supports"] = _support_table(grid, totals, supports)
-    results.tables["cells"] = cells = _cell_table(grid, totals)
+def record(results: Results, grid: Grid, run: Run, supports: Supports) -> None:
+    results.tables["supports"] = _support_table(grid, run, supports)
+    results.tables["cells"] = cells = _cell_table(grid, run)
     worst = cells["accuracy"].dropna().sort_values(kind="stable").index[:_WORST_CELLS]
     shown = ("rows", "times_held_out", "accuracy", "joint_accuracy")
     results.put(
@@ -28,14 +28,15 @@ def record(results: Results, grid: Grid, totals: Totals, supports: Supports) -> 
         [{"cell": grid.describe(i), **{key: cells[key][i] for key in shown}} for i in worst],
     )
     if supports.held_out is not None:
-        results.put("transfer.worst_combinations", _combinations(grid, totals, supports.held_out))
-    scored, by_concept = map(np.asarray, totals.row_hits[:2])
+        results.put("transfer.worst_combinations", _combinations(grid, run, supports.held_out))
+    scored, by_concept = run.transfer.times_scored, run.transfer.hits
     if len(grid.sizes) > 1 and sum(grid.sizes) <= _MOST_MAPPED_VALUES:
-        _record_pairs(results, grid, scored[0], by_concept)
+        _record_pairs(results, grid, scored, by_concept)
     results.arrays |= {
-        "row_times_held_out": scored[0].astype(np.int32),
+        "row_times_held_out": scored.astype(np.int32),
         "row_hits": by_concept.T.astype(np.int32),
-        "row_disagreement": totals.row_stability().disagreement.T.astype(np.float32),
+        "row_mistaken_for": run.agreement.mistaken_for.T.astype(np.int32),
+        "row_disagreement": run.agreement.rows.disagreement.T.astype(np.float32),
     }
 
 
@@ -68,17 +69,17 @@ def _record_pairs(results: Results, grid: Grid, scored: np.ndarray, hits: np.nda
     )
 
 
-def _support_table(grid: Grid, totals: Totals, supports: Supports) -> pd.DataFrame:
-    shape = (totals.supports, len(grid.names))
+def _support_table(grid: Grid, run: Run, supports: Supports) -> pd.DataFrame:
+    shape = (run.supports, len(grid.names))
     columns: dict[str, Any] = {
         "support": np.repeat(np.arange(shape[0]), shape[1]),
         "concept": pd.Index(grid.names).take(np.tile(np.arange(shape[1]), shape[0])).array,
     }
     if supports.held_out is not None:
-        named = map(supports.held_out, range(totals.supports))
+        named = map(supports.held_out, range(run.supports))
         texts = [",".join(f"{concept}={value}" for concept, value in n.items()) for n in named]
         columns["held_out"] = np.repeat(np.array(texts, object), shape[1])
-    for name, column in totals.per_support.items():
+    for name, column in run.transfer.supports.items():
         wide = {"f": np.float64, "i": np.int64, "b": np.bool_}[column.dtype.kind]
         # The table shares what it can with the totals: at 100,000 supports, a copy shows.
         whole = column if column.shape == shape else np.repeat(column, shape[1])
@@ -86,12 +87,12 @@ def _support_table(grid: Grid, totals: Totals, supports: Supports) -> pd.DataFra
     return pd.DataFrame(columns, copy=False)
 
 
-def _cell_table(grid: Grid, totals: Totals) -> pd.DataFrame:
+def _cell_table(grid: Grid, run: Run) -> pd.DataFrame:
     def by_cell(per_row: np.ndarray) -> np.ndarray:
-        return np.stack([np.bincount(grid.row_cells, row) for row in np.asarray(per_row)])
+        return np.stack([np.bincount(grid.row_cells, row) for row in np.atleast_2d(per_row)])
 
-    scored, hits, joint = (by_cell(np.asarray(part)) for part in totals.row_hits[:3])
-    stability = totals.row_stability()
+    scored, hits, joint = map(by_cell, run.transfer[1:4])
+    stability = run.agreement.rows
     accuracy = share(hits, scored)
     disagreement = by_cell(stability.disagreement) / grid.cell_rows
     figures = {
@@ -115,14 +116,14 @@ def _cell_table(grid: Grid, totals: Totals) -> pd.DataFrame:
 
 
 def _combinations(
-    grid: Grid, totals: Totals, held_out: Callable[[int], dict[str, str]]
+    grid: Grid, run: Run, held_out: Callable[[int], dict[str, str]]
 ) -> list[dict[str, object]]:
     """Held-out combinations, by the mean accuracy on the concepts that they name."""
-    table = totals.per_support
+    table = run.transfer.supports
     accuracy = np.array(
         [
             table["accuracy"][j, [*map(grid.position, held_out(j))]].mean()
-            for j in range(totals.supports)
+            for j in range(run.supports)
         ]
     )
     rows = table["held_out_rows"][:, 0]

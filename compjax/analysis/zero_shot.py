@@ -3,25 +3,34 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from compjax.io.dataset import Dataset
+from compjax.analysis import intervals
+from compjax.analysis.inputs import Inputs
 from compjax.metrics import transfer_accuracy
-from compjax.metrics.divisibility import DivisibilityTotals
+from compjax.metrics.divisibility import (
+    PROGRAMMES,
+    boundaries_of,
+    fraction_by_rank,
+    sampled_fraction,
+)
 from compjax.metrics.factors import centre_within_concepts, projected_errors
 from compjax.metrics.transfer import commonest_guess
 from compjax.readouts.blocks import centred, row_blocks
-from compjax.readouts.features import Features, unit_rows
+from compjax.readouts.features import unit_rows
 from compjax.readouts.stacking import first_values
 from compjax.results import Results
-from compjax.settings import Settings
+from compjax.seeds import Stream, generator
 
 # Text embeddings are often stored in float16.
 _ROUNDING = 1e-4
 
 
-def record(
-    results: Results, dataset: Dataset, features: Features, shuffle: np.ndarray, settings: Settings
-) -> None:
-    texts = dataset.texts
+def measure(inputs: Inputs) -> Results:
+    results, dataset, features, texts = (
+        Results(),
+        inputs.dataset,
+        inputs.features,
+        inputs.dataset.texts,
+    )
     weights = unit_rows(np.concatenate([text.vectors for text in texts.values()], dtype=float))
     labels = np.column_stack([text.codes for text in texts.values()])
     sizes = tuple(len(text.vectors) for text in texts.values())
@@ -44,19 +53,27 @@ def record(
             results.put("zero_shot.prompts", text.prompts, "per_concept", name)
     parts = np.split(cosines, starts[1:], axis=1)
     right = np.column_stack([part.argmax(axis=1) for part in parts]) == labels
-    results.put_parts(
-        "zero_shot.accuracy", np.column_stack([right.mean(axis=1), np.ones(len(rows))])
-    )
+    parts_right = np.column_stack([right.mean(axis=1), np.ones(len(rows))])
+    intervals.put_ratio(results, inputs.sampling, "zero_shot.accuracy", parts_right)
     if (scale := dataset.logit_scale) is not None:
         logs = np.hstack([log_softmax(scale * part, axis=1) for part in parts])
         put("cross_entropy", -np.take_along_axis(logs, labels + starts, axis=1).mean(axis=0))
 
     within = centre_within_concepts(weights, sizes)
-    divisibility = DivisibilityTotals(sizes, settings.seed)
-    divisibility.add(0, within, np.zeros(len(weights)), _ROUNDING)
-    results.put("zero_shot.divisibility", divisibility.result().fraction)
-    span = features.weights_from_user(weights if settings.recipe == "paper" else within)
-    for place, order in (((), rows), (("baselines",), shuffle)):
-        r2 = projected_errors(features.values, labels[order], sizes, span, rows).r2
-        why = "The embeddings do not vary along the text embeddings."
-        results.put("zero_shot.r2_projected", r2, *place, undefined=why)
+    bias = np.zeros(len(weights))
+    if (fraction := fraction_by_rank(within, bias, _ROUNDING, sizes)) is None:
+        rng = generator(inputs.settings.seed, Stream.DIVISIBILITY, 2)
+        fraction = sampled_fraction(boundaries_of(within, bias, _ROUNDING), sizes, PROGRAMMES, rng)[
+            0
+        ]
+    results.put("zero_shot.divisibility", fraction)
+    span = features.weights_from_user(weights if inputs.settings.follows_paper else within)
+    errors, shuffled = (
+        projected_errors(features.values, labels[order], sizes, span, rows)
+        for order in (rows, inputs.shuffle)
+    )
+    why = "The embeddings do not vary along the text embeddings."
+    results.put("zero_shot.r2_projected", errors.r2, undefined=why)
+    results.put("zero_shot.r2_projected", shuffled.r2, "baselines", undefined=why)
+    intervals.put_ratio(results, inputs.sampling, "zero_shot.r2_projected", errors.row_parts)
+    return results

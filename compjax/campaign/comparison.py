@@ -2,9 +2,10 @@
 
 import json
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +14,17 @@ import numpy as np
 import pandas as pd
 
 from compjax.analysis.analysis import Analysis
+from compjax.analysis.intervals import stored_sampling, stored_terms
 from compjax.io.results_folder import load_results, replace_files
 from compjax.io.spreadsheet import write_csv
 from compjax.messages import InputError, listing
-from compjax.metrics.intervals import bounds, rank_correlation, resampled_ratios
+from compjax.metrics.intervals import rank_correlation
+from compjax.metrics.uncertainty import Terms
 from compjax.report import comparison as views
-from compjax.report.headlines import DIAGNOSTICS, OUTCOMES, headlines
+from compjax.report.headlines import headlines
 from compjax.results import Results
+from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
+from compjax.settings import Settings, completed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,8 +39,16 @@ _PASSED_ON = {
     "dominant_columns": "A few columns hold most of the variance",
 }
 _HARMLESS_SETTINGS = frozenset(
-    {"checkpoint_every", "chunk_size", "devices", "keep_weights", "key", "memory", "only"}
-    | {"processes", "resumed_supports", "supports_from", "versions"}
+    {
+        "checkpoint_every",
+        "chunk_size",
+        "keep_weights",
+        "key",
+        "memory",
+        "only",
+        "recipe",
+        "supports_from",
+    }
 )
 
 
@@ -124,20 +137,15 @@ def tabulate(
         figures = table.drop(columns=["name", *map(str, columns)], errors="ignore")
         table = pd.concat([table[["name"]], columns, figures], axis=1)
     varied = list(axes)
-    classes: dict[tuple[str, str], dict[str, Results]] = defaultdict(dict)
-    for name, results in named.items():
-        classes[results.get("data.fingerprint"), results.get("readouts.fingerprint")][name] = (
-            results
-        )
     differences = pd.DataFrame(
-        [row for members in classes.values() for row in _differences(members)],
+        _differences(named),
         columns=["name", "reference", "key", "difference", "low", "high"],
     )
     correlations = pd.DataFrame(
         _correlations(table, np.array(list(map(str, named if clusters is None else clusters)))),
         columns=["diagnostic", "outcome", "correlation", "low", "high", "analyses", "clusters"],
     )
-    warnings = list(_warnings(named, len(classes), varied))
+    warnings = list(_warnings(named, varied))
     return Comparison(views.Tables(table, differences, correlations, warnings, varied))
 
 
@@ -170,25 +178,40 @@ def _row(name: str, results: Results) -> dict[str, Any]:
     return row
 
 
-def _differences(members: Mapping[str, Results]) -> Iterator[tuple[Any, ...]]:
-    # For each figure, the analyses that scored it on the same rows and the same targets.
-    alike: dict[tuple[str, bytes, str], dict[str, np.ndarray]] = defaultdict(dict)
-    for name, results in members.items():
-        for key, parts in results.parts().items():
-            on_half = key.startswith("linearity") or key.endswith("heldout")
-            half = results.arrays["test_mask"].tobytes() if on_half else b""
-            targets = results.get("linearity.encoding") if key.startswith("linearity") else None
-            alike[key, half, json.dumps(targets)][name] = parts
-    first = next(iter(members.values()))
-    for (key, _, _), parts_of in alike.items():
-        if len(names := list(parts_of)) < 2:
-            continue
-        units, seed = first.arrays["row_units"], first.get("settings.seed")
-        estimates, draws = resampled_ratios([*parts_of.values()], units, seed)
-        for i, j in combinations(range(len(names)), 2):
-            if i == 0 or len(names) <= _MOST_FOR_ALL_PAIRS:
-                interval = bounds(estimates[j] - estimates[i], draws[:, j] - draws[:, i])
-                yield names[j], names[i], key, *interval
+def _differences(named: Mapping[str, Results]) -> Iterator[tuple[Any, ...]]:
+    # For each figure, the analyses that measured it on the same rows, supports and targets.
+    alike: dict[tuple[str, str], dict[str, Terms]] = defaultdict(dict)
+    for (name, results), key in product(named.items(), HEADLINES):
+        if results.get(key) is not None and (terms := stored_terms(results, key)):
+            alike[key, _measured_on(results, key, terms)][name] = terms
+    sampling = lru_cache(8)(lambda name: stored_sampling(named[name]))
+    for (key, _), terms_of in alike.items():
+        names = list(terms_of)
+        for first, second in combinations(names, 2):
+            if first == names[0] or len(names) <= _MOST_FOR_ALL_PAIRS:
+                yield (
+                    second,
+                    first,
+                    key,
+                    *sampling(names[0]).interval(terms_of[second] - terms_of[first]),
+                )
+
+
+def _measured_on(results: Results, key: str, terms: Terms) -> str:
+    section = key.partition(".")[0]
+    shared = [results.get("data.fingerprint"), sorted(terms.supports), len(terms.refits)]
+    if section == "composition":
+        shared += [results.get("composition.fingerprint"), *map(len, terms.supports.values())]
+    elif section in ("transfer", "stability", "ridge"):
+        shared.append(results.get("readouts.fingerprint"))
+        if "control" in terms.supports:
+            shared += [results.get("settings.seed"), results.get("settings.controls")]
+    elif section == "linearity" or key.endswith("heldout"):
+        shared.append(zlib.crc32(results.arrays["test_mask"].tobytes()))
+        shared.append(results.get("linearity.encoding") if section == "linearity" else None)
+    elif key.endswith("combinations"):
+        shared.append([entry["concepts"] for entry in results.get("factorization.pairs")])
+    return json.dumps(shared)
 
 
 def _correlations(table: pd.DataFrame, clusters: np.ndarray) -> Iterator[tuple[Any, ...]]:
@@ -201,24 +224,33 @@ def _correlations(table: pd.DataFrame, clusters: np.ndarray) -> Iterator[tuple[A
                 yield diagnostic, outcome, *interval, known.sum(), len(set(clusters[known]))
 
 
-def _warnings(named: Mapping[str, Results], classes: int, varied: list[str]) -> Iterator[str]:
+def _warnings(named: Mapping[str, Results], varied: list[str]) -> Iterator[str]:
     def by_value(value_of: Callable[[Results], Any]) -> dict[str, list[str]]:
         found = defaultdict(list)
         for name, results in named.items():
             found[json.dumps(value_of(results), ensure_ascii=False)].append(name)
         return found
 
-    settings = dict.fromkeys(key for results in named.values() for key in results.get("settings"))
-    for key in settings:
-        values = by_value(partial(Results.get, key=f"settings.{key}"))
+    if "recipe" in varied:
+        varied = [*varied, "readout"]
+    for key in Settings().to_dict():
+        values = by_value(lambda results, key=key: completed(results.get("settings"))[key])  # type: ignore[misc]
         if len(values) > 1 and key not in _HARMLESS_SETTINGS and key not in varied:
             shown = "; ".join(f"{value} in {listing(names, 3)}" for value, names in values.items())
             yield f"The setting {key} differs: {shown}."
     if len(data := by_value(partial(Results.get, key="data.fingerprint"))) > 1:
         groups = "; ".join(listing(names, 3) for names in list(data.values())[:8])
         yield f"Rows or labels differ, so there are no paired intervals between: {groups}."
-    elif classes > 1 and not {"rule", "seed"} & set(varied):
-        yield "The supports differ, so not all analyses have paired intervals."
+    else:
+        for section, causes in (("readouts", {"rule", "seed"}), ("composition", {"seed"})):
+            drawn = by_value(partial(Results.get, key=f"{section}.fingerprint")).keys() - {"null"}
+            if len(drawn) > 1 and not causes & set(varied):
+                yield f"The supports of {section} differ, so not all analyses have paired intervals."
+    if older := [name for name, results in named.items() if "pairs" not in results.get("settings")]:
+        yield (
+            f"{listing(older)} came from an earlier compjax, whose intervals leave out the training "
+            "rows and are too narrow. Run those analyses again for intervals that hold."
+        )
     for code, advice in _PASSED_ON.items():
         flagged = [n for n, r in named.items() if any(w["code"] == code for w in r.get("warnings"))]
         if flagged:

@@ -15,7 +15,8 @@ from compjax.campaign.patterns import Match, expand
 from compjax.io.delimited import decode
 from compjax.io.formats import reading
 from compjax.messages import InputError, unknown
-from compjax.settings import LISTS, RUN_ONLY, Settings
+from compjax.readouts.learners import LEARNERS, options_of
+from compjax.settings import LISTS, RUN_ONLY, TRAINING, Settings
 
 _SETTINGS = [option.name for option in fields(Settings)]
 _ALWAYS_SHOWN = ("rule", "l2", "seed")
@@ -90,8 +91,11 @@ def _jobs(config: dict[str, Any], base: Path) -> list[Job]:
     count = len(files) * math.prod(map(len, varied.values()))
     limits.check_limit(count, limits.MAX_JOBS, "Jobs", "Split the sweep.")
     choices = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
-    settings = [Settings(**(options | choice)) for choice in choices]
+    settings = _settings([options | choice for choice in choices])
     named = [key for key, values in varied.items() if len(values) > 1]
+    for capture in {capture for file in files for capture in file.captures}:
+        if capture in (*_ALWAYS_SHOWN, *named, *_TABLE_COLUMNS):
+            raise InputError(f"The table has a column {capture!r} already. Rename {{{capture}}}.")
     jobs = [_job(file, base, labels, one, named) for file in files for one in settings]
     seen: set[str] = set()
     for job in jobs:
@@ -107,11 +111,18 @@ def _files(patterns: Any, base: Path) -> list[Match]:
         raise InputError(
             'embeddings must name a file, a pattern such as "acts/{layer}.npy", or a list of them.'
         )
-    files = [match for pattern in patterns for match in expand(pattern, base)]
-    for capture in {capture for file in files for capture in file.captures}:
-        if capture in (*_SETTINGS, *_TABLE_COLUMNS):
-            raise InputError(f"The table has a column {capture!r} already. Rename {{{capture}}}.")
-    return files
+    return [match for pattern in patterns for match in expand(pattern, base)]
+
+
+def _settings(jobs: list[dict[str, Any]]) -> list[Settings]:
+    """An option of training goes to the readouts that take it. If none does, it is refused."""
+    names = [str(job.get("readout") or job.get("recipe")) for job in jobs]
+    taken = [options_of(name) if name in LEARNERS else set() for name in names]
+    optional = set(TRAINING) & set().union(*taken)
+    return [
+        Settings(**{key: value for key, value in job.items() if key not in optional - own})
+        for job, own in zip(jobs, taken, strict=True)
+    ]
 
 
 def _is_path(value: Any) -> bool:
@@ -130,6 +141,7 @@ def _job(
     plain, defaults = settings.to_dict(), Settings().to_dict()
     # Defaults stay out, so that an option added later renames no folder.
     chosen = {k: v for k, v in plain.items() if k not in RUN_ONLY and v != defaults[k]}
+    chosen.pop("readout", None)  # `recipe` repeats it
     digest = hashlib.sha256(json.dumps([file.name, chosen], sort_keys=True).encode()).hexdigest()
     stem = re.sub(r"[^A-Za-z0-9]+", "-", file.name.rpartition(".")[0] or file.name)[-60:].strip("-")
     name = " ".join([file.name, *(f"{key}={plain[key]}" for key in varied)])

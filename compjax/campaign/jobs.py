@@ -57,14 +57,14 @@ def survey(jobs: Sequence[Job], folder: Path | None) -> pd.DataFrame:
         study = _study(job)
         count, dim = study.dataset.embeddings.shape
         features = count * min(count, dim) * np.dtype(job.settings.precision).itemsize
-        needed = study.sweep.plan()[0].bytes_needed if study.sweep else 0
+        needed = study.sweep.plan.bytes_needed if study.sweep else 0
         rows.append(
             {
                 "job": job.name,
                 "rows": count,
                 "dim": dim,
-                "rule": study.sweep.supports.rule if study.sweep else "",
-                "supports": study.sweep.supports.total if study.sweep else 0,
+                "rule": study.sweep.splits.supports.rule if study.sweep else "",
+                "supports": study.sweep.schedule.total if study.sweep else 0,
                 "device memory": byte_size(needed),
                 "host memory": byte_size(study.dataset.embeddings.nbytes + 3 * features),
                 "status": _status(study, folder / _JOBS / job.folder) if folder else _NEW,
@@ -75,7 +75,7 @@ def survey(jobs: Sequence[Job], folder: Path | None) -> pd.DataFrame:
 
 def _study(job: Job) -> Study:
     try:
-        return Study(job.embeddings, job.labels, job.settings, None)
+        return Study(job.embeddings, job.labels, job.settings)
     except InputError as error:
         raise InputError(f"Job {job.name}: {error}") from None
 

@@ -55,7 +55,7 @@ def draw_supports(
     if seed < 0 or (supports is not None and supports < 1):
         raise InputError("supports must be 1 or more, and seed 0 or more.")
     check_limit(supports or 0, MAX_SUPPORTS, "Supports", "Ask for fewer.")
-    grid, design = _grid_and_design(labels, concepts)
+    grid, design = grid_and_design(labels, concepts)
 
     def accept_described(cells: list[dict[str, str]]) -> bool:
         assert accept is not None
@@ -74,7 +74,7 @@ def design_rank(labels: ArrayLike) -> int:
     >>> design_rank(full_grid((3, 4))), design_rank([[0, 0], [1, 1]])
     (6, 2)
     """
-    return _grid_and_design(labels, None)[1].rank
+    return grid_and_design(labels, None)[1].rank
 
 
 def determined(labels: ArrayLike, support: ArrayLike) -> np.ndarray:
@@ -87,7 +87,7 @@ def determined(labels: ArrayLike, support: ArrayLike) -> np.ndarray:
     >>> determined(full_grid((2, 2)), [True, True, True, False]).tolist()
     [True, True, True, True]
     """
-    grid, design = _grid_and_design(labels, None)
+    grid, design = grid_and_design(labels, None)
     mask = np.asarray(support)
     if mask.dtype != bool or mask.shape != grid.row_cells.shape:
         raise InputError(
@@ -98,7 +98,7 @@ def determined(labels: ArrayLike, support: ArrayLike) -> np.ndarray:
     return roles[grid.row_cells] == Role.DETERMINED
 
 
-def _grid_and_design(labels: ArrayLike, names: Sequence[str] | None) -> tuple[Grid, Design]:
+def grid_and_design(labels: ArrayLike, names: Sequence[str] | None) -> tuple[Grid, Design]:
     codes = np.asarray(labels)
     if codes.ndim != 2 or not codes.size or codes.dtype.kind not in "iu":
         raise InputError(

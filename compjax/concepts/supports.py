@@ -40,7 +40,9 @@ def supports_of_rule(
     wanted: int | None,
     seed: int,
     accept: SupportPredicate | None = None,
+    check_count: Callable[[int], None] = lambda _: None,
 ) -> Supports:
+    """`check_count` may refuse the number of supports, before any is drawn."""
     notices: list[Notice] = []
     family: Family
     if callable(rule):
@@ -61,6 +63,7 @@ def supports_of_rule(
 
     exhaustive = isinstance(family, Listed) and family.exhaustive
     goal = wanted or (family.total if exhaustive else None) or DEFAULT_SUPPORTS
+    check_count(min(goal, family.total or goal))
     member, candidates = _candidates(family, seed)
     described = [grid.describe(cell) for cell in range(len(grid.cells))] if accept else []
 

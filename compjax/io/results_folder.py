@@ -23,7 +23,7 @@ from compjax.io.arrays import open_npz
 from compjax.io.formats import reading
 from compjax.io.spreadsheet import read_csv, write_csv
 from compjax.messages import InputError, Occupied, listing
-from compjax.results import FORMAT_VERSION, ROW_PARTS, Results
+from compjax.results import FORMAT_VERSION, ROW_PARTS, TERMS, Results
 
 _SUMMARY, _ARRAYS, _READY = "results.json", "arrays.npz", ".compjax-ready"
 _WRITING, _OUTDATED, _LOCK = ".compjax-writing", "outdated", ".compjax-lock"
@@ -103,7 +103,7 @@ def load_results(folder: Path, *, whole: bool = True) -> Results:
     folder = folder.parent if folder.name == _SUMMARY else folder
     results = Results(_read_summary(folder))
     stored = open_npz(_current(folder, _ARRAYS))
-    wanted = ("",) if whole else (ROW_PARTS, "row_units", "test_mask")
+    wanted = ("",) if whole else (ROW_PARTS, TERMS, "labels", "row_units", "test_mask")
     results.arrays = {key: array.read() for key, array in stored.items() if key.startswith(wanted)}
     if whole and "readouts" in results.summary:
         results.tables = {n: _read_table(_current(folder, f"{n}.csv"), results) for n in _TABLES}

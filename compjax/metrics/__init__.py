@@ -3,14 +3,7 @@
 They take NumPy or JAX arrays, and work on the host in float64.
 """
 
-from compjax.metrics.desiderata import (
-    Accuracy,
-    Stability,
-    direction_cosine,
-    divisible,
-    readout_stability,
-    transfer_accuracy,
-)
+from compjax.metrics.divisibility import divisible
 from compjax.metrics.encoding import encode_concepts
 from compjax.metrics.factors import Factors, factorization_r2, fit_factors, projected_r2
 from compjax.metrics.geometry import (
@@ -24,7 +17,8 @@ from compjax.metrics.geometry import (
 from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
 from compjax.metrics.probes import Linearity, linearity
 from compjax.metrics.shift import ProbeTransfer, probe_transfer
-from compjax.metrics.transfer import auroc
+from compjax.metrics.stability import Stability, direction_cosine, readout_stability
+from compjax.metrics.transfer import Accuracy, auroc, transfer_accuracy
 from compjax.metrics.variance import Interaction, VarianceSplit, interactions, variance_split
 
 __all__ = [

@@ -1,19 +1,17 @@
 """Divisibility: does each cell of the grid have points that the readouts assign to it?"""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.metrics.transfer import share
+from compjax.metrics import checks
+from compjax.metrics.factors import centre_within_concepts
 from compjax.readouts.stacking import first_values
 from compjax.seeds import Stream, generator
 
 # Together they stay within 2,000 linear programmes.
-_PROGRAMMES, _BASELINE_PROGRAMMES = 1800, 200
-_CELLS_PER_SUPPORT = 90
+PROGRAMMES, _BASELINE_PROGRAMMES = 1800, 200
 # "Well above noise": below this the rank is left to the linear programmes.
 _CLEAR_OF_NOISE = 10
 
@@ -29,15 +27,6 @@ class Boundaries(NamedTuple):
     noise: float
 
 
-class Divisibility(NamedTuple):
-    fraction: float
-    by_rank: int
-    """Supports settled by the rank of their weights."""
-    sampled_supports: int
-    sampled_cells: int
-    programmes: int
-
-
 def fraction_by_rank(
     weights: np.ndarray, bias: np.ndarray, noise: float, sizes: tuple[int, ...]
 ) -> float | None:
@@ -47,10 +36,8 @@ def fraction_by_rank(
     if needed > weights.shape[1]:
         return None
     weights = weights.astype(float)
-    if (
-        needed
-        and np.linalg.eigvalsh(weights @ weights.T)[-needed] <= (_CLEAR_OF_NOISE * noise) ** 2
-    ):
+    floor = (_CLEAR_OF_NOISE * noise) ** 2
+    if needed and np.linalg.eigvalsh(weights @ weights.T)[-needed] <= floor:
         return None
     return float(np.prod(present / np.array(sizes)))
 
@@ -114,69 +101,19 @@ def random_baseline(sizes: tuple[int, ...], dim: int, seed: int) -> float:
     return sampled_fraction(readout, sizes, _BASELINE_PROGRAMMES, rng)[0]
 
 
-class DivisibilityTotals:
-    """Exact shares where the rank settles them, and a seeded sample of the other supports."""
+def divisible(
+    weights: Any, bias: Any, cells: Any, *, sizes: tuple[int, ...], noise: float = 1e-9
+) -> np.ndarray:
+    """For each of the (cells, concepts) codes, whether the readout assigns any point to it.
 
-    def __init__(self, sizes: tuple[int, ...], seed: int) -> None:
-        self._sizes, self._seed = sizes, seed
-        self._capacity = _PROGRAMMES // min(math.prod(sizes), _CELLS_PER_SUPPORT)
-        self._settled, self._settled_sum, self._open = 0, 0.0, 0
-        self._sample: dict[tuple[float, int], Boundaries] = {}
+    A witness point or a linear programme decides. Margins within `noise`, as a share of the
+    weights' norm, do not count.
 
-    def add(self, j: int, weights: np.ndarray, bias: np.ndarray, noise: float) -> None:
-        fraction = fraction_by_rank(weights, bias, noise, self._sizes)
-        if fraction is not None:
-            self._settled += 1
-            self._settled_sum += fraction
-            return
-        self._open += 1
-        self._offer(j, lambda: boundaries_of(weights, bias, noise))
-
-    def state(self) -> dict[str, np.ndarray]:
-        sample = [(j, *boundaries) for (_, j), boundaries in sorted(self._sample.items())]
-        widest = max((entry[1].shape[1] for entry in sample), default=0)
-        padded = [np.pad(entry[1], ((0, 0), (0, widest - entry[1].shape[1]))) for entry in sample]
-        return {
-            "counts": np.array([self._settled, self._settled_sum, self._open], float),
-            "supports": np.array([entry[0] for entry in sample], np.int64),
-            "weights": np.array(padded),
-            "bias": np.array([entry[2] for entry in sample]),
-            "noise": np.array([entry[3] for entry in sample]),
-        }
-
-    def absorb(self, state: Mapping[str, np.ndarray]) -> None:
-        settled, settled_sum, unsettled = state["counts"].tolist()
-        self._settled += int(settled)
-        self._settled_sum += settled_sum
-        self._open += int(unsettled)
-        for i, j in enumerate(state["supports"].tolist()):
-            weights = state["weights"][i][:, state["weights"][i].any(axis=0)]
-            self._offer(j, partial(Boundaries, weights, state["bias"][i], float(state["noise"][i])))
-
-    def _offer(self, j: int, boundaries: Callable[[], Boundaries]) -> None:
-        # The lowest tickets win, so the sample is the same in whatever order supports arrive.
-        ticket = (self._generator(j).random(), j)
-        if len(self._sample) == self._capacity:
-            if ticket > max(self._sample):
-                return
-            del self._sample[max(self._sample)]
-        self._sample[ticket] = boundaries()
-
-    def result(self) -> Divisibility:
-        most = _PROGRAMMES // max(len(self._sample), 1)
-        outcomes = [
-            sampled_fraction(boundaries, self._sizes, most, self._generator(j))
-            for (_, j), boundaries in sorted(self._sample.items())
-        ]
-        fractions, cells, programmes = np.reshape(outcomes, (-1, 3)).T
-        estimated = self._open * fractions.mean() if outcomes else 0.0
-        return Divisibility(
-            fraction=float(share(self._settled_sum + estimated, self._settled + self._open)),
-            by_rank=self._settled,
-            sampled_supports=len(outcomes),
-            sampled_cells=int(cells.sum()),
-            programmes=int(programmes.sum()),
-        )
-
-    def _generator(self, j: int) -> np.random.Generator:
-        return generator(self._seed, Stream.DIVISIBILITY, 2 + j)
+    >>> same_line = [[-1], [1], [-1], [1]]
+    >>> divisible(same_line, [0, 0, 0, 0], [[0, 0], [0, 1]], sizes=(2, 2)).tolist()
+    [True, False]
+    """
+    rows = centre_within_concepts(checks.real_matrix(weights, "weights", sum(sizes)), sizes)
+    offsets = checks.stacked(bias, "bias", sizes, axis=0, ndim=1)
+    boundaries = boundaries_of(rows, offsets, float(noise * np.linalg.norm(rows)))
+    return np.array([has_region(boundaries, c, sizes)[0] for c in checks.cells(cells, sizes)])

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compjax.arrays import share
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import pearson
-from compjax.metrics.transfer import share
 from compjax.seeds import Stream, generator
 
 RESAMPLES = 2000

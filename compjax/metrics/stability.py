@@ -1,97 +1,104 @@
 """Stability: do the readouts of different supports say the same?
 
-Totals of separate supports merge, so memory does not grow with their number.
+Each figure follows from totals that merge, so memory does not grow with the number of supports.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
-from scipy.special import entr
 
-from compjax.metrics.predictions import Predictions
-from compjax.readouts.stacking import first_values
-
-
-class RowTotals(NamedTuple):
-    """Over supports, for each row. `entropy` is (concepts, rows), the rest (values, rows)."""
-
-    votes: Array | np.ndarray
-    posteriors: Array | np.ndarray
-    entropy: Array | np.ndarray
-    lowest: Array | np.ndarray
-    highest: Array | np.ndarray
+from compjax.arrays import Numbers, namespace, root, share, traced
+from compjax.messages import InputError
+from compjax.metrics import checks
+from compjax.metrics.predictions import Predictions, votes_of
+from compjax.readouts.stacking import concept_reduce, spread
 
 
-class RowStability(NamedTuple):
-    """Each (concepts, rows); NaN with fewer than two supports."""
+class Stability(NamedTuple):
+    """Each for each concept; NaN with fewer than two supports."""
 
-    disagreement: np.ndarray
-    js_divergence: np.ndarray
-    max_gap: np.ndarray
-
-
-def tally_stability(predictions: Predictions, counted: Bool[Array, " supports"]) -> RowTotals:
-    mask = counted[None, :, None]
-    posteriors = predictions.posteriors
-    return RowTotals(
-        votes=jnp.sum(predictions.votes & mask, axis=1, dtype=posteriors.dtype),
-        posteriors=jnp.sum(jnp.where(mask, posteriors, 0), axis=1),
-        entropy=jnp.sum(jnp.where(mask, predictions.entropy, 0), axis=1),
-        lowest=jnp.min(jnp.where(mask, posteriors, 1), axis=1),
-        highest=jnp.max(jnp.where(mask, posteriors, 0), axis=1),
-    )
+    disagreement: Numbers
+    """The chance that two distinct supports give a row different labels, mean over rows."""
+    js_divergence: Numbers
+    """The entropy of the mean posterior minus the mean entropy, in nats, mean over rows."""
+    max_gap: Numbers
+    """The largest difference between two supports' posteriors."""
 
 
-def empty_totals(sizes: tuple[int, ...], rows: int) -> RowTotals:
-    """On the host, in float64."""
-    votes, posteriors, highest = np.zeros((3, sum(sizes), rows))
-    return RowTotals(votes, posteriors, np.zeros((len(sizes), rows)), highest + 1, highest)
+def readout_stability(posteriors: Any, *, sizes: tuple[int, ...]) -> Stability:
+    """Of (supports, rows, values) posteriors. Read it beside accuracy: a constant is stable.
+
+    >>> readout_stability([[[0.75, 0.25]], [[0.25, 0.75]]], sizes=(2,)).max_gap.tolist()
+    [0.5]
+    """
+    table = checks.stacked(posteriors, "posteriors", sizes, axis=2, ndim=3).transpose(2, 0, 1)
+    if not traced(table) and not (
+        np.allclose(_sum(table, sizes), 1, atol=1e-3) and table.min() >= 0
+    ):
+        raise InputError("posteriors needs probabilities that sum to 1 within each concept.")
+    predictions = Predictions(table, votes_of(table, sizes), _entropy(table, sizes))
+    totals = row_totals(predictions, np.ones(table.shape[1], bool))
+    return over_rows(row_stability(totals, table.shape[1], sizes))
 
 
-def merge_totals(running: RowTotals, new: RowTotals) -> None:
-    """Add `new` to the host's totals, in place."""
-    merges = (np.add, np.add, np.add, np.minimum, np.maximum)
-    for merge, held, part in zip(merges, running, new, strict=True):
-        merge(held, part, out=np.asarray(held))
+def row_totals(predictions: Predictions, counted: Numbers) -> dict[str, Numbers]:
+    """Over the counted supports, for each row."""
+    posteriors, votes, entropy = predictions
+    xp, mask = namespace(posteriors), counted[None, :, None]
+    return {
+        "votes": xp.sum(votes & mask, axis=1, dtype=posteriors.dtype),
+        "posteriors": xp.where(mask, posteriors, 0).sum(axis=1),
+        "entropy": xp.where(mask, entropy, 0).sum(axis=1),
+        "lowest": xp.where(mask, posteriors, 1).min(axis=1),
+        "highest": xp.where(mask, posteriors, 0).max(axis=1),
+    }
 
 
-def row_stability(totals: RowTotals, supports: int, sizes: tuple[int, ...]) -> RowStability:
-    votes, posteriors, entropy, lowest, highest = (np.asarray(part, float) for part in totals)
+def row_stability(totals: dict[str, Numbers], supports: int, sizes: tuple[int, ...]) -> Stability:
+    """Each figure as (concepts, rows)."""
+    xp = namespace(totals)
     if supports < 2:
-        return RowStability(*np.full((3, *entropy.shape), np.nan))
-    starts = first_values(sizes)
-    agreeing = np.add.reduceat(votes * (votes - 1), starts)
-    divergence = np.add.reduceat(entr(posteriors / supports), starts) - entropy / supports
-    return RowStability(
-        disagreement=1 - agreeing / (supports * (supports - 1)),
-        js_divergence=np.maximum(divergence, 0),
-        max_gap=np.maximum.reduceat(highest - lowest, starts),
+        return Stability(*xp.full((3, *totals["entropy"].shape), np.nan))
+    divergence = _entropy(totals["posteriors"] / supports, sizes) - totals["entropy"] / supports
+    return Stability(
+        disagreement=1 - agreeing_pairs(totals["votes"], sizes) / (supports * (supports - 1)),
+        js_divergence=xp.maximum(divergence, 0),
+        max_gap=concept_reduce(xp.max, totals["highest"] - totals["lowest"], sizes),
     )
 
 
-class DirectionTotals:
-    """Sums of unit weight matrices, from which the mean cosine over all pairs follows."""
+def agreeing_pairs(votes: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    return _sum(votes * (votes - 1), sizes)
 
-    def __init__(self, sizes: tuple[int, ...], dim: int) -> None:
-        self._sizes = sizes
-        self.sum = np.zeros((sum(sizes), dim))
-        self.count = np.zeros(len(sizes))
 
-    def add(self, weights: np.ndarray, noise: np.ndarray) -> None:
-        """Add one readout with centred rows. A matrix within its `noise` of 0 has no direction."""
-        weights = weights.astype(float)
-        lengths = np.sqrt(self._squares(weights))
-        directed = lengths > noise
-        self.sum += (
-            weights * np.repeat(directed / np.where(directed, lengths, 1), self._sizes)[:, None]
-        )
-        self.count += directed
+def over_rows(rows: Stability) -> Stability:
+    return Stability(rows[0].mean(axis=1), rows[1].mean(axis=1), rows[2].max(axis=1))
 
-    def mean_cosine(self) -> np.ndarray:
-        pairs = np.where(self.count > 1, self.count * (self.count - 1), np.nan)
-        return np.clip((self._squares(self.sum) - self.count) / pairs, -1, 1)
 
-    def _squares(self, stacked: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(np.square(stacked).sum(axis=1), first_values(self._sizes))
+def direction_cosine(weights: Any, *, sizes: tuple[int, ...]) -> Numbers:
+    """For each concept, the mean cosine between two supports' (supports, values, dim) weights."""
+    table = checks.stacked(weights, "weights", sizes, axis=1, ndim=3).transpose(1, 0, 2)
+    noise = 1e-12 * root((table**2).sum(axis=(0, 2)))[None, :]
+    centred = table - spread(concept_reduce(namespace(table).mean, table, sizes), sizes)
+    return mean_cosine(*direction_totals(centred, noise, sizes), sizes)
+
+
+def direction_totals(weights: Numbers, noise: Numbers, sizes: tuple[int, ...]) -> tuple[Any, Any]:
+    """The sum and the count of unit (values, supports, dim) weights that are longer than noise."""
+    lengths = root(_sum((weights**2).sum(axis=2), sizes))
+    scales = spread(share(lengths > noise, lengths, 0), sizes)
+    return (weights * scales[:, :, None]).sum(axis=1), (lengths > noise).sum(axis=1)
+
+
+def mean_cosine(total: Numbers, count: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    cosines = share(_sum((total**2).sum(axis=1), sizes) - count, count * (count - 1.0))
+    return cosines.clip(-1, 1)
+
+
+def _entropy(posteriors: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    xp = namespace(posteriors)
+    return _sum(-posteriors * xp.log(xp.where(posteriors > 0, posteriors, 1)), sizes)
+
+
+def _sum(stacked: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    return concept_reduce(namespace(stacked).sum, stacked, sizes)

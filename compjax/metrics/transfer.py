@@ -2,98 +2,45 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Int
 
-from compjax.concepts.design import Role
-from compjax.metrics.predictions import Predictions
-from compjax.readouts.stacking import concept_reduce, concept_sum, first_values, one_hot
-
-
-class SupportHits(NamedTuple):
-    """Counts over rows, for each support. Blocks of rows add up."""
-
-    by_value: Array
-    """(supports, values): scored rows of each true value that were labelled right."""
-    scored: Array
-    """(supports, values): scored rows of each true value."""
-    by_role: Array
-    """(supports, concepts, roles): rows labelled right."""
-    joint: Array
-    """(supports,): scored rows with every concept right."""
-    ties: Array
-    """(supports, concepts): scored rows whose label the solver's tolerance leaves open."""
+from compjax.arrays import Numbers, Scalar, namespace, scalar, share, traced
+from compjax.messages import InputError
+from compjax.metrics import checks
+from compjax.metrics.predictions import votes_of
+from compjax.readouts.stacking import concept_reduce, one_hot
 
 
-class RowHits(NamedTuple):
-    """Counts over the supports that score a row, for each row. Chunks of supports add up."""
-
-    scored: Array | np.ndarray
-    """(1, rows)"""
-    by_concept: Array | np.ndarray
-    """(concepts, rows)"""
-    joint: Array | np.ndarray
-    """(1, rows)"""
-    accuracy_parts: Array | np.ndarray
-    """(2, rows): the share of concepts right, and 1, each over its support's scored rows."""
+class Accuracy(NamedTuple):
+    accuracy: Numbers
+    balanced_accuracy: Numbers
+    """Both for each concept. This is the mean recall over the values that occur."""
+    joint_accuracy: Scalar
+    """The share of rows with every concept right."""
 
 
-def tally_transfer(
-    predictions: Predictions,
-    labels: Int[Array, "rows concepts"],
-    roles: Int[Array, "supports rows"],
-    scored_rows: Int[Array, " supports"],
-    *,
-    sizes: tuple[int, ...],
-    tie_gap: ArrayLike,
-) -> tuple[SupportHits, RowHits]:
-    dtype = predictions.posteriors.dtype
+def transfer_accuracy(scores: Any, labels: Any, *, sizes: tuple[int, ...]) -> Accuracy:
+    """Of (rows, values) logits or posteriors, on the rows given: pass the held-out ones.
 
-    def count(subscripts: str, left: Array, right: Array) -> Array:
-        # Zeros and ones are exact at any precision of the product.
-        return jnp.einsum(subscripts, left.astype(dtype), right.astype(dtype))
-
-    targets = one_hot(labels, sizes)
-    scored = roles >= Role.DETERMINED.value
-    hits = (predictions.votes & targets[:, None, :]).astype(dtype)
-    scored_hits = hits * scored[None]
-    right = concept_reduce(jnp.max, hits, sizes)
-    all_right = jnp.min(right, axis=0) * scored
-    has_role = roles[:, None, :] == jnp.arange(len(Role), dtype=roles.dtype)[None, :, None]
-    per_support = SupportHits(
-        by_value=jnp.sum(scored_hits, axis=2).T,
-        scored=count("sr,vr->sv", scored, targets),
-        by_role=count("csr,sor->sco", right, has_role),
-        joint=jnp.sum(all_right, axis=1),
-        ties=jnp.sum((predictions.lead < tie_gap) & scored[None], axis=2, dtype=dtype).T,
-    )
-    weight = scored / jnp.maximum(scored_rows, 1).astype(dtype)[:, None]
-    per_row = RowHits(
-        scored=jnp.sum(scored, axis=0, dtype=dtype)[None],
-        by_concept=concept_sum(jnp.sum(scored_hits, axis=1), sizes),
-        joint=jnp.sum(all_right, axis=0)[None],
-        accuracy_parts=jnp.stack(
-            [(jnp.mean(right, axis=0) * weight).sum(axis=0), weight.sum(axis=0)]
-        ),
-    )
-    return per_support, per_row
+    >>> transfer_accuracy([[0.9, 0.1], [0.6, 0.4]], [0, 1], sizes=(2,)).accuracy.tolist()
+    [0.5]
+    """
+    table = checks.stacked(scores, "scores", sizes, axis=1, ndim=2)
+    targets = one_hot(checks.cells(labels, sizes, len(table)), sizes)
+    if not traced(table) and np.isnan(table).any():
+        raise InputError("There is NaN in scores.")
+    hits = votes_of(table.T, sizes) & targets
+    joint = concept_reduce(namespace(hits).any, hits, sizes).all(axis=0).mean()
+    return Accuracy(*accuracies(hits.sum(axis=1), targets.sum(axis=1), sizes), scalar(joint))
 
 
-def share(part: Any, whole: Any) -> np.ndarray:
-    """`part / whole`, and NaN where there is no whole."""
-    return np.asarray(np.asarray(part, float) / np.where(np.asarray(whole) > 0, whole, np.nan))
-
-
-def accuracies(
-    hits: np.ndarray, scored: np.ndarray, sizes: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
+def accuracies(hits: Numbers, scored: Numbers, sizes: tuple[int, ...]) -> tuple[Numbers, Numbers]:
     """Accuracy, and the mean recall over the values that occur, from (..., values) counts."""
 
-    def total(per_value: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(per_value, first_values(sizes), axis=-1, dtype=float)
+    def total(per_value: Numbers) -> Numbers:
+        return concept_reduce(namespace(per_value).sum, per_value.T, sizes).T
 
-    recall = np.asarray(hits, float) / np.maximum(scored, 1)
+    recall = share(hits, scored, 0)
     return share(total(hits), total(scored)), share(total(recall), total(scored > 0))
 
 
@@ -104,7 +51,7 @@ def commonest_guess(labels: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
     return np.concatenate([top / top.sum() for top in commonest])
 
 
-def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
+def auroc(scores: Any, positive: Any) -> Scalar:
     """The chance that a positive row outscores a negative one; a tie counts half.
 
     NaN unless both kinds occur.
@@ -112,9 +59,11 @@ def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
     >>> auroc(np.array([0.1, 0.4, 0.35, 0.8]), np.array([False, False, True, True]))
     0.75
     """
-    positive = np.asarray(positive, bool)
-    high, low = np.sort(np.asarray(scores)[positive]), np.sort(np.asarray(scores)[~positive])
-    if not len(high) or not len(low):
-        return float("nan")
-    beaten = np.searchsorted(low, high, "left").sum() + np.searchsorted(low, high, "right").sum()
-    return float(beaten / (2 * len(high) * len(low)))
+    xp = namespace(scores, positive)
+    scores, positive = xp.asarray(scores), xp.asarray(positive, bool)
+    order = xp.argsort(scores)
+    ranked, positive = scores[order], positive[order]
+    # For each place, the negative rows below it.
+    below = xp.concatenate([xp.zeros(1), xp.cumsum(~positive)])
+    beaten = sum(below[xp.searchsorted(ranked, ranked, side)] for side in ("left", "right"))
+    return scalar(share(xp.sum(beaten * positive), 2 * below[-1] * positive.sum()))

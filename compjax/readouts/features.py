@@ -106,21 +106,35 @@ def prepare_features(
     return Features(values, mean, scale, axes, unit, np.square(deviation / scale), radius)
 
 
-def raw_features(
-    embeddings: np.ndarray, prepared: Features, *, unit_norm: bool, standardize: bool
+def features_in(
+    axes: str,
+    dtype: str,
+    embeddings: np.ndarray,
+    prepared: Features,
+    *,
+    unit_norm: bool = False,
+    standardize: bool = False,
 ) -> Features:
-    """The embeddings with only the scaling that was asked for: Adam depends on all the rest."""
-    dim, dtype = embeddings.shape[1], prepared.values.dtype
-    mean = prepared.mean if standardize else np.zeros(dim)
-    scale = prepared.scale / prepared.unit if standardize else np.ones(dim)
-    if unit_norm or standardize:
+    """As a learner's `axes` ask. Raw embeddings have only the scaling that the user asked for."""
+    if axes == "principal":
+        if prepared.values.dtype == dtype:
+            return prepared
+        return prepare_features(
+            embeddings, unit_norm=unit_norm, standardize=standardize, dtype=dtype
+        )
+    dim, mean, scale, unit = embeddings.shape[1], prepared.mean, prepared.scale, prepared.unit
+    if axes == "raw":
+        mean, scale, unit = (
+            (mean, scale / unit, 1.0) if standardize else (0 * mean, np.ones(dim), 1.0)
+        )
+    if axes == "raw" and not (unit_norm or standardize):
+        values = np.asarray(embeddings, dtype)
+    else:
         values = np.empty(embeddings.shape, dtype)
         for part in row_blocks(np.arange(len(values)), embeddings):
             block = embeddings[part].astype(float)
             values[part] = ((unit_rows(block) if unit_norm else block) - mean) / scale
-    else:
-        values = np.asarray(embeddings, dtype)
-    return replace(prepared, values=values, mean=mean, scale=scale, axes=None, unit=1.0)
+    return replace(prepared, values=values, mean=mean, scale=scale, axes=None, unit=unit)
 
 
 def _aligned_empty(rows: int, dim: int, dtype: str) -> np.ndarray:

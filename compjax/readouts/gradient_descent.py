@@ -1,11 +1,13 @@
 """Unpenalised softmax readouts, trained for a fixed time with any Optax optimiser."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from compjax.readouts.learner import Learner, ended
+from compjax.readouts.logistic.fit import Status
 from compjax.readouts.readout import Readout
 from compjax.readouts.stacking import matmul, one_hot, softmax, spread
 
@@ -95,3 +97,21 @@ def paper_optimizer(learning_rate: ArrayLike, epochs: ArrayLike, batches: ArrayL
         return learning_rate * (1 + jnp.cos(jnp.pi * (step // batches) / epochs)) / 2
 
     return optax.adam(rate)
+
+
+class Paper(Learner):
+    """The recipe of Uselis et al.: Adam without a penalty, on raw embeddings."""
+
+    axes: ClassVar = "raw"
+    advice: ClassVar = "Scale the embeddings, or use --unit-norm."
+    epochs: int = 500
+    learning_rate: Any = 1e-2
+    batch_size: int = 256
+
+    def fit(self, key: Array, features: Array, labels: Array, **options: Any) -> Any:
+        rows = jnp.sum(options["row_weights"].reshape(len(features), -1)[:, 0] > 0, dtype=jnp.int32)
+        batches = -(-rows // self.batch_size)
+        options |= {"epochs": self.epochs, "batch_size": self.batch_size}
+        optimizer = paper_optimizer(self.learning_rate, self.epochs, batches)
+        readout = fit_gradient_descent(key, features, labels, optimizer=optimizer, **options)
+        return readout, ended(readout, options["sizes"], Status.FINISHED, self.epochs * batches)

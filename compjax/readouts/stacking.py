@@ -1,15 +1,19 @@
 """Arrays that stack the values of all concepts along one axis, concept after concept.
 
-Values come before rows, so that every operation runs along the long, contiguous axis.
+Values come before rows, so that every operation runs along the long, contiguous axis. What takes
+`Numbers` answers in kind: NumPy's arrays on the host, and JAX's on a device.
 """
 
 from collections.abc import Callable
 from itertools import groupby
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Float
+
+from compjax.arrays import Numbers
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -25,9 +29,11 @@ def first_values(sizes: tuple[int, ...]) -> np.ndarray:
     return np.cumsum((0, *sizes[:-1]))
 
 
-def spread(per_concept: Shaped[Array, "concepts ..."], sizes: tuple[int, ...]) -> Array:
+def spread(per_concept: Numbers, sizes: tuple[int, ...]) -> Numbers:
     """Repeat each concept's entry for each of its values."""
-    return jnp.asarray(per_concept).at[concept_of_value(sizes)].get(mode="promise_in_bounds")
+    if isinstance(per_concept, np.ndarray):
+        return np.repeat(per_concept, sizes, axis=0)
+    return per_concept.at[concept_of_value(sizes)].get(mode="promise_in_bounds")
 
 
 def concept_sum(stacked: Float[Array, "values ..."], sizes: tuple[int, ...]) -> Array:
@@ -36,9 +42,7 @@ def concept_sum(stacked: Float[Array, "values ..."], sizes: tuple[int, ...]) -> 
     return matmul(jnp.asarray(membership, stacked.dtype), stacked)
 
 
-def concept_reduce(
-    reduce: Callable[..., Array], stacked: Shaped[Array, "values ..."], sizes: tuple[int, ...]
-) -> Array:
+def concept_reduce(reduce: Callable[..., Any], stacked: Numbers, sizes: tuple[int, ...]) -> Numbers:
     """Apply `jnp.max` or the like over each concept's values."""
     parts, start = [], 0
     # Neighbours of equal size share one reduction, so 40 binary concepts compile like one.
@@ -47,14 +51,21 @@ def concept_reduce(
         block = stacked[start : start + count * size]
         parts.append(reduce(block.reshape(count, size, *stacked.shape[1:]), axis=1))
         start += count * size
-    return jnp.concatenate(parts)
+    return parts[0].__array_namespace__().concatenate(parts)
 
 
-def one_hot(
-    labels: Int[Array, "rows concepts"], sizes: tuple[int, ...]
-) -> Bool[Array, "values rows"]:
+def one_hot(labels: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    """(rows, concepts) codes as (values, rows) booleans."""
     codes = np.concatenate([np.arange(size) for size in sizes])
-    return spread(labels.T, sizes) == jnp.asarray(codes, labels.dtype)[:, None]
+    return spread(labels.T, sizes) == codes.astype(labels.dtype)[:, None]
+
+
+def row_shares(row_weights: Array | None, shape: tuple[int, ...], dtype: Any) -> Array:
+    """For labels of this shape, (concepts, rows) weights that sum to 1 for each concept."""
+    dtype = jnp.promote_types(dtype, jnp.float32)
+    weights = jnp.ones(shape[0], dtype) if row_weights is None else jnp.asarray(row_weights, dtype)
+    weights = jnp.broadcast_to(weights.reshape(shape[0], -1), shape).T
+    return weights / jnp.sum(weights, axis=1, keepdims=True)
 
 
 def softmax(

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from compjax.report import page, terminal
 from compjax.report.findings import Finding
-from compjax.report.headlines import DIAGNOSTICS, OUTCOMES, SHORT_NAMES
+from compjax.results.keys import DIAGNOSTICS, OUTCOMES, SHORT_NAMES
 
 _BALANCED = "transfer.balanced_accuracy"
 # Balanced accuracy gets a column where it differs from accuracy by this much.

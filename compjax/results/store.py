@@ -1,5 +1,6 @@
 """The results of an analysis as plain data: what is saved, and all that reports draw on."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compjax.messages import Notice
+from compjax.messages import InputError, Notice
+from compjax.results.keys import checked
 
 FORMAT_VERSION = 1
 UNDEFINED = "undefined"
-ROW_PARTS = "row_parts."
+ROW_PARTS, TERMS = "row_parts.", "terms."
 
 
 @dataclass(eq=False)
@@ -36,13 +38,13 @@ class Results:
     def get(self, key: str, *prefix: str) -> Any:
         """The entry at a dotted key, below `prefix`; None where there is none."""
         entry: Any = self.summary
-        for part in (*prefix, *key.split(".")):
+        for part in (*prefix, *checked(key)):
             entry = entry.get(part) if isinstance(entry, dict) else None
         return entry
 
     def put(self, key: str, value: Any, *prefix: str, undefined: str = "") -> None:
         """Store a value as strict JSON. Where it is NaN, `undefined` gives the reason."""
-        *path, last = (*prefix, *key.split("."))
+        *path, last = (*prefix, *checked(key))
         entry = self.summary
         for part in path:
             entry = entry.setdefault(part, {})
@@ -65,17 +67,38 @@ class Results:
         if np.isfinite(parts).all() and (whole := parts[:, 1].sum()) > 0:
             self.arrays[ROW_PARTS + key] = (parts * (len(parts) / whole)).astype(np.float32)
 
-    def parts(self) -> dict[str, np.ndarray]:
-        named = self.arrays.items()
-        return {key.removeprefix(ROW_PARTS): a for key, a in named if key.startswith(ROW_PARTS)}
+    def put_own(self, name: str, value: Any) -> None:
+        """The result of a user's tally."""
+        self.put(f"tallies.{name}", value._asdict() if hasattr(value, "_asdict") else value)
+        try:
+            json.dumps(self.summary["tallies"])
+        except TypeError as error:
+            raise InputError(
+                f"The tally {name!r} must finish as numbers, arrays or dicts: {error}."
+            ) from None
+
+    def merge(self, section: "Results") -> None:
+        _merge(self.summary, section.summary)
+        self.tables |= section.tables
+        self.arrays |= section.arrays
 
     def note(self, *notices: Notice) -> None:
         self.summary.setdefault("warnings", []).extend(notice._asdict() for notice in notices)
 
 
+def _merge(held: dict[str, Any], new: dict[str, Any]) -> None:
+    for key, value in new.items():
+        if key == "warnings" and isinstance(value, list):
+            held.setdefault(key, []).extend(value)
+        elif isinstance(value, dict) and key in held:
+            _merge(held[key], value)
+        else:
+            held[key] = value
+
+
 def plain(value: Any) -> Any:
     """Python's own types, with None for what is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {key: plain(entry) for key, entry in value.items()}

@@ -1,3 +1,22 @@
-"""A kernel over many supports: chunks, devices and running totals."""
+"""Any learner over any supports with any tallies: in chunks, on all devices and hosts."""
 
-__all__: list[str] = []
+from compjax.sweep.running import run
+from compjax.sweep.tallies.stability import Agreed, Agreement
+from compjax.sweep.tallies.transfer import Transfer, Transferred
+from compjax.sweep.tallies.weights import Directions, Divided, Divisibility, Readouts
+from compjax.sweep.tally import Block, Counts, Tally
+
+__all__ = [
+    "Agreed",
+    "Agreement",
+    "Block",
+    "Counts",
+    "Directions",
+    "Divided",
+    "Divisibility",
+    "Readouts",
+    "Tally",
+    "Transfer",
+    "Transferred",
+    "run",
+]

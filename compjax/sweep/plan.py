@@ -1,11 +1,14 @@
 """The shapes of a sweep, from the device and a memory budget."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from compjax.limits import host_cores, host_memory
+from compjax.readouts import Learner
+from compjax.sweep.schedule import Schedule
 
 
 class Workload(NamedTuple):
@@ -30,6 +33,7 @@ class Plan(NamedTuple):
     """Threads, each with a chunk of its own."""
     bytes_needed: int
     budget: int
+    devices: int
 
 
 class _Appetite(NamedTuple):
@@ -42,6 +46,26 @@ class _Appetite(NamedTuple):
 # slower one. An accelerator is idle unless it has hundreds.
 _CPU = _Appetite(batch=1, supports=16, block_bytes=2**18)
 _ACCELERATOR = _Appetite(batch=512, supports=512, block_bytes=2**28)
+
+
+def workload(
+    learner: Learner, shape: tuple[int, ...], sizes: tuple[int, ...], schedule: Schedule, dtype: str
+) -> Workload:
+    rows, dim = shape
+    dim = min(rows, dim) if learner.axes == "principal" else dim
+    number_bytes = np.dtype(learner.precision or dtype).itemsize
+    return Workload(rows, dim, sizes, schedule.most_rows, schedule.total, number_bytes)
+
+
+def devices_for(dtype: Any) -> list[jax.Device]:
+    """This host's devices; or its CPU, for the float64 that a TPU lacks."""
+    on_tpu = np.dtype(dtype) == np.float64 and jax.default_backend() == "tpu"
+    return jax.local_devices(backend="cpu")[:1] if on_tpu else jax.local_devices()
+
+
+def plan_for(work: Workload, budget: int | None, chunk_size: int | None) -> Plan:
+    devices = devices_for(f"f{work.number_bytes}")
+    return make_plan(work, devices, budget=budget, chunk_size=chunk_size)
 
 
 def default_budget(device: jax.Device) -> int:
@@ -78,20 +102,20 @@ def make_plan(
         can_narrow = per_device > 1 and not chunk_size
         if needed <= budget or not (can_narrow or workers > 1):
             chunk = per_device * len(devices)
-            return Plan(batch, chunk, support_rows, block, workers, needed, budget)
+            return Plan(batch, chunk, support_rows, block, workers, needed, budget, len(devices))
         if can_narrow and (per_device > 4 or workers == 1):
             per_device //= 2
         else:
             workers -= 1
 
 
-def narrowed(plan: Plan, devices: int) -> Plan | None:
+def narrowed(plan: Plan) -> Plan | None:
     """Half the supports at a time, or else one thread. None if there is nothing left to give."""
-    per_device = plan.chunk // devices // 2
+    per_device = plan.chunk // plan.devices // 2
     if not per_device:
         return plan._replace(workers=1) if plan.workers > 1 else None
     batch = min(plan.batch, per_device)
-    return plan._replace(batch=batch, chunk=per_device // batch * batch * devices)
+    return plan._replace(batch=batch, chunk=per_device // batch * batch * plan.devices)
 
 
 def _bytes_needed(
@@ -99,12 +123,12 @@ def _bytes_needed(
 ) -> tuple[int, int]:
     """What all workers share, and what each needs besides."""
     values, concepts = sum(work.sizes), len(work.sizes)
-    row_totals = work.rows * (4 * values + 2 * concepts + 2)
+    row_totals = work.rows * (5 * values + 2 * concepts + 2)
     fitting = support_rows * (3 * work.dim + 10 * values) + values * (12 * work.dim + 4096)
     held = (
         2 * values * work.dim
         + support_rows * (concepts + 1)
-        + work.rows * (work.sizes.count(2) + 1)
+        + work.rows * (work.sizes.count(2) + concepts // 2 + 1)
     )
     scoring = 8 * values * block
     each = batch * fitting + supports * (2 * held + scoring) + 3 * row_totals

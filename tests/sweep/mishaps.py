@@ -7,8 +7,9 @@ import sys
 from functools import partial
 from itertools import count
 
-from compjax.cli import main
 from compjax.io.checkpoint import Checkpoints
+
+from compjax.cli import main
 from compjax.sweep.totals import Totals
 
 

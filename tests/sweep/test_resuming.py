@@ -4,9 +4,9 @@ import signal
 
 import jax
 import pytest
+from compjax.io.checkpoint import FOLDER
 
 import compjax
-from compjax.io.checkpoint import FOLDER
 from compjax.io.results_folder import claim
 from compjax.sweep.runner import Runner
 from compjax.sweep.totals import Totals

@@ -26,6 +26,8 @@ class Status(IntEnum):
     """Features or weights are not finite, no row has weight, l2 <= 0, or a label is no value."""
     FINISHED = 3
     """Gradient descent ran all its epochs. It has no optimum to converge to."""
+    INSEPARABLE = 4
+    """No readout labels all rows rightly, so none has the largest margin."""
 
 
 class FitInfo(NamedTuple):

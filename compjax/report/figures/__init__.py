@@ -81,7 +81,7 @@ KINDS = {
     "concentration": Kind(
         "Spectral concentration (D2)",
         linearity.concentration,
-        lambda results: results.get("linearity.curve.components"),
+        lambda results: (results.get("linearity.curve") or {}).get("components"),
         "How well the factors explain the top k whitened principal components; D2 is the value at "
         "k = r, the factors' rank. Even a perfectly linear representation falls like the dashed "
         "bound beyond r, so read the gap to the bound, not the fall. A finite sample can cross it.",

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from compjax.report import canvas
 from compjax.report.canvas import GREY, MAIN, label
-from compjax.report.headlines import OUTCOMES, SHORT_NAMES
+from compjax.results.keys import OUTCOMES, SHORT_NAMES
 
 _MOST_LINES, _MOST_TICKS = 10, 24
 

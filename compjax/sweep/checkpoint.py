@@ -14,9 +14,14 @@ import numpy as np
 from compjax.io.results_folder import unwritable
 from compjax.messages import InputError, Occupied, listing
 from compjax.packing import pack, unpack
+from compjax.sweep import cluster, version_1
+from compjax.sweep.schedule import Schedule
+from compjax.sweep.totals import State, Totals
 
 FOLDER = ".compjax-checkpoint"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A finished sweep that took less is quicker to run again than to store and extend.
+_WORTH_KEEPING_SECONDS = 5.0
 _STATE, _ABOUT = "state", "about"
 _START_AGAIN = "Choose another folder, or discard that run with --restart."
 
@@ -24,31 +29,65 @@ _START_AGAIN = "Choose another folder, or discard that run with --restart."
 class Checkpoints:
     """Numbered folders, each renamed into place once it is whole. The newest one counts."""
 
-    def __init__(self, folder: Path, identity: Mapping[str, Any]) -> None:
-        """`identity` names all that the totals depend on, as JSON data."""
+    def __init__(
+        self,
+        folder: Path,
+        identity: Mapping[str, Any],
+        schedule: Schedule,
+        every: float,
+        *,
+        restart: bool,
+    ) -> None:
+        """Read the checkpoint that is there. `identity` is all else that the totals depend on."""
         self._folder, self._root = folder, folder.absolute() / FOLDER
         self._identity = json.loads(json.dumps(identity))
-        self.seconds_to_save = 0.0
+        self._schedule, self._every, self._seconds_to_save = schedule, every, 0.0
+        self._state = cluster.on_primary(
+            lambda: ({} if restart else self._restore()) or self._discard()
+        )
+        self.resumed = int(self._state.get("done", 0))
 
-    def restore(self, supports: int) -> dict[str, np.ndarray]:
-        """The state to go on from, if there is one that a run of `supports` can use."""
+    def resume(self, totals: Totals) -> int:
+        if self.resumed:
+            totals.absorb(self._state)
+        self._state = {}
+        self._started = self._saved = time.monotonic()
+        return self.resumed
+
+    def save_if_due(self, totals: Totals) -> None:
+        now, every = time.monotonic(), self._every
+        if totals.supports == self._schedule.total:
+            due = self.resumed or now - self._started >= min(every, _WORTH_KEEPING_SECONDS)
+        else:
+            # Saving may take a twentieth of the time, unless it was asked for at every step.
+            due = now - self._saved >= (every and max(every, 20 * self._seconds_to_save))
+        if due:
+            supports = np.array(self._schedule.fingerprint(totals.supports))
+            self._save(
+                totals.state() | {"supports": supports}, totals.supports, self._schedule.total
+            )
+            self._saved = time.monotonic()
+            self._seconds_to_save = self._saved - now
+
+    def _restore(self) -> State:
         if not (steps := self._steps()):
             return {}
         about, state = self._read(steps[-1])
         changed = [k for k, value in about["identity"].items() if self._identity.get(k) != value]
-        if about["done"] > supports:
+        if about["done"] > self._schedule.total:
             changed.append("supports (fewer than are done)")
-        if not changed:
-            return state
-        if about["done"] < about["wanted"]:
+        # A predicate or a file of masks can change without its name changing.
+        elif not changed and state["supports"].item() != self._schedule.fingerprint(about["done"]):
+            changed.append("other supports")
+        if changed and about["done"] < about["wanted"]:
             raise Occupied(
                 f"{self._folder} holds an unfinished run ({about['done']:,} of {about['wanted']:,} "
                 f"supports), which differs from this one in: {listing(changed)}. {_START_AGAIN}"
             )
-        return {}
+        return {} if changed else state
 
-    def save(self, state: Mapping[str, np.ndarray], done: int, wanted: int) -> None:
-        start, older = time.monotonic(), self._steps()
+    def _save(self, state: State, done: int, wanted: int) -> None:
+        older = self._steps()
         about = {
             "format_version": FORMAT_VERSION,
             "identity": self._identity,
@@ -68,11 +107,11 @@ class Checkpoints:
             self._keep_only(older[-1:])
             raise unwritable(self._folder, error) from error
         self._keep_only([newest])
-        self.seconds_to_save = time.monotonic() - start
 
-    def discard(self) -> None:
+    def _discard(self) -> State:
         self._keep_only([])
         shutil.rmtree(self._root, ignore_errors=True)
+        return {}
 
     def _steps(self) -> list[Path]:
         whole = (path for path in self._root.glob("*") if path.name.isdecimal())
@@ -99,7 +138,7 @@ class Checkpoints:
                 f"The checkpoint in {self._folder} has format version {about['format_version']}, "
                 f"and this compjax reads up to {FORMAT_VERSION}. Upgrade compjax."
             )
-        return about, state
+        return about, version_1.migrate(about, state) if about["format_version"] == 1 else state
 
 
 @contextmanager

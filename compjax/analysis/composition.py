@@ -1,0 +1,175 @@
+"""The composition section: do readouts work on combinations of two concepts that they never saw?"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from compjax.analysis import intervals, pair_test
+from compjax.analysis.inputs import Inputs
+from compjax.analysis.pair_test import FAMILY, SUPPORTS, Setup, Tested
+from compjax.analysis.pairs import OVER_BUDGET, Choice
+from compjax.concepts.combinations import Combinations
+from compjax.messages import Notice, listing
+from compjax.metrics.fit_quality import defined_mean
+from compjax.metrics.uncertainty import Terms, combined
+from compjax.readouts import Status
+from compjax.results import Results
+from compjax.results.keys import HEADLINES
+from compjax.sweep.loop import Advance
+from compjax.sweep.plan import plan_for, workload
+from compjax.sweep.schedule import Schedule
+from compjax.sweep.vetting import vet
+
+_SUPPORT_ROWS, _ROWS = 540, 8192
+_KEYS = [key for key in HEADLINES if key.startswith("composition.")]
+_NO_SEEN_ROWS = (
+    "Each combination has a single row or group, so none is left to score as seen, and an "
+    "interaction cannot be told from noise. That takes repeats, or a third concept."
+)
+
+
+def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
+    results, grid = Results(), inputs.dataset.grid
+    setup, too_large = _setup(inputs, choice)
+    left_out = choice.left_out | too_large
+    tested: dict[tuple[int, int], Tested] = {}
+    entries = []
+    for pair in choice.tested:
+        if setup and pair not in left_out:
+            tested[pair] = pair_test.run_test(inputs, pair, setup)
+            entries.append(_entry(inputs, pair, tested[pair], choice.candidates))
+        advance(1)
+
+    results.put("composition.pairs", entries)
+    results.put(
+        "composition.left_out",
+        [
+            {"concepts": [grid.names[i] for i in pair], "reason": why}
+            for pair, why in left_out.items()
+        ],
+    )
+    results.put("composition.supports", SUPPORTS)
+    digest = hashlib.sha256(repr(list(tested)).encode())
+    for found in tested.values():
+        digest.update(np.packbits(found.trained).tobytes())
+    results.put("composition.fingerprint", digest.hexdigest())
+    _record_means(results, inputs, list(tested.values()))
+    results.note(*_notices(inputs, tested, left_out, setup))
+    return results
+
+
+def _setup(inputs: Inputs, choice: Choice) -> tuple[Setup | None, dict[tuple[int, int], str]]:
+    """Also the pairs that have more combinations than the readout takes rows."""
+    grid, settings, learner = inputs.dataset.grid, inputs.settings, inputs.settings.learner()
+    total, dim = inputs.dataset.embeddings.shape
+    needed = {pair: Combinations.of(grid.cells[:, pair]).trained for pair in choice.tested}
+    limit = learner.most_rows(grid.sizes, min(total, dim))
+    why = f"it needs more than the {limit} rows that --readout {settings.readout_name} takes"
+    too_large = {pair: why for pair, count in needed.items() if limit is not None and count > limit}
+    if not (most := max((n for pair, n in needed.items() if pair not in too_large), default=0)):
+        return None, too_large
+    rows = min(total, max(_ROWS, 16 * most))
+    wanted = min(max(_SUPPORT_ROWS, 2 * most, 2 * sum(grid.sizes)), max(most, rows // 2))
+    if limit is not None:
+        # A readout is at its slowest near its limit, and there are many supports to fit.
+        wanted = min(wanted, max(most, limit // 2))
+    schedule = Schedule(SUPPORTS, np.zeros, wanted)
+    work = workload(learner, (rows, dim), grid.sizes, schedule, settings.precision)
+    version = vet(learner, {}, work, inputs.weight_columns)
+    return Setup(
+        rows, wanted, plan_for(work, settings.memory_bytes(), settings.chunk_size), version
+    ), too_large
+
+
+def _entry(inputs: Inputs, pair: tuple[int, int], tested: Tested, tests: int) -> dict[str, Any]:
+    sampling = pair_test.sampling_of(inputs, tested.trained)
+    return {
+        "concepts": [inputs.dataset.grid.names[i] for i in pair],
+        "verdict": pair_test.verdict(tested, sampling, tests),
+        **{name: terms.estimate for name, terms in tested.figures.items()},
+        "parallelism": tested.parallelism,
+        "chance": tested.chance,
+        "train_rows": tested.trained.sum(axis=1).mean(),
+        "intervals": {
+            name: intervals.bounds(sampling, f"composition.{name}", terms)
+            for name, terms in tested.figures.items()
+        },
+    }
+
+
+def _record_means(results: Results, inputs: Inputs, tested: list[Tested]) -> None:
+    """Over the pairs that have every figure, if any has, so that the losses add up."""
+    whole = [
+        t for t in tested if all(np.isfinite(f.estimate) for f in t.figures.values())
+    ] or tested
+    why = _NO_SEEN_ROWS if tested else "No pair of concepts could be tested."
+    for key in (*_KEYS, "composition.chance"):
+        name = key.partition(".")[2]
+        values = [
+            t.figures[name].estimate if name in t.figures else getattr(t, name) for t in whole
+        ]
+        results.put(key, defined_mean(np.array(values, float)), undefined=why)
+    if not whole:
+        return
+    # Of very many rows, the first few supports of each pair stand for all.
+    kept = max(4, intervals.MOST_HELD // (len(whole) * len(inputs.units)))
+    sampling = pair_test.sampling_of(inputs, np.concatenate([t.trained[:kept] for t in whole]))
+    family = replace(sampling.families[FAMILY], total=SUPPORTS * len(whole))
+    sampling = replace(sampling, families={FAMILY: family})
+    for name in whole[0].figures:
+        intervals.put(
+            results,
+            sampling,
+            f"composition.{name}",
+            _pooled([t.figures[name] for t in whole], kept),
+        )
+
+
+def _pooled(figures: list[Terms], kept: int) -> Terms:
+    """The mean over pairs, whose supports make one family."""
+    deviations = np.concatenate([terms.supports[FAMILY][:kept] for terms in figures])
+    return replace(combined(figures), supports={FAMILY: deviations})
+
+
+def _notices(
+    inputs: Inputs,
+    tested: dict[tuple[int, int], Tested],
+    left_out: dict[tuple[int, int], str],
+    setup: Setup | None,
+) -> Iterator[Notice]:
+    settings, names = inputs.settings, inputs.dataset.grid.names
+
+    def named(pairs: Any) -> str:
+        return listing((f"{names[i]!r} with {names[j]!r}" for i, j in pairs), 4)
+
+    for why in dict.fromkeys(left_out.values()):
+        pairs = [pair for pair, reason in left_out.items() if reason == why]
+        message = f"Composition leaves out {len(pairs):,} of the pairs ({named(pairs)}): {why}."
+        if why == OVER_BUDGET:
+            message += (
+                f" It tests the {settings.pairs:,} that interact most, so its means are "
+                "pessimistic, and other embeddings may get other pairs. Raise --pairs for more."
+            )
+        yield Notice("pairs_left_out", "composition.left_out", message)
+    if single := [p for p, t in tested.items() if np.isnan(t.figures["noise_loss"].estimate)]:
+        yield Notice(
+            "no_repeats", "composition.seen_accuracy", f"For {named(single)}: {_NO_SEEN_ROWS}"
+        )
+    failures = (Status.STEP_LIMIT, Status.NOT_FINITE, Status.INSEPARABLE)
+    if failed := [pair for pair, found in tested.items() if np.isin(found.status, failures).any()]:
+        message = (
+            f"Some fits for {named(failed)} did not converge or were inseparable, and the figures "
+            f"of composition include them. {settings.learner().advice}"
+        )
+        yield Notice("not_converged", "composition.unseen_accuracy", message)
+    if setup and settings.learner().most_rows(
+        inputs.dataset.grid.sizes, inputs.features.values.shape[1]
+    ):
+        message = (
+            f"--readout {settings.readout_name} takes only small supports, so those of composition "
+            f"have up to {setup.support_rows:,} rows. Its figures do not compare with other readouts'."
+        )
+        yield Notice("small_supports", "composition.unseen_accuracy", message)

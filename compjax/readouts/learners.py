@@ -1,0 +1,45 @@
+"""The readouts that have a name."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from compjax.messages import InputError, unknown
+from compjax.readouts.factor import Factor
+from compjax.readouts.gradient_descent import Paper
+from compjax.readouts.learner import FromFunction, Learner
+from compjax.readouts.logistic.learner import Logistic
+from compjax.readouts.max_margin.learner import MaxMargin
+from compjax.readouts.means import Means
+from compjax.readouts.mlp import MLP
+
+LEARNERS: dict[str, Any] = {
+    "logistic": Logistic,
+    "factor": Factor,
+    "means": Means,
+    "max-margin": MaxMargin,
+    "paper": Paper,
+    "mlp": MLP,
+}
+AnyReadout = str | Learner | Callable[..., Any]
+
+
+def options_of(name: str) -> set[str]:
+    """The options that a named readout takes."""
+    if name not in LEARNERS:
+        raise unknown("readout", name, LEARNERS)
+    return {option.name for option in fields(LEARNERS[name])}
+
+
+def as_learner(readout: AnyReadout, /, **options: Any) -> Learner:
+    """A named readout picks from `options` those that it takes."""
+    if isinstance(readout, str):
+        taken = options_of(readout) & options.keys()
+        return LEARNERS[readout](**{name: options[name] for name in taken})
+    if isinstance(readout, Learner):
+        return readout
+    if isinstance(readout, type) or not callable(readout):
+        raise InputError(
+            f"A readout is a name, a function or an instance of Learner, not {readout!r}."
+        )
+    return FromFunction(function=readout)

@@ -1,0 +1,50 @@
+"""The max-margin readout in a sweep."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from compjax.readouts.learner import Learner
+from compjax.readouts.logistic.fit import FitInfo, Status
+from compjax.readouts.max_margin.fit import MarginStatus, fit_max_margin
+from compjax.readouts.readout import Readout
+
+# A fit takes about this many steps at worst, and each solves a system of that size.
+_MOST_CONSTRAINTS = 384
+_STATUS = {
+    MarginStatus.OPTIMAL: Status.CONVERGED,
+    MarginStatus.INSEPARABLE: Status.INSEPARABLE,
+    MarginStatus.UNCERTIFIED: Status.STEP_LIMIT,
+    MarginStatus.NOT_FINITE: Status.NOT_FINITE,
+}
+
+
+class MaxMargin(Learner):
+    """`fit_max_margin`. Where a concept is inseparable there is no readout, and it guesses."""
+
+    axes: ClassVar = "principal"
+    precision: ClassVar = "float64"
+    advice: ClassVar = "Raise --max-steps, or use --readout logistic."
+    max_steps: int = 10_000
+
+    def fit(
+        self,
+        key: Array,
+        features: Array,
+        labels: Array,
+        *,
+        sizes: tuple[int, ...],
+        row_weights: Array,
+    ) -> Any:
+        support = jnp.any(row_weights.reshape(len(features), -1) > 0, axis=1)
+        readout, info = fit_max_margin(
+            features, labels, sizes=sizes, support=support, max_steps=self.max_steps
+        )
+        status = jnp.array([_STATUS[status].value for status in MarginStatus], jnp.int32)
+        guessing = Readout(*(jnp.where(jnp.isnan(part), 0, part) for part in readout))
+        return guessing, FitInfo(status[info.status], info.steps, info.violation)
+
+    def most_rows(self, sizes: tuple[int, ...], dim: int) -> int | None:
+        rows = _MOST_CONSTRAINTS // max(max(sizes) - 1, 1)
+        return None if dim + 1 <= rows else rows

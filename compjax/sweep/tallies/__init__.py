@@ -1,0 +1,1 @@
+"""The tallies that come with compjax."""
