@@ -1,6 +1,7 @@
 """Every metric of an analysis, as a function of plain arrays.
 
-They take NumPy or JAX arrays, and work on the host in float64.
+They take NumPy or JAX arrays, and work on the host in float64. Those with a closed form also work
+under `jit`, `vmap` and `grad`, where they stay on the device.
 """
 
 from compjax.metrics.desiderata import (
@@ -21,6 +22,7 @@ from compjax.metrics.geometry import (
     orthogonality,
     principal_angles,
 )
+from compjax.metrics.held_out import Additivity, PairAdditivity, held_out_additivity
 from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
 from compjax.metrics.probes import Linearity, linearity
 from compjax.metrics.shift import ProbeTransfer, probe_transfer
@@ -29,12 +31,14 @@ from compjax.metrics.variance import Interaction, VarianceSplit, interactions, v
 
 __all__ = [
     "Accuracy",
+    "Additivity",
     "FactorSpectrum",
     "Factors",
     "Interaction",
     "Interval",
     "Linearity",
     "Orthogonality",
+    "PairAdditivity",
     "ProbeTransfer",
     "Stability",
     "VarianceSplit",
@@ -46,6 +50,7 @@ __all__ = [
     "factor_spectra",
     "factorization_r2",
     "fit_factors",
+    "held_out_additivity",
     "interactions",
     "interval",
     "linearity",

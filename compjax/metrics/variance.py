@@ -1,6 +1,5 @@
 """Where the embeddings' variance lies: in factors, in their interactions, or within cells."""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -8,14 +7,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, keep, like_numpy, namespace, scalar, share, traced
+from compjax.arrays import Numbers, Scalar, like_numpy, namespace, scalar, share, traced
 from compjax.metrics import checks
-from compjax.metrics.factors import AdditiveFit, fit_additive, one_hot_design
-from compjax.readouts.blocks import Matrix, centred, dense, row_blocks, sums_by
-from compjax.readouts.spectra import decompose
-
-# The most numbers in the sums that one pass over the rows collects.
-_PASS_NUMBERS = 2**24
+from compjax.metrics.cells import cell_errors, pair_tables
+from compjax.metrics.factors import AdditiveFit, fit_additive
+from compjax.metrics.nuisance import net_of_nuisance
+from compjax.readouts.blocks import Matrix, sums_by
+from compjax.readouts.stacking import concept_of_value
 
 
 class VarianceSplit(NamedTuple):
@@ -42,8 +40,13 @@ class Interaction(NamedTuple):
 
 
 @like_numpy()
-def variance_split(embeddings: Any, labels: Any, *, sizes: Any = None) -> VarianceSplit:
+def variance_split(
+    embeddings: Any, labels: Any, *, sizes: Any = None, domains: Any = None, groups: Any = None
+) -> VarianceSplit:
     """Split the variance of (rows, dim) embeddings by their (rows, concepts) codes.
+
+    `domains` and `groups` name each row's. They bear on `r2_cells` alone, which then leaves their
+    effects out, and they need untraced arrays. Traced labels need `sizes`.
 
     >>> cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     >>> round(variance_split(cells[:, 0] ^ cells[:, 1], cells).interaction, 6)
@@ -53,7 +56,7 @@ def variance_split(embeddings: Any, labels: Any, *, sizes: Any = None) -> Varian
     codes, sizes = checks.codes(labels, len(rows), sizes)
     unique = partial(jnp.unique, size=len(rows)) if traced(codes) else np.unique
     cells = unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
-    return split_variance(rows, cells, fit_additive(rows, codes, sizes))
+    return split_variance(rows, cells, fit_additive(rows, codes, sizes), domains, groups)
 
 
 @like_numpy()
@@ -68,79 +71,36 @@ def interactions(embeddings: Any, labels: Any, *, sizes: Any = None) -> list[Int
     return pair_interactions(rows, codes, fit_additive(rows, codes, sizes))
 
 
-class CellErrors(NamedTuple):
-    """The additive fit's squares, summed within each cell."""
-
-    counts: Numbers
-    totals: Numbers
-    errors: Numbers
-    within: Numbers
-    """The part of the errors that lies about the cell's mean."""
-    free: Numbers
-    """1 less the cell's leverage, and 0 unless the other cells determine it."""
-
-    @property
-    def missed(self) -> Numbers:
-        """Leaving a cell out magnifies the error of its mean by 1 / `free`."""
-        return self.within * (self.free > 0) + share(self.errors - self.within, self.free**2, 0)
-
-
-def cell_errors(embeddings: Matrix, row_cells: Numbers, fit: AdditiveFit) -> CellErrors:
-    rows = len(row_cells)
-    cells = rows if traced(row_cells) else int(row_cells.max()) + 1
-    whitening = fit.regression.scaled_axes(-0.5)
-    reach = [
-        ((fit.design[part] @ whitening - fit.regression.mean @ whitening) ** 2).sum(axis=1)
-        for part in row_blocks(np.arange(rows), fit.design)
-    ]
-    by_row = np.ones(rows), *fit.errors[:2], 1 / rows + namespace(reach).concatenate(reach)
-    counts, errors, totals, leverage = (sums_by(row_cells, part, cells) for part in by_row)
-    # Cells of one row share place 0, so that only the others' sums take memory.
-    places, within = (counts > 1).cumsum() * (counts > 1), 0 * errors
-    if (count := rows // 2 + 1 if traced(places) else int(places.max()) + 1) > 1:
-        [sums] = sums_of_rows(embeddings, fit, [places[row_cells]], [count])
-        between = share((sums**2).sum(axis=1)[places], counts, 0)
-        within = namespace(errors).clip(totals - between, 0, errors) * (counts > 1)
-    free = (1 - leverage) * (1 - leverage > np.finfo(whitening.dtype).eps ** 0.5)
-    return CellErrors(counts, totals, errors, within, free)
-
-
-def split_variance(embeddings: Matrix, row_cells: Numbers, fit: AdditiveFit) -> VarianceSplit:
+def split_variance(
+    embeddings: Matrix,
+    row_cells: Numbers,
+    fit: AdditiveFit,
+    domains: Any = None,
+    groups: Any = None,
+) -> VarianceSplit:
     cells = cell_errors(embeddings, row_cells, fit)
     total, errors, within = (part.sum() for part in (cells.totals, cells.errors, cells.within))
-    freedom = (cells.counts > 0).sum() - 1
-    noise = share(within, len(row_cells) - freedom - 1, 0)
-    signal = total - within - freedom * noise
-    clear = signal > 3 * (2 * freedom) ** 0.5 * noise
-    r2_cells = share(total - errors - fit.regression.rank * noise, signal * clear).clip(0, 1)
-    r2_unseen = 1 - share(cells.missed.sum(), (cells.totals * (cells.free > 0)).sum())
     shares = (share(part, total) for part in (total - errors, errors - within, within))
+    r2_unseen = 1 - share(cells.missed.sum(), (cells.totals * (cells.free > 0)).sum())
+
+    net = net_of_nuisance(embeddings, row_cells, fit, cells, domains, groups)
+    signal = (net.cells.totals - net.cells.within).sum() - net.noise_in_cells
+    additive = (net.cells.totals - net.cells.errors).sum() - net.noise_in_factors
+    clear = signal * ((cells.counts > 0).sum() - 1) ** 0.5 > 3 * 2**0.5 * net.noise_in_cells
+    r2_cells = share(additive, signal * clear).clip(0, 1)
     return VarianceSplit(*map(scalar, (*shares, r2_cells, r2_unseen)))
 
 
-class PairTable(NamedTuple):
-    """What a term for each combination of two concepts adds to the additive fit."""
+def concept_shares(fit: AdditiveFit) -> Numbers:
+    """The variance of each concept's factors over the rows, as a share of the embeddings'.
 
-    concepts: tuple[int, int]
-    combinations: Numbers
-    """Each row's."""
-    counts: Numbers
-    """(combinations, 1)"""
-    design: Numbers
-    residuals: Numbers
-    """Both are means over each combination's rows, and the design is centred."""
-    whitening: Numbers
-    """(values, n): of the design within combinations, where only other concepts vary."""
-    moved: Numbers
-    """(n, dim): once each combination has its term, the other factors move by this, whitened."""
-
-    @property
-    def gain(self) -> Scalar:
-        return (self.counts * self.residuals**2).sum() + (self.moved**2).sum()
-
-    @property
-    def rank(self) -> Scalar:
-        return (self.counts > 0).sum() + self.whitening.any(axis=0).sum()
+    They add up to the additive share where the concepts are independent, as on a balanced grid.
+    """
+    weights, frequencies, *_ = fit.probe
+    concepts, count = concept_of_value(fit.sizes), len(fit.sizes)
+    means = sums_by(concepts, frequencies[:, None] * weights, count)
+    squares = frequencies * ((weights - means[concepts]) ** 2).sum(axis=1)
+    return share(sums_by(concepts, squares, count), fit.errors.row_totals.mean())
 
 
 def pair_interactions(embeddings: Matrix, labels: Numbers, fit: AdditiveFit) -> list[Interaction]:
@@ -156,50 +116,3 @@ def pair_interactions(embeddings: Matrix, labels: Numbers, fit: AdditiveFit) -> 
         Interaction((scalar(i), scalar(j)), scalar(gain), scalar(chance))
         for (i, j), (gain, chance) in zip(xp.array(pairs)[order], found[order], strict=True)
     ]
-
-
-def pair_tables(
-    embeddings: Matrix, labels: Numbers, fit: AdditiveFit, pairs: list[tuple[int, int]]
-) -> Iterator[PairTable]:
-    gram, rows = dense(fit.design.T @ fit.design), len(labels)
-    batch: list[tuple[tuple[int, int], Numbers, int]] = []
-    for place, (i, j) in enumerate(pairs, 1):
-        joint, count = labels[:, i] * fit.sizes[j] + labels[:, j], fit.sizes[i] * fit.sizes[j]
-        if not traced(joint):
-            observed, joint = np.unique(joint, return_inverse=True)
-            count = len(observed)
-        batch.append(((i, j), joint, count))
-        _, codes, widths = zip(*batch, strict=True)
-        held = sum(widths) * embeddings.shape[1] + len(batch) * rows
-        if held < _PASS_NUMBERS and place < len(pairs):
-            continue
-        for (pair, joint, count), sums in zip(
-            batch, sums_of_rows(embeddings, fit, codes, widths), strict=True
-        ):
-            counts = sums_by(joint, np.ones((rows, 1)), count)
-            totals = sums_by(joint, fit.design, count)
-            design = share(totals - counts * fit.probe.input_mean, counts, 0)
-            residuals = share(sums, counts, 0) - design @ fit.probe.weights
-            variances, vectors = decompose(gram - totals.T @ share(totals, counts, 0))
-            kept = variances > max(1e-11, 100 * np.finfo(variances.dtype).eps) * rows
-            whitening = keep(share(vectors, variances**0.5, 0), kept)
-            moved = -(totals @ whitening).T @ residuals
-            yield PairTable(pair, joint, counts, design, residuals, whitening, moved)
-        batch = []
-
-
-def sums_of_rows(
-    embeddings: Matrix, fit: AdditiveFit, codes: Sequence[Numbers], counts: Sequence[int]
-) -> list[Numbers]:
-    """For each vector of codes, the sums of the centred rows that share one. It takes one pass."""
-    rows, mean = np.arange(embeddings.shape[0]), fit.probe.target_mean
-    if traced(embeddings, codes):
-        whole = centred(embeddings, rows, mean)
-        return [sums_by(own, whole, count) for own, count in zip(codes, counts, strict=True)]
-    members = one_hot_design(np.column_stack(codes), tuple(counts))
-    sums = np.zeros((members.shape[1], len(mean)))
-    for part in row_blocks(rows, embeddings):
-        block = members[part]
-        used = np.unique(block.indices)
-        sums[used] += block[:, used].T @ centred(embeddings, part, mean)
-    return np.split(sums, np.cumsum(counts)[:-1])

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from compjax import metrics
-from compjax.metrics import variance
+from compjax.metrics import cells
+from compjax.metrics.factors import fit_additive
+from compjax.metrics.variance import concept_shares
 from tests.references import additive, full_grid, one_hot
 
 
@@ -30,7 +32,7 @@ def test_the_split_is_that_of_nested_least_squares(uneven):
 
 
 def test_a_pairs_share_is_what_its_own_terms_add(uneven, monkeypatch):
-    monkeypatch.setattr(variance, "_PASS_NUMBERS", 250)
+    monkeypatch.setattr(cells, "_PASS_NUMBERS", 250)
     embeddings, labels = uneven
     found = metrics.interactions(embeddings, labels)
     assert len(found) == 3
@@ -68,3 +70,66 @@ def test_cell_means_can_be_additive_under_much_noise():
     assert split.r2_cells == pytest.approx(1, abs=0.02)
     noise = np.random.default_rng(0).normal(size=(len(labels), 40))
     assert np.isnan(metrics.variance_split(noise, labels).r2_cells)
+
+
+def planted_means(labels, dim, additive_share=0.88):
+    """Each row's cell mean, with exactly this additive share over the rows."""
+    table = combined(labels) @ np.random.default_rng(5).normal(
+        size=(combined(labels).shape[1], dim)
+    )
+    fitted = one_hot(labels) @ np.linalg.lstsq(one_hot(labels), table)[0]
+    parts = fitted - fitted.mean(axis=0), table - fitted
+    shares = additive_share, 1 - additive_share
+    return sum(
+        part * np.sqrt(s / part.var(axis=0).sum()) for part, s in zip(parts, shares, strict=True)
+    )
+
+
+@pytest.mark.parametrize("declared", ["domains", "groups"])
+@pytest.mark.parametrize("kept", [1.0, 0.7])
+def test_templates_crossed_with_the_cells_are_no_noise(declared, kept):
+    rng = np.random.default_rng(0)
+    *labels, templates = full_grid((5, 5, 5))[rng.random(125) < kept].T
+    labels = np.column_stack(labels)
+    embeddings = planted_means(labels, 30) + rng.normal(size=(5, 30))[templates] / 4
+    plain = metrics.variance_split(embeddings, labels)
+    found = metrics.variance_split(embeddings, labels, **{declared: templates})
+    assert found.r2_cells == pytest.approx(0.88, abs=1e-9)
+    assert kept < 1 or plain.r2_cells == 1
+    assert found._replace(r2_cells=0) == plain._replace(r2_cells=0)
+
+
+@pytest.mark.parametrize(
+    "layout", ["nested", "in one concept", "crossed", "many", "singles", "cells", "scenes"]
+)
+def test_noise_and_group_effects_leave_r2_cells_unbiased(layout):
+    rng = np.random.default_rng(0)
+    labels = full_grid((4, 4), repeats=40 if layout == "many" else 6)
+    rows, domains = np.arange(len(labels)), None
+    groups = {
+        "nested": rows // 3,
+        "in one concept": labels[:, 0] * 6 + rows % 6,
+        "crossed": rng.integers(0, 30, len(rows)),
+        "many": rng.permutation(rows) // 2,
+        "singles": rows,
+        "cells": rows // 6,
+        "scenes": rows // 2,
+    }[layout]
+    dim = 1500
+    effects = rng.normal(size=(len(rows), dim))[groups] * (layout != "cells")
+    noise = (0.7 * rng.normal(size=effects.shape) + effects) * np.sqrt(len(rows) / 400 / dim)
+    if layout == "scenes":
+        domains = rows % 2
+        noise += domains[:, None]
+    found = metrics.variance_split(
+        planted_means(labels, dim) + noise, labels, domains=domains, groups=groups
+    )
+    assert found.r2_cells == pytest.approx(0.88, abs=0.006)
+
+
+def test_each_concepts_share_is_the_variance_of_its_factors(uneven):
+    _, labels = uneven
+    parts = [additive(labels[:, [i]], 5, seed=i) * scale for i, scale in enumerate((1, 3, 0.01))]
+    expected = [part.var(axis=0).sum() / sum(parts).var(axis=0).sum() for part in parts]
+    found = concept_shares(fit_additive(sum(parts), labels, (4, 3, 3)))
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
