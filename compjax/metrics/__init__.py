@@ -1,6 +1,7 @@
 """Every metric of an analysis, as a function of plain arrays.
 
-They take NumPy or JAX arrays, and work on the host in float64.
+They take NumPy or JAX arrays, and work on the host in float64. Those with a closed form also work
+under `jit`, `vmap` and `grad`, where they stay on the device.
 """
 
 from compjax.metrics.divisibility import divisible
@@ -14,6 +15,7 @@ from compjax.metrics.geometry import (
     orthogonality,
     principal_angles,
 )
+from compjax.metrics.held_out import Additivity, PairAdditivity, held_out_additivity
 from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
 from compjax.metrics.probes import Linearity, linearity
 from compjax.metrics.shift import ProbeTransfer, probe_transfer
@@ -23,12 +25,14 @@ from compjax.metrics.variance import Interaction, VarianceSplit, interactions, v
 
 __all__ = [
     "Accuracy",
+    "Additivity",
     "FactorSpectrum",
     "Factors",
     "Interaction",
     "Interval",
     "Linearity",
     "Orthogonality",
+    "PairAdditivity",
     "ProbeTransfer",
     "Stability",
     "VarianceSplit",
@@ -40,6 +44,7 @@ __all__ = [
     "factor_spectra",
     "factorization_r2",
     "fit_factors",
+    "held_out_additivity",
     "interactions",
     "interval",
     "linearity",
