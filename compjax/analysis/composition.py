@@ -169,7 +169,8 @@ def _notices(
         inputs.dataset.grid.sizes, inputs.features.values.shape[1]
     ):
         message = (
-            f"--readout {settings.readout_name} takes only small supports, so those of composition "
-            f"have up to {setup.support_rows:,} rows. Its figures do not compare with other readouts'."
+            f"--readout {settings.readout_name} takes only small supports, so those of "
+            f"composition have up to {setup.support_rows:,} rows. Its figures do not compare with "
+            "other readouts'."
         )
         yield Notice("small_supports", "composition.unseen_accuracy", message)

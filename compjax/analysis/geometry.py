@@ -1,6 +1,7 @@
 """The factors, how well they explain the embeddings, and how they lie."""
 
 from functools import partial
+from itertools import combinations
 
 import jax
 import numpy as np
@@ -9,16 +10,20 @@ from compjax.analysis import intervals
 from compjax.analysis.inputs import Inputs
 from compjax.analysis.readouts import ReadoutSweep
 from compjax.concepts.grid import Grid
-from compjax.messages import Notice
+from compjax.messages import Notice, listing
 from compjax.metrics import Factors, factor_ranks, factor_spectra, orthogonality, principal_angles
 from compjax.metrics.factors import (
+    AdditiveFit,
     centre_within_concepts,
     factors_of,
     fit_additive,
     projected_errors,
 )
 from compjax.metrics.fit_quality import Errors
-from compjax.metrics.variance import pair_interactions, split_variance
+from compjax.metrics.held_out import pair_additivity
+from compjax.metrics.influence import across_influence, unseen_influence
+from compjax.metrics.uncertainty import Terms
+from compjax.metrics.variance import concept_shares, pair_interactions, split_variance
 from compjax.readouts import fit_logistic
 from compjax.readouts.features import Features
 from compjax.results import Results
@@ -30,6 +35,17 @@ MOST_PAIRED_CONCEPTS = 64
 _TOO_MANY = f"Figures for each pair are computed for up to {MOST_PAIRED_CONCEPTS} concepts."
 _NO_VARIANCE = "The scored rows do not vary along the readout's directions."
 _NO_DIRECTION = "There are too few concepts, or too few factors that differ from zero."
+
+_NO_COMBINATION = (
+    "This takes two concepts with a combination that the others determine, and with means that "
+    "differ by more than noise."
+)
+# A concept is faint below this share of the mean concept's variance.
+_FAINT = 0.1
+_INFLUENCES = {
+    "factorization.r2_unseen": unseen_influence,
+    "orthogonality.across": across_influence,
+}
 
 # From this many numbers on, fitting on half the rows saves more time than compiling for it takes.
 _WORTH_COMPILING = 2**25
@@ -46,7 +62,7 @@ def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
         put = partial(_put, results, place)
         fit = fit_additive(features.values, labels, grid.sizes)
         factors = factors_of(fit, grid.sizes)
-        split = split_variance(features.values, grid.row_cells[order], fit)
+        split = split_variance(features.values, grid.row_cells[order], fit, **inputs.nuisances)
         in_sample = projecting.adam(sweep, labels) if sweep else projecting.logistic(labels, None)
         scored = {
             "r2": fit.errors,
@@ -67,6 +83,12 @@ def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
             put(f"orthogonality.{key}", value, _NO_DIRECTION)
         if not place:
             _record_factors(results, grid, features, factors)
+            _record_shares(results, grid, fit)
+            _record_additivity(results, inputs, fit)
+            for key, influence in _INFLUENCES.items():
+                if (value := results.get(key)) is not None:
+                    terms = _terms(value, influence(features.values, grid.row_cells, fit))
+                    intervals.put(results, inputs.sampling, key, terms)
             pairs = None
             if len(grid.sizes) <= MOST_PAIRED_CONCEPTS:
                 pairs = [
@@ -82,6 +104,44 @@ def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
 
 def _put(results: Results, place: tuple[str, ...], key: str, value: object, why: str = "") -> None:
     results.put(key, value, *place, undefined=why)
+
+
+def _terms(value: float, influence: np.ndarray) -> Terms:
+    return Terms(value, influence, np.ones(len(influence)))
+
+
+def _record_shares(results: Results, grid: Grid, fit: AdditiveFit) -> None:
+    shares = dict(zip(grid.names, concept_shares(fit), strict=True))
+    for name, value in shares.items():
+        results.put("factorization.variance_share", value, "per_concept", name)
+    least = _FAINT * sum(shares.values()) / len(shares)
+    if faint := [f"{name!r} ({value:.2%})" for name, value in shares.items() if value < least]:
+        message = (
+            f"These concepts hold almost none of the variance: {listing(faint)}. The pooled R² "
+            "values and D1 say next to nothing of them. Read the figures of each concept and pair."
+        )
+        results.note(Notice("faint_concepts", "factorization.r2", message))
+
+
+def _record_additivity(results: Results, inputs: Inputs, fit: AdditiveFit) -> None:
+    grid, values = inputs.dataset.grid, inputs.features.values
+    few = len(grid.sizes) <= MOST_PAIRED_CONCEPTS
+    pairs = list(combinations(range(len(grid.sizes) if few else 0), 2))
+    found = pair_additivity(values, grid.labels, grid.row_cells, fit, pairs, **inputs.nuisances)
+    worst, why = found.worst, _NO_COMBINATION if few else _TOO_MANY
+    figures = {
+        "factorization.r2_combinations": (found.r2, found.null_r2, "r2"),
+        "factorization.r2_worst_pair": (*(worst[1:3] if worst else (np.nan,) * 2), "worst_r2"),
+    }
+    for key, (r2, null, name) in figures.items():
+        results.put(key, r2, undefined=why)
+        results.put(key, null, "baselines", undefined=why)
+        intervals.put(results, inputs.sampling, key, _terms(r2, found.influence[name]))
+    ranked = sorted(found.pairs, key=lambda pair: np.nan_to_num(pair.score, nan=np.inf))
+    results.put(
+        "factorization.pairs",
+        [pair._asdict() | {"concepts": [grid.names[i] for i in pair.concepts]} for pair in ranked],
+    )
 
 
 def _record_factors(results: Results, grid: Grid, features: Features, factors: Factors) -> None:

@@ -47,10 +47,9 @@ class Inputs:
         return Sampling(codes_of(self.dataset.grid.labels, self.units))
 
     @property
-    def nuisances(self) -> list[np.ndarray]:
-        """The codes of the declared domains and groups."""
+    def nuisances(self) -> dict[str, np.ndarray | None]:
         domain = self.dataset.domain
-        return [c for c in (domain.codes if domain else None, self.dataset.groups) if c is not None]
+        return {"domains": domain.codes if domain else None, "groups": self.dataset.groups}
 
     @property
     def weight_columns(self) -> int:

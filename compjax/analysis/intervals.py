@@ -38,7 +38,7 @@ def put(results: Results, sampling: Sampling, key: str, terms: Terms, *place: st
 
 
 def put_ratio(results: Results, sampling: Sampling, key: str, parts: np.ndarray) -> None:
-    """For a figure that is the ratio of the sums of (rows, 2) parts, and owes little to training."""
+    """For a ratio of the sums of (rows, 2) parts, which owes little to training rows."""
     results.put_parts(key, parts)
     put(results, sampling, key, Terms.of_ratio(parts))
 

@@ -52,7 +52,7 @@ def choose(inputs: Inputs) -> Choice:
 def _interactions(
     inputs: Inputs, pairs: list[tuple[int, int]], rng: np.random.Generator
 ) -> np.ndarray:
-    """The mean square of the additive fit's residuals over each pair's combinations, on a sample."""
+    """On a sample, the additive residuals' mean square between each pair's combinations."""
     grid, values = inputs.dataset.grid, inputs.features.values
     rows = np.sort(rng.permutation(len(values))[:_SCREEN_ROWS])
     sample, labels = values[rows, :_SCREEN_COLUMNS], grid.labels[rows]

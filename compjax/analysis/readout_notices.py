@@ -29,8 +29,9 @@ def notices(grid: Grid, main: Run, control: Run | None, settings: Settings) -> I
         if (failed := np.isin(status, (Status.STEP_LIMIT, Status.NOT_FINITE))).any():
             ending = "did not converge" if np.any(status == Status.STEP_LIMIT) else "overflowed"
             message = (
-                f"{failed.sum():,} of {failed.size:,} {kind} {ending} ({names(failed.any(axis=0))}), "
-                f"and the figures include them. {settings.learner().advice}"
+                f"{failed.sum():,} of {failed.size:,} {kind} {ending} "
+                f"({names(failed.any(axis=0))}), and the figures include them. "
+                f"{settings.learner().advice}"
             )
             yield Notice("not_converged", f"readouts.{key}", message)
         if (failed := status == Status.INSEPARABLE).any():

@@ -126,7 +126,7 @@ class Study:
             chosen = settings.rule == "auto" and settings.supports_from is None
             how = " (chosen by auto)" if chosen else ""
             _log.info("Rule: %s%s. Supports: %s.", supports.rule, how, f"{supports.total:,}")
-            results.note(*supports.notices)
+            results.note(*supports.notices, *self.sweep.splits.notices())
         results.note(*data.column_notices(inputs.features))
         results.arrays |= {
             "row_ids": dataset.row_ids,

@@ -209,8 +209,6 @@ def _measured_on(results: Results, key: str, terms: Terms) -> str:
     elif section == "linearity" or key.endswith("heldout"):
         shared.append(zlib.crc32(results.arrays["test_mask"].tobytes()))
         shared.append(results.get("linearity.encoding") if section == "linearity" else None)
-    elif key.endswith("combinations"):
-        shared.append([entry["concepts"] for entry in results.get("factorization.pairs")])
     return json.dumps(shared)
 
 
@@ -245,11 +243,11 @@ def _warnings(named: Mapping[str, Results], varied: list[str]) -> Iterator[str]:
         for section, causes in (("readouts", {"rule", "seed"}), ("composition", {"seed"})):
             drawn = by_value(partial(Results.get, key=f"{section}.fingerprint")).keys() - {"null"}
             if len(drawn) > 1 and not causes & set(varied):
-                yield f"The supports of {section} differ, so not all analyses have paired intervals."
+                yield f"The supports of {section} differ, so some have no paired intervals."
     if older := [name for name, results in named.items() if "pairs" not in results.get("settings")]:
         yield (
-            f"{listing(older)} came from an earlier compjax, whose intervals leave out the training "
-            "rows and are too narrow. Run those analyses again for intervals that hold."
+            f"{listing(older)} came from an earlier compjax, whose intervals leave out the "
+            "training rows and are too narrow. Run those analyses again for intervals that hold."
         )
     for code, advice in _PASSED_ON.items():
         flagged = [n for n, r in named.items() if any(w["code"] == code for w in r.get("warnings"))]

@@ -6,8 +6,12 @@ import numpy as np
 
 from compjax.concepts.design import Design, Role
 from compjax.concepts.grid import Grid
+from compjax.concepts.rules import UNSTRUCTURED
 from compjax.concepts.supports import Supports
+from compjax.messages import Notice
 from compjax.seeds import Stream, generator
+
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,31 @@ class Splits:
         cells = np.bincount(self.grid.row_cells[trained], minlength=len(self.grid.cells))
         held_out = self.design.held_out_roles(np.flatnonzero(cells))
         return _roles(trained, scored, held_out[self.grid.row_cells])
+
+    def notices(self) -> list[Notice]:
+        """Whether the first few supports leave nothing much that is new to their held-out rows."""
+        concepts, shown = len(self.grid.sizes), []
+        for j in range(min(self.supports.total, 4) if concepts > 1 else 0):
+            trained, scored = (np.unique(self.grid.row_cells[side]) for side in self.sides(j))
+            columns = self.design.columns[scored[:: 1 + len(scored) * concepts**2 // 2**22]]
+            first, second = np.triu_indices(concepts, 1)
+            shown.append(self.design.gram(trained)[columns[:, first], columns[:, second]] > 0)
+        pairs = np.concatenate(shown) if shown else np.zeros((1, 1), bool)
+        if pairs.mean() >= _NEARLY_ALL and pairs.all(axis=1).mean() > 1 - _NEARLY_ALL:
+            cause = (
+                f"A support shows {pairs.mean():.0%} of the pairs of values in its held-out cells"
+            )
+        elif (
+            self.supports.rule.partition(":")[0] in UNSTRUCTURED and self.grid.cell_rows.max() == 1
+        ):
+            cause = "Each cell holds one row"
+        else:
+            return []
+        message = (
+            f"{cause}, so transfer.accuracy is much like a random split's. The composition section "
+            "tests new combinations, and so do the rules diagonal, cross, holdout and pairs."
+        )
+        return [Notice("random_split", "transfer.accuracy", message)]
 
     def control_roles(self, j: int) -> np.ndarray:
         """As many training rows as a support has, drawn without regard to cells."""

@@ -11,7 +11,7 @@ from compjax.concepts import structured
 from compjax.concepts.design import Design
 from compjax.concepts.families import Family, Listed
 from compjax.concepts.grid import Grid
-from compjax.concepts.rules import UNSTRUCTURED, choose_rule, family_of, parse_rule
+from compjax.concepts.rules import choose_rule, family_of, parse_rule
 from compjax.messages import InputError, Notice, listing
 from compjax.seeds import Stream, generator
 
@@ -53,13 +53,6 @@ def supports_of_rule(
             choice, notices = choose_rule(design)
             parsed = parse_rule(choice)
         text, family = parsed.text, family_of(parsed, grid, design)
-        if parsed.name in UNSTRUCTURED and grid.cell_rows.max() == 1:
-            message = (
-                "Each cell holds one row, so random cells are a random split and the gap to the "
-                "i.i.d. control is only noise. For a harder test, use a structured rule: "
-                "diagonal, checkerboard, cross, holdout or pairs."
-            )
-            notices.append(Notice("random_split", "transfer.gap", message))
 
     exhaustive = isinstance(family, Listed) and family.exhaustive
     goal = wanted or (family.total if exhaustive else None) or DEFAULT_SUPPORTS

@@ -78,7 +78,7 @@ def parallelism(
     labels: np.ndarray,
     rng: np.random.Generator,
 ) -> float:
-    """The mean cosine between the step from one value to another, at two values of the other concept.
+    """The mean cosine between the same step in one concept, taken at two values of the other.
 
     `values` has each combination's two codes. Its mean is taken net of the other concepts' factors.
     """

@@ -164,7 +164,7 @@ class Sampling:
     def _product(
         left: np.ndarray, right: np.ndarray, ways: Sequence[tuple[np.ndarray, int, float]]
     ) -> float:
-        """Two-way clustered (Cameron, Gelbach and Miller 2011); a variance is at least each way's."""
+        """Clustered two ways (Cameron et al. 2011). A variance is at least each way's."""
         each = [
             sign * np.bincount(codes, left) @ np.bincount(codes, right) for codes, sign, _ in ways
         ]

@@ -1,4 +1,4 @@
-"""The factor readout: linear, but built for the whole grid and not for the support's share of it."""
+"""The factor readout: linear, but built for the whole grid and not for the support's share."""
 
 from dataclasses import replace
 from typing import Any, ClassVar, Self

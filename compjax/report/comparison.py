@@ -10,22 +10,22 @@ from rich.text import Text
 
 from compjax.report import page, terminal
 from compjax.report.findings import Finding
-from compjax.results.keys import DIAGNOSTICS, OUTCOMES, SHORT_NAMES
+from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES, SHORT_NAMES
 
 _BALANCED = "transfer.balanced_accuracy"
 # Balanced accuracy gets a column where it differs from accuracy by this much.
 _SKEW = 0.02
-_MOST_COLUMNS = 7
-_MAIN_KEYS = (
-    OUTCOMES[0],
-    _BALANCED,
-    *OUTCOMES[1:],
-    "zero_shot.accuracy",
-    "ridge.r2",
-    *(key for key in DIAGNOSTICS if key not in ("factorization.r2_projected", "factorization.r2")),
-)
+_MOST_COLUMNS = 6
+_ACCURACY, _UNSEEN = "transfer.accuracy", "composition.unseen_accuracy"
+# Where another key says the same better, these are left to comparison.csv.
+_SUPERSEDED = {
+    "stability.disagreement": "stability.heldout_disagreement",
+    "factorization.r2_projected": "factorization.r2_projected_heldout",
+    "factorization.r2": "factorization.r2_projected_heldout",
+}
+_MAIN_KEYS = sorted((path for path, key in HEADLINES.items() if key.role), key=_UNSEEN.__ne__)
 _CAPTIONS = {
-    "overview": ("Side by side", "Lines are 95% intervals over rows, not paired."),
+    "overview": ("Side by side", "Lines are 95% intervals, not paired."),
     "diagnostics": (
         "Diagnostics against transfer",
         "Each point is an analysis. Where they rise or fall together, the diagnostic ranks these "
@@ -52,8 +52,8 @@ class Tables(NamedTuple):
     @property
     def keys(self) -> list[str]:
         table = self.table
-        keys = [key for key in _MAIN_KEYS if key in table]
-        if _BALANCED in keys and (table[_BALANCED] - table[OUTCOMES[0]]).abs().max() < _SKEW:
+        keys = [key for key in _MAIN_KEYS if key in table and _SUPERSEDED.get(key) not in table]
+        if _BALANCED in keys and (table[_BALANCED] - table[_ACCURACY]).abs().max() < _SKEW:
             keys.remove(_BALANCED)
         return keys
 
@@ -142,26 +142,32 @@ def _escape(plain: str) -> str:
 
 def _findings(tables: Tables) -> Iterator[Finding]:
     table = tables.table.set_index("name")
-    for topic, key, sign, word in (
-        ("Transfer", _BALANCED if _BALANCED in tables.keys else OUTCOMES[0], 1, "highest"),
-        ("Stability", OUTCOMES[1], -1, "lowest"),
-        ("Linearity", "linearity.reverse_r2", 1, "highest"),
+    stability = [key for key in tables.keys if key.startswith("stability")]
+    for topic, key in (
+        ("Composition", _UNSEEN),
+        ("Interactions", "composition.interaction_loss"),
+        ("Held-out cells", _BALANCED if _BALANCED in tables.keys else _ACCURACY),
+        *(("Stability", key) for key in stability),
+        ("Linearity", "linearity.reverse_r2"),
     ):
         if key in table and len(known := table[key].dropna()) > 1:
-            ranked = known.sort_values(ascending=sign < 0, kind="stable")
+            word = "highest" if HEADLINES[key].better > 0 else "lowest"
+            ranked = known.sort_values(ascending=word == "lowest", kind="stable")
             best, second = map(str, ranked.index[:2])
-            unit = SHORT_NAMES[key] + " accuracy" * (key == _BALANCED)
+            unit = SHORT_NAMES[key] + " accuracy" * (key in (_BALANCED, _UNSEEN))
             text = (
                 f"“{best}” has the {word} {unit}; “{second}” comes next, at "
                 f"{ranked.iloc[1]:z.3f}.{_verdict(tables.differences, key, {best, second})}"
             )
             yield Finding(topic, f"{ranked.iloc[0]:z.3f}", unit, text)
-    ranks = tables.correlations
-    if len(ranks := ranks[ranks["outcome"] == OUTCOMES[0]].dropna(subset="correlation")):
+    ranks = tables.correlations.dropna(subset="correlation")
+    outcome = _UNSEEN if _UNSEEN in set(ranks["outcome"]) else _ACCURACY
+    if len(ranks := ranks[ranks["outcome"] == outcome]):
         top = ranks.iloc[int(ranks["correlation"].abs().argmax())]
         text = (
-            f"Over {top['analyses']} analyses, no diagnostic goes with transfer more closely than "
-            f"{SHORT_NAMES[top['diagnostic']]} does. Among few, a high correlation comes by chance."
+            f"Over {top['analyses']} analyses, no diagnostic goes with {SHORT_NAMES[outcome]} more "
+            f"closely than {SHORT_NAMES[top['diagnostic']]} does. Among few, a high correlation "
+            "comes by chance."
         )
         yield Finding("Diagnostics", f"{top['correlation']:+z.2f}", "rank correlation", text)
 
@@ -185,18 +191,17 @@ def _cell(value: Any, low: Any, high: Any, sign: str = "") -> _Cell:
 
 
 def _narrow_grids(tables: Tables) -> list[_Grid]:
-    """A grid of too many columns for a page goes on in a second one."""
+    """A grid of too many columns for a page goes on in further ones."""
     narrow = []
     for grid in _grids(tables):
         first, *heads = grid.heads
         if len(heads) <= _MOST_COLUMNS:
             narrow.append(grid)
             continue
-        half = len(heads) // 2
-        for title, reading, part in (
-            (grid.title, grid.reading, slice(half)),
-            (f"{grid.title}, continued", "", slice(half, None)),
-        ):
+        step = -(-len(heads) // -(-len(heads) // _MOST_COLUMNS))
+        for start in range(0, len(heads), step):
+            title, reading = (f"{grid.title}, continued", "") if start else grid[:2]
+            part = slice(start, start + step)
             rows = [(name, cells[part]) for name, cells in grid.rows]
             narrow.append(_Grid(title, reading, [first, *heads[part]], rows))
     return narrow
@@ -206,7 +211,7 @@ def _grids(tables: Tables) -> Iterator[_Grid]:
     keys = tables.keys
     yield _Grid(
         "Each analysis",
-        "With 95% intervals over rows. A low D1 does not mean a bad encoder.",
+        "With 95% intervals. A low D1 does not mean a bad encoder.",
         ["analysis", *map(SHORT_NAMES.__getitem__, keys)],
         [
             (row["name"], [_cell(row[k], row.get(f"{k}.low"), row.get(f"{k}.high")) for k in keys])
@@ -216,8 +221,8 @@ def _grids(tables: Tables) -> Iterator[_Grid]:
     if len(paired := tables.differences[tables.differences["key"].isin(keys)]):
         yield _pivot(
             "Paired differences",
-            "Both analyses are scored on the same resampled rows. In bold, the interval excludes "
-            "0: the difference lies beyond the choice of rows, for these supports.",
+            "Both analyses share their rows and supports. In bold, the interval excludes 0: the "
+            "difference lies beyond the choice of rows, cell effects and supports.",
             paired.assign(
                 row=paired["name"] + " minus " + paired["reference"], column=paired["key"]
             ),

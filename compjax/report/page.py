@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from compjax.report import terminal
+from compjax.report import composition, terminal, words
 from compjax.report.findings import findings, hardest_combinations
 from compjax.report.headlines import headlines
 from compjax.results import UNDEFINED, Results
@@ -18,8 +18,9 @@ _CONCEPT_COLUMNS = {
     "balanced": "transfer.balanced_accuracy",
     "random split": "transfer.iid_accuracy",
     "AUROC": "transfer.auroc",
+    "held-out disagreement": "stability.heldout_disagreement",
     "disagreement": "stability.disagreement",
-    "max gap": "stability.max_gap",
+    "share of variance": "factorization.variance_share",
     "zero-shot": "zero_shot.accuracy",
     "ridge R²": "ridge.r2",
     "forward R²": "linearity.forward_r2",
@@ -75,6 +76,9 @@ def report(results: Results) -> str:
         understood=terminal.understood(results.get("data")).splitlines(),
         pictures=pictures,
         names=names,
+        pairs=composition.ranked_pairs(results),
+        pair_columns=composition.COLUMNS,
+        verdicts=composition.VERDICTS,
         columns=columns,
         combinations=[entry for entry in hardest if entry["accuracy"] < 1],
         settings=_settings(results),
@@ -105,6 +109,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in (terminal.number, terminal.counted, terminal.combination):
+    for function in (words.number, words.counted, words.combination, words.span):
         environment.filters[function.__name__] = function
     return environment

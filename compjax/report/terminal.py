@@ -13,34 +13,18 @@ from rich.table import Table
 from rich.text import Text
 
 from compjax.messages import listing
+from compjax.report import composition
+from compjax.report.findings import findings
 from compjax.report.headlines import headlines
+from compjax.report.words import MOST_IN_A_COMBINATION, combination, leading_accuracy, number
 from compjax.results import UNDEFINED, Results
 
-_MOST_IN_A_COMBINATION = 6
+_MOST_PAIRS = 21
 
 
 def printable(text: str) -> str:
     """A label must not move the cursor or recolour the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-
-
-def number(value: float | None, form: str = "z.3f") -> str:
-    return "n/a" if value is None else format(value, form)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def combination(cell: dict[str, str]) -> str:
-    return listing(
-        (f"{concept}={value}" for concept, value in cell.items()), _MOST_IN_A_COMBINATION
-    )
-
-
-def leading_accuracy(results: Results) -> str:
-    skewed = any(warning["code"] == "skewed_labels" for warning in results.summary["warnings"])
-    return "balanced_accuracy" if skewed else "accuracy"
 
 
 def understood(data: dict[str, Any]) -> str:
@@ -78,7 +62,7 @@ def understood(data: dict[str, Any]) -> str:
 
 
 def summary(results: Results, width: int = 100) -> str:
-    parts = [*_readout_parts(results), *_diagnostic_parts(results)]
+    parts = [*_composition_parts(results), *_readout_parts(results), *_diagnostic_parts(results)]
     codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
     if codes:
         parts.append(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
@@ -122,18 +106,39 @@ def progress_bar(
         yield lambda done: bar.advance(task, done)
 
 
+def _composition_parts(results: Results) -> Iterator[str | Table]:
+    if results.get("composition.unseen_accuracy") is None:
+        return
+    yield "Do readouts work on combinations that they never saw? (95% intervals in brackets)"
+    for finding in findings(results):
+        if finding.topic == "Composition" or finding.unit == "points":
+            yield f"\n{finding.text}"
+    pairs = composition.ranked_pairs(results)
+    table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
+    table.add_column("pair", overflow="fold")
+    for title in composition.COLUMNS:
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("verdict")
+    for pair in pairs[:_MOST_PAIRS]:
+        figures = (number(pair[key]) for key in composition.COLUMNS.values())
+        table.add_row(Text(printable(", ".join(pair["concepts"]))), *figures, pair["verdict"])
+    yield table
+    if len(pairs) > _MOST_PAIRS:
+        yield f"results.json has the other {len(pairs) - _MOST_PAIRS:,} pairs.\n"
+
+
 def _readout_parts(results: Results) -> Iterator[str | Table]:
     if results.get("readouts") is None:
         return
     readouts = results.get("readouts")
-    ending = "trained by the paper's recipe"
-    if readouts["converged"] is not None:
-        ending = (
-            f"of which {readouts['converged']:,} converged. l2 = {results.get('settings.l2'):g}"
-        )
+    name = results.get("settings.recipe")
+    ending = (
+        "" if readouts["converged"] is None else f", of which {readouts['converged']:,} converged"
+    )
+    penalty = f" l2 = {results.get('settings.l2'):g}." if name == "logistic" else ""
     yield (
-        f"Supports: {readouts['supports']:,} ({readouts['rule']}). Readouts: {readouts['fits']:,}, "
-        f"{ending}."
+        f"Supports: {readouts['supports']:,} ({readouts['rule']}). Readouts ({name}): "
+        f"{readouts['fits']:,}{ending}.{penalty}"
     )
     yield _concept_table(results, leading_accuracy(results))
 
@@ -162,7 +167,7 @@ def _readout_parts(results: Results) -> Iterator[str | Table]:
         f"{figure('divisibility.fraction', 'baselines')})."
     )
     # A cell of many concepts is too long to read, and too rare to matter.
-    kind = "cells" if len(results.concepts) <= _MOST_IN_A_COMBINATION else "pairs"
+    kind = "cells" if len(results.concepts) <= MOST_IN_A_COMBINATION else "pairs"
     worst = (
         results.get("transfer.worst_combinations") or results.get(f"transfer.worst_{kind}") or []
     )
@@ -178,10 +183,9 @@ def _concept_table(results: Results, lead: str) -> Table:
         "held-out\n" + lead.split("_")[0]: (f"transfer.{lead}", ()),
         "\nguessing": (f"transfer.{lead}", ("baselines",)),
         "i.i.d.\ncontrol": (f"transfer.iid_{lead}", ()),
-        "disagree-\nment": ("stability.disagreement", ()),
-        "i.i.d.\ncontrol ": ("stability.iid_disagreement", ()),
-        "JS\n(nats)": ("stability.js_divergence", ()),
-        "max\ngap": ("stability.max_gap", ()),
+        "held-out\ndisagreement": ("stability.heldout_disagreement", ()),
+        "i.i.d.\ncontrol ": ("stability.iid_heldout_disagreement", ()),
+        "on all\nrows": ("stability.disagreement", ()),
         "\ncosine": ("stability.direction_cosine", ()),
     }
     table = Table(box=box.SIMPLE, show_footer=True, collapse_padding=True, pad_edge=False)
@@ -201,7 +205,7 @@ def _diagnostic_parts(results: Results) -> Iterator[str | Table]:
     for title in ("diagnostic", "value", "95% interval", "baseline"):
         table.add_column(title, justify="right" if title == "value" else "left")
     for key, name, value, interval, baseline, kind in headlines(results):
-        if not key.startswith(("transfer", "stability")):
+        if not key.startswith(("composition", "transfer", "stability")):
             span = " to ".join(map(number, interval or ()))
             table.add_row(
                 name, number(value), span, "" if baseline is None else f"{baseline:z.3f} ({kind})"

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from compjax.messages import InputError, unknown
 from compjax.report import canvas
-from compjax.report.figures import geometry, linearity, transfer
+from compjax.report.figures import composition, geometry, linearity, transfer
 from compjax.results import Results
 
 __all__: list[str] = []
@@ -21,12 +21,21 @@ class Kind(NamedTuple):
 
 
 KINDS = {
+    "composition": Kind(
+        "Accuracy on combinations that were never seen",
+        composition.losses,
+        lambda results: results.get("composition.pairs"),
+        "For each pair of concepts, accuracy falls from the open dot to the filled one, whose line "
+        "is its 95% interval. The factor readout recovers the blue part. The orange part is what "
+        "the pair's interaction in the embeddings costs, and the grey part comes from too few rows "
+        "and combinations. A thin line below a bar is a loss that came out negative.",
+    ),
     "accuracy": Kind(
         "Accuracy over supports",
         transfer.accuracy,
         lambda results: results.get("readouts"),
         "Each box holds the middle half of the supports, and its line runs from the worst to the "
-        "best. A box far left of its diamond means that new combinations are harder than new rows. "
+        "best. A box left of its diamond has less varied training rows than a random split. "
         "A wide box, or a long bar on the right, means that the choice of support matters.",
     ),
     "combinations": Kind(

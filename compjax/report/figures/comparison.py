@@ -97,7 +97,7 @@ def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list
 
 def all_curves(table: pd.DataFrame, axes: list[str]) -> dict[str, Figure]:
     """Against support size, and each axis of a sweep but the seed, which makes the bands."""
-    keys = [key for key in OUTCOMES if key in table]
+    keys = [key for key in OUTCOMES if key in table][:3]
     keys = keys or [key for key in ("linearity.forward_r2", "linearity.reverse_r2") if key in table]
     varied = [axis for axis in axes if axis != "seed" and table[axis].nunique(dropna=False) > 1]
     figures = {}

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from compjax.report import canvas
 from compjax.report.canvas import CONTROL, GREY, MAIN, label
-from compjax.report.terminal import leading_accuracy
+from compjax.report.words import leading_accuracy
 from compjax.results import Results
 
 _MOST_NAMED_VALUES = 84
@@ -35,9 +35,15 @@ def accuracy(results: Results, names: list[str]) -> Figure:
     left.vlines(middle, rows - 0.3, rows + 0.3, MAIN, lw=2)
     left.plot(each(f"transfer.{lead}", "baselines"), rows, "x", color=GREY, label="guessing")
     left.set(xlim=(-0.02, 1.02), xlabel=f"held-out {lead.replace('_', ' ')}")
-    right.barh(rows, np.nan_to_num(each("stability.disagreement")), 0.6, color=MAIN, alpha=0.5)
-    right.set_xlabel("disagreement between supports")
-    for axes, key in ((left, f"transfer.iid_{lead}"), (right, "stability.iid_disagreement")):
+    heldout = "heldout_" * (results.get("stability.heldout_disagreement") is not None)
+    right.barh(
+        rows, np.nan_to_num(each(f"stability.{heldout}disagreement")), 0.6, color=MAIN, alpha=0.5
+    )
+    right.set_xlabel(f"disagreement on {'held-out' if heldout else 'all'} rows")
+    for axes, key in (
+        (left, f"transfer.iid_{lead}"),
+        (right, f"stability.iid_{heldout}disagreement"),
+    ):
         axes.plot(each(key), rows, "d", color=CONTROL, mfc="none", label="random split of rows")
         canvas.name_rows(axes, names)
     reach = max(0.02, right.get_xlim()[1])

@@ -27,7 +27,7 @@ class Agreed(NamedTuple):
     sampled: np.ndarray
     """The indices of the first supports."""
     by_support: np.ndarray
-    """(2, sampled, concepts): how much more than others each disagrees, on all and held-out rows."""
+    """(2, sampled, concepts): how much more than usual each differs, on all and held-out rows."""
 
 
 class Agreement(Tally):
