@@ -1,6 +1,7 @@
 """The additive fit's errors, summed within cells and within the combinations of two concepts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from compjax.readouts.spectra import decompose
 
 # The most numbers in the sums that one pass over the rows collects.
 _PASS_NUMBERS = 2**24
+# Up to this many sums for each vector of codes, dense products beat sparse ones.
+_FEW_SUMS = 16
 
 Pair = tuple[int, int]
 
@@ -46,7 +49,7 @@ def cell_errors(embeddings: Matrix, row_cells: Numbers, fit: AdditiveFit) -> Cel
     # Cells of one row share place 0, so that only the others' sums take memory.
     places, within = (counts > 1).cumsum() * (counts > 1), 0 * errors
     if (count := rows // 2 + 1 if traced(places) else int(places.max()) + 1) > 1:
-        [sums] = sums_of_rows(embeddings, fit, [places[row_cells]], [count])
+        [sums] = sums_of_rows(embeddings, fit.probe.target_mean, [places[row_cells]], [count])
         between = share((sums**2).sum(axis=1)[places], counts, 0)
         within = namespace(errors).clip(totals - between, 0, errors) * (counts > 1)
     free = (1 - leverage) * (1 - leverage > np.finfo(whitening.dtype).eps ** 0.5)
@@ -98,11 +101,12 @@ def pair_tables(
         if not traced(labels):
             codes = [np.unique(joint, return_inverse=True)[1] for joint in codes]
             widths = [int(joint.max()) + 1 for joint in codes]
-        all_sums = sums_of_rows(embeddings, fit, codes, widths)
-        for pair, joint, sums in zip(batch, codes, all_sums, strict=True):
-            counts, totals = (
-                sums_by(joint, part, len(sums)) for part in (np.ones((rows, 1)), fit.design)
-            )
+        all_sums = sums_of_rows(embeddings, fit.probe.target_mean, codes, widths)
+        all_totals: Iterable[Numbers] = map(sums_by, codes, repeat(fit.design), widths)
+        if _few(widths):
+            all_totals = sums_of_rows(fit.design, np.zeros(len(gram)), codes, widths)
+        for pair, joint, sums, totals in zip(batch, codes, all_sums, all_totals, strict=True):
+            counts = totals.sum(axis=1, keepdims=True) / len(fit.sizes)
             design = share(totals - counts * fit.probe.input_mean, counts, 0)
             residuals = share(sums, counts, 0) - design @ fit.probe.weights
             variances, vectors = decompose(gram - totals.T @ share(totals, counts, 0))
@@ -113,17 +117,25 @@ def pair_tables(
 
 
 def sums_of_rows(
-    embeddings: Matrix, fit: AdditiveFit, codes: Sequence[Numbers], counts: Sequence[int]
+    embeddings: Matrix, mean: Numbers, codes: Sequence[Numbers], counts: Sequence[int]
 ) -> list[Numbers]:
     """For each vector of codes, the sums of the centred rows that share one. It takes one pass."""
-    rows, mean = np.arange(embeddings.shape[0]), fit.probe.target_mean
+    rows = np.arange(embeddings.shape[0])
     if traced(embeddings, codes):
         whole = centred(embeddings, rows, mean)
         return [sums_by(own, whole, count) for own, count in zip(codes, counts, strict=True)]
     members = one_hot_design(np.column_stack(codes), tuple(counts))
     sums = np.zeros((members.shape[1], len(mean)))
-    for part in row_blocks(rows, embeddings):
-        block = members[part]
-        used = np.unique(block.indices)
-        sums[used] += block[:, used].T @ centred(embeddings, part, mean)
+    if _few(counts):
+        for part in row_blocks(rows, embeddings, members):
+            sums += members[part].toarray().T @ centred(embeddings, part, mean)
+    else:
+        for part in row_blocks(rows, embeddings):
+            block = members[part]
+            used = np.unique(block.indices)
+            sums[used] += block[:, used].T @ centred(embeddings, part, mean)
     return np.split(sums, np.cumsum(counts)[:-1])
+
+
+def _few(counts: Sequence[int]) -> bool:
+    return sum(counts) <= _FEW_SUMS * len(counts)

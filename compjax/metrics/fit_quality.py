@@ -29,14 +29,14 @@ class Errors(NamedTuple):
 
 def probe_errors(probe: Probe, inputs: Matrix, targets: Matrix, rows: np.ndarray) -> Errors:
     xp, mean = namespace(probe, inputs, targets), column_means(targets, rows)
-    by_row, by_column = [], xp.zeros((2, len(mean)), mean.dtype)
+    by_row, by_column = [], xp.zeros((2, len(mean)), int)
     for part in row_blocks(rows, inputs, targets):
         actual = centred(targets, part, mean)
         missed = centred(inputs, part, probe.input_mean) @ probe.weights
         missed += probe.target_mean - mean
         missed -= actual
         by_row.append(xp.stack([xp.einsum("ij,ij->i", b, b) for b in (missed, actual)]))
-        by_column += xp.stack([xp.einsum("ij,ij->j", b, b) for b in (missed, actual)])
+        by_column = by_column + xp.stack([xp.einsum("ij,ij->j", b, b) for b in (missed, actual)])
     return Errors(*xp.concatenate(by_row, axis=1), *by_column)
 
 

@@ -131,7 +131,8 @@ def _sums_within(
 ) -> np.ndarray:
     """For each level, the sum of its rows' differences from their cells' means."""
     everything = [row_cells, *codes]
-    cells, *sums = sums_of_rows(embeddings, fit, everything, [int(c.max()) + 1 for c in everything])
+    counts = [int(own.max()) + 1 for own in everything]
+    cells, *sums = sums_of_rows(embeddings, fit.probe.target_mean, everything, counts)
     cells /= np.bincount(row_cells)[:, None]
     tables = (_members(own).T @ _members(row_cells) for own in codes)
     return np.vstack([part - table @ cells for part, table in zip(sums, tables, strict=True)])

@@ -51,7 +51,7 @@ def row_blocks(rows: np.ndarray, *matrices: Matrix) -> Iterator[np.ndarray]:
 
 
 def dense(matrix: Any) -> Numbers:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix.toarray() if isinstance(matrix, sparse.csr_array | sparse.csc_array) else matrix
 
 
 def centred(matrix: Matrix, rows: np.ndarray, origin: Numbers) -> Numbers:
@@ -72,7 +72,7 @@ def sums_by(codes: Numbers, values: Numbers, count: int) -> Numbers:
     """For each code below `count`, the sum of the rows of `values` that have it."""
     if traced(codes, values):
         return jax.ops.segment_sum(floats(values), codes, count)
-    rows = len(codes)
-    return dense(
-        sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), (count, rows)) @ values
+    members = sparse.csc_array(
+        (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes))
     )
+    return dense(members.tocsr() @ values) if isinstance(values, sparse.csr_array) else members @ values

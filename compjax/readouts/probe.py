@@ -63,8 +63,8 @@ class Regression:
         self.eigenvalues, self._vectors = (keep(part, kept) for part in spectrum)
         self.rank: Scalar = scalar(kept.sum())
         # Gradients need the whole system. The host saves its memory.
-        trimmed = None, Spectrum(self.eigenvalues, self._vectors)
-        self._scatter, self._spectrum = (scatter, spectrum) if traced(scatter) else trimmed
+        self._scatter: Numbers = scatter if traced(scatter) else None
+        self._spectrum = spectrum if traced(scatter) else Spectrum(self.eigenvalues, self._vectors)
 
     @cached_property
     def axes(self) -> Numbers:
