@@ -75,4 +75,8 @@ def sums_by(codes: Numbers, values: Numbers, count: int) -> Numbers:
     members = sparse.csc_array(
         (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes))
     )
-    return dense(members.tocsr() @ values) if isinstance(values, sparse.csr_array) else members @ values
+    return (
+        dense(members.tocsr() @ values)
+        if isinstance(values, sparse.csr_array)
+        else members @ values
+    )
