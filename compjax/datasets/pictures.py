@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from compjax.io.arrays import as_array
+from compjax.io.formats import lacks_memory
 from compjax.messages import InputError
 
 # Pillow would otherwise hand PostScript, under any file name, to Ghostscript.
@@ -27,6 +28,8 @@ def opened(path: Path) -> Iterator[Image.Image]:
     except UnidentifiedImageError:
         raise InputError(f"{path} is no picture, or in a format that isn't read. {_MEND}") from None
     except Exception as error:  # Decoders raise every kind there is on damaged bytes.
+        if lacks_memory(error):
+            raise InputError(f"Memory ran out while reading {path}. Free some.") from None
         raise InputError(f"The picture {path} cannot be read ({error}). {_MEND}") from error
 
 

@@ -14,7 +14,8 @@ from compjax.datasets.labelling import Labelling, label
 from compjax.datasets.options import whole
 from compjax.datasets.own import file_names, label_table, of_files
 from compjax.datasets.public_grids import PROBE_ROWS, check_subset
-from compjax.io.formats import reading
+from compjax.io.delimited import decode
+from compjax.io.formats import identify, reading
 from compjax.messages import InputError, listing
 from compjax.seeds import Stream, generator
 
@@ -104,8 +105,10 @@ def celeba_attributes(root: Path) -> Path | None:
 def _read_attributes(path: Path) -> tuple[np.ndarray, pd.DataFrame]:
     names, present = [], []
     header: list[str] = []
-    with reading(path, "CelebA's attribute list"), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, start=1):
+    if identify(path) != "text":
+        raise InputError(f"{path} is not CelebA's attribute list. Name the original .txt or .csv.")
+    with reading(path, "CelebA's attribute list"):
+        for number, line in enumerate(decode(path.read_bytes(), path).splitlines(), start=1):
             cells = line.replace(",", " ").split()
             if not header:
                 # The count on the first line is wrong in subsets, so it is passed over.
@@ -118,6 +121,8 @@ def _read_attributes(path: Path) -> tuple[np.ndarray, pd.DataFrame]:
                     )
                 names.append(cells[0])
                 present.append(bytes(cell == "1" for cell in cells[1:]))
+    if not names:
+        raise InputError(f"{path} lists no pictures. Fetch CelebA's attribute list again.")
     codes = np.frombuffer(b"".join(present), np.int8).reshape(len(names), len(header))
     columns = {name: concept(c, ("no", "yes")) for name, c in zip(header, codes.T, strict=True)}
     return np.array(names, str), pd.DataFrame(columns)

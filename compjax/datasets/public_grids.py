@@ -80,11 +80,14 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
 
     check_subset(subset, "3D Shapes", "linear-probe")
     path = Path(path)
+    layout = "an HDF5 file with images (N, 64, 64, 3) and labels (N, 6)"
+    if identify(path) != "hdf5":
+        raise _misshapen(path, "3D Shapes", layout)
     with reading(path, "HDF5"), h5py.File(path) as file:
         images, values = file.get("images"), file.get("labels")
         shape: tuple[int, ...] = getattr(images, "shape", ())
         if shape[3:] != (3,) or getattr(values, "shape", ()) != (shape[0], 6):
-            raise _misshapen(path, "3D Shapes", "images (N, 64, 64, 3) and labels (N, 6)")
+            raise _misshapen(path, "3D Shapes", layout)
         # The labels are values, such as a hue of 0.3, and not indices.
         columns = [np.unique(column, return_inverse=True) for column in values[...].T]
     labels = {

@@ -17,11 +17,19 @@ from compjax.limits import check_memory
 from compjax.messages import InputError, byte_size
 
 
+class Pickled(InputError):
+    """An array of Python objects, which stays unread."""
+
+
 class StoredArray(NamedTuple):
     """An array that is not read until it is needed."""
 
     shape: tuple[int, ...]
     read: Callable[[], np.ndarray]
+
+
+def held(array: np.ndarray) -> StoredArray:
+    return StoredArray(array.shape, lambda: array)
 
 
 def open_npy(path: Path) -> StoredArray:
@@ -110,7 +118,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
 
 def _check_contents(shape: tuple[int, ...], dtype: np.dtype, available: int, place: str) -> None:
     if dtype.hasobject:
-        raise InputError(
+        raise Pickled(
             f"{place} holds pickled Python objects, which compjax never opens because they can "
             "run code. Save it as numbers or plain strings, such as array.astype(str)."
         )

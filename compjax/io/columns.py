@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self
@@ -12,10 +13,11 @@ import pyarrow as pa
 
 from compjax.io.numbers import plain_numbers
 from compjax.io.tables import Table
-from compjax.messages import Notice, listing
+from compjax.messages import InputError, Notice, listing, unknown
 
 MISSING = -1
 _SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"})
+_MARKERS = frozenset({"na", "n/a", "nan", "?", "null", "<na>"})
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 # East Asian keyboards type these in place of ASCII.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -46,6 +48,14 @@ class Column:
         )
 
 
+def resolve_name(name: str, known: Sequence[str], source: str) -> str:
+    """A column's name as the table spells it."""
+    matches = [other for other in known if other.casefold() == name.casefold()]
+    if name in matches or len(matches) == 1:
+        return name if name in matches else matches[0]
+    raise unknown(f"column in {source}:", name, known)
+
+
 def holds_lists(series: pd.Series) -> bool:
     if isinstance(series.dtype, pd.ArrowDtype):
         return bool(pa.types.is_nested(series.dtype.pyarrow_dtype))
@@ -74,6 +84,30 @@ def coded_column(
 ) -> Column:
     """From codes whose order the user chose. It stands, unless unordered values are numbers."""
     return _merged(name, codes, names, ".", place, keep_order=True, ordered=ordered)
+
+
+def without_markers(column: Column, markers: Sequence[str]) -> Column:
+    """As if the cells that hold one of these were empty."""
+    marked = coded_column("", np.arange(len(markers)), markers, ordered=None, place="--missing")
+    folded = {value.casefold() for value in marked.values}
+    names = ["" if value.casefold() in folded else value for value in column.values]
+    if all(names):
+        return column
+    # Numbers that had a marker among them get their order back.
+    ordered = column.ordered if column.numeric else column.ordered or None
+    rest = coded_column(column.name, column.codes, names, ordered=ordered, place=column.name)
+    merged = [notice for notice in column.notices if notice.code == "merged_values"]
+    return replace(rest, notices=(*merged, *rest.notices))
+
+
+def likely_markers(column: Column) -> list[str]:
+    """The values that look as if they stood for a missing label."""
+    markers = [value for value in column.values if value.casefold() in _MARKERS]
+    codes = np.sort(column.numbers[~np.isnan(column.numbers)])
+    # Beside 1 alone, -1 means no.
+    if len(codes) > 2 and codes[0] == -1 and codes[1] in (0, 1) and np.all(codes == codes.round()):
+        markers.append("-1")
+    return markers
 
 
 def _merged(
@@ -112,6 +146,7 @@ def _merged(
         if len(forms := sorted({texts[entry] for entry in spellings[key]})) > 1:
             variants.append(" = ".join(forms))
 
+    _refuse_two_encodings(values, place)
     numbers = np.array([float(key) if isinstance(key, Decimal) else np.nan for key in keys])
     notices = []
     if variants:
@@ -134,6 +169,17 @@ def _merged(
     return Column(
         name, recode[codes], np.array(values, object), numbers, is_ordered, tuple(notices)
     )
+
+
+def _refuse_two_encodings(values: list[str], place: str) -> None:
+    """A file that was put together from UTF-8 and Windows-1252 spells one name in two ways."""
+    accented = {value for value in values if not value.isascii()}
+    for value in sorted(accented):
+        if (garbled := _text(value.encode().decode("cp1252", "replace"))) in accented:
+            raise InputError(
+                f"{place} mixes UTF-8 with another encoding: it has both {value!r} and "
+                f"{garbled!r}. Save all of it as UTF-8."
+            )
 
 
 def _text(entry: Any) -> str:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +12,22 @@ import numpy as np
 from compjax import limits
 from compjax.concepts.grid import Concept, Grid
 from compjax.io import table_embeddings
-from compjax.io.columns import Column, holds_lists, read_column
+from compjax.io.columns import (
+    Column,
+    holds_lists,
+    likely_markers,
+    read_column,
+    resolve_name,
+    without_markers,
+)
 from compjax.io.embeddings_file import Texts
 from compjax.io.finite_rows import take_rows
-from compjax.io.inference import judge, refuse_nested
+from compjax.io.formats import out_of_memory
+from compjax.io.inference import Verdict, judge_all, refuse_nested
 from compjax.io.scenes import first_of_scene
 from compjax.io.selection import Selection
 from compjax.io.sources import Sources, open_sources
-from compjax.messages import InputError, Notice, listing, unknown
+from compjax.messages import InputError, Notice, listing
 from compjax.settings import Settings
 
 # Fewer numbered columns than this are likelier to be factors, such as z1 to z6.
@@ -61,7 +71,8 @@ class Dataset:
 class _Labels:
     """The label columns by name, each read when it is first needed."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, missing: Sequence[str]) -> None:
+        self._missing = missing
         self.table, self.declared = sources.table, sources.declared
         self.source = self.table.source if self.table else sources.source
         self.tabled = [] if self.table is None else list(map(str, self.table.frame))
@@ -69,19 +80,19 @@ class _Labels:
         self._read: dict[str, Column] = {}
 
     def resolve(self, name: str) -> str:
-        matches = [known for known in self.names if known.casefold() == name.casefold()]
-        if name in self.names or len(matches) == 1:
-            return name if name in self.names else matches[0]
-        raise unknown(f"column in {self.source}:", name, self.names)
+        return resolve_name(name, self.names, self.source)
 
     def column(self, name: str) -> Column:
-        name = self.resolve(name)
-        if self.table is None or name not in self.table.frame:
-            return self.declared.columns[name]
+        tabled = self.table is not None and name in self.table.frame
+        name = name if tabled else self.resolve(name)
         if name not in self._read:
-            if holds_lists(self.table.frame[name]):
+            if self.table is None or name not in self.table.frame:
+                column = self.declared.columns[name]
+            elif holds_lists(self.table.frame[name]):
                 raise InputError(f"{name!r} in {self.source} holds lists, not one label a row.")
-            self._read[name] = read_column(self.table, name)
+            else:
+                column = read_column(self.table, name)
+            self._read[name] = without_markers(column, self._missing) if self._missing else column
         return self._read[name]
 
     def place(self, row: int, name: str) -> str:
@@ -101,12 +112,23 @@ class _Uses:
 
 
 def read_dataset(embeddings: Any, labels: Any, settings: Settings) -> Dataset:
-    sources = open_sources(embeddings, labels, settings)
-    table = _Labels(sources)
+    try:
+        return _interpret(open_sources(embeddings, labels, settings), settings)
+    except MemoryError:
+        files = [
+            str(given) for given in (embeddings, labels) if isinstance(given, str | os.PathLike)
+        ]
+        raise out_of_memory(" and ".join(files) or "the input") from None
+
+
+def _interpret(sources: Sources, settings: Settings) -> Dataset:
+    table = _Labels(sources, settings.missing or ())
     selection = Selection(len(sources.embeddings))
+    if sources.labelled is not None:
+        selection.only_labelled(sources.labelled)
     for condition in settings.where:
         selection.where(condition, table.column)
-    uses = _assign_uses(table, settings, selection.rows)
+    uses = _assign_uses(table, settings, selection.rows, sources.id_column)
     used = [
         table.column(name)
         for name in (*uses.concepts, *uses.continuous, *filter(None, [uses.group, uses.domain]))
@@ -126,6 +148,8 @@ def read_dataset(embeddings: Any, labels: Any, settings: Settings) -> Dataset:
     _require_factors([*concepts, *factors], uses, table.source)
     domain = _domain(columns[uses.domain], uses) if uses.domain else None
     notices = [*sources.notices, *uses.notices, *(n for column in used for n in column.notices)]
+    categorical = [column for name, column in columns.items() if name not in uses.continuous]
+    notices += [notice for column in categorical for notice in _marker_notices(column)]
     declared = sources.declared
     if declared.row_ids is not None:
         row_ids = declared.row_ids[rows]
@@ -157,7 +181,9 @@ def read_dataset(embeddings: Any, labels: Any, settings: Settings) -> Dataset:
     )
 
 
-def _assign_uses(table: _Labels, settings: Settings, rows: np.ndarray) -> _Uses:
+def _assign_uses(
+    table: _Labels, settings: Settings, rows: np.ndarray, id_column: str | None
+) -> _Uses:
     declared = table.declared
     concepts = [table.resolve(name) for name in settings.concepts or ()]
     continuous = [table.resolve(name) for name in settings.continuous or ()]
@@ -173,20 +199,27 @@ def _assign_uses(table: _Labels, settings: Settings, rows: np.ndarray) -> _Uses:
         )
     uses = _Uses(concepts, continuous, group, domain, {}, [])
     vectors = _vector_columns(table) if settings.concepts is None else {}
+    unclaimed = [name for name in table.tabled if settings.concepts is None and name not in named]
+    unclaimed = [name for name in unclaimed if name not in vectors and name != id_column]
+    verdicts = judge_all(
+        [table.column(name).take(rows) for name in unclaimed],
+        max(len(table.column(domain).take(rows).values), 1) if domain else 1,
+    )
     for name in table.names:
         if name in named:
             continue
         if name in declared.continuous and settings.continuous is None:
             continuous.append(name)
+        elif name == id_column:
+            uses.left_out[name] = "it names the rows"
         elif settings.concepts is not None:
             uses.left_out[name] = "it is not in --concepts"
         elif name in declared.concepts:
             concepts.append(name)
-        elif name in vectors or name not in table.tabled:
-            uses.left_out[name] = vectors.get(name, "the file does not list it as a concept")
+        elif name in verdicts:
+            _follow(verdicts[name], name, uses, settings)
         else:
-            domains = len(table.column(domain).take(rows).values) if domain else 1
-            _infer_use(table.column(name).take(rows), max(domains, 1), uses, settings)
+            uses.left_out[name] = vectors.get(name, "the file does not list it as a concept")
     limits.check_limit(len(concepts), limits.MAX_CONCEPTS, "Concepts", "Pick some with --concepts.")
     _require_factors([*concepts, *continuous], uses, table.source)
     return uses
@@ -203,16 +236,26 @@ def _vector_columns(table: _Labels) -> dict[str, str]:
     return reasons
 
 
-def _infer_use(column: Column, domains: int, uses: _Uses, settings: Settings) -> None:
-    kind, reason = judge(column, domains)
-    if kind == "concept":
-        uses.concepts.append(column.name)
-    elif kind == "continuous" and settings.continuous is None:
-        uses.continuous.append(column.name)
-        message = f"{column.name!r} is taken as a continuous factor, not a concept: {reason}."
+def _follow(verdict: Verdict, name: str, uses: _Uses, settings: Settings) -> None:
+    if verdict.kind == "concept":
+        uses.concepts.append(name)
+    elif verdict.kind == "continuous" and settings.continuous is None:
+        uses.continuous.append(name)
+        message = f"{name!r} is taken as a continuous factor, not a concept: {verdict.reason}."
         uses.notices.append(Notice("continuous_column", None, message))
     else:
-        uses.left_out[column.name] = reason
+        uses.left_out[name] = verdict.reason
+
+
+def _marker_notices(column: Column) -> list[Notice]:
+    if not (markers := likely_markers(column)):
+        return []
+    rows = np.isin(column.values, markers)[column.codes].sum()
+    message = (
+        f"In {column.name!r}, {listing(map(repr, markers))} counts as a value, in {rows:,} rows. "
+        f"If it marks a missing label, give --missing={','.join(markers)!r} and --drop-missing."
+    )
+    return [Notice("missing_marker", None, message)]
 
 
 def _varying(columns: list[Column], uses: _Uses) -> list[Column]:
@@ -268,7 +311,10 @@ def _require_factors(factors: list[Any], uses: _Uses, source: str) -> None:
 def _factor(column: Column, source: str) -> np.ndarray:
     if not np.isfinite(column.numbers).all():
         texts = listing(column.values[~np.isfinite(column.numbers)])
-        raise InputError(f"{column.name!r} in {source} is continuous, but holds: {texts}.")
+        raise InputError(
+            f"{column.name!r} in {source} is continuous, but holds: {texts}. Mend those, or name "
+            "them with --missing."
+        )
     return np.asarray(column.numbers[column.codes])
 
 

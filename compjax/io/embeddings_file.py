@@ -2,20 +2,25 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.io.arrays import StoredArray
+from compjax.io.arrays import Pickled, StoredArray
 from compjax.io.columns import Column, coded_column, read_column
-from compjax.io.tables import table_of
+from compjax.io.tables import Table, table_of
 from compjax.limits import MAX_CONCEPTS, check_limit
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, Notice, listing, unknown
 
 FORMAT_VERSION = 1
 Arrays = Mapping[str, StoredArray]
+_ABOUT_THE_FILE = re.compile(
+    r"concepts|ordered|(continuous|domain)_names|logit_scale|provenance|format_version"
+    r"|(values|text|prompts)_.*"
+)
 
 
 class Texts(NamedTuple):
@@ -42,6 +47,11 @@ class Declared:
     provenance: Any = None
 
 
+def describes_the_file(key: str) -> bool:
+    """Whether an array is about all rows, however many entries it has."""
+    return _ABOUT_THE_FILE.fullmatch(key) is not None
+
+
 def check_version(arrays: Arrays, source: str) -> None:
     if "format_version" not in arrays:
         return
@@ -62,16 +72,47 @@ def embeddings_key(arrays: Arrays, source: str, key: str | None) -> str:
             raise unknown(f"array in {source}:", key, arrays)
         return key
     named = [name for name in ("embeddings", "image_embeds") if name in arrays]
-    candidates = named[:1] or [name for name, array in arrays.items() if len(array.shape) > 1]
+    matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
+    # MATLAB saves a vector as a matrix of one row or column.
+    wide = [name for name in matrices if _length(arrays[name]) is None]
+    candidates = named[:1] or wide or matrices
     if len(candidates) != 1:
         held = listing(f"{name} {array.shape}" for name, array in arrays.items())
         raise InputError(f"{source} has no array named 'embeddings'. Name one with --key: {held}.")
     return candidates[0]
 
 
+def loose_columns(arrays: Arrays, source: str, rows: int | None) -> Table:
+    """The arrays with one entry for each row, as a table. By default, the longest of them."""
+    lengths = {key: _length(array) for key, array in arrays.items()}
+    rows = rows or max(filter(None, lengths.values()), default=0)
+    columns, pickled = {}, []
+    for key in arrays:
+        if lengths[key] == rows:
+            try:
+                columns[key] = arrays[key].read().reshape(-1)
+            except Pickled:
+                pickled.append(key)
+    plain = {key: column for key, column in columns.items() if column.dtype.kind in "biufSUO"}
+    table = replace(table_of(plain, source), row_names=None)
+    if pickled:
+        message = (
+            f"In {source}, {listing(map(repr, pickled))} cannot serve as ids or labels: compjax "
+            "never opens pickled objects. Save plain strings, with array.astype(str)."
+        )
+        table.notices.append(Notice("pickled_arrays", None, message))
+    return table
+
+
+def _length(array: StoredArray) -> int | None:
+    """Of a vector, be it saved as a row or as a column."""
+    size = math.prod(array.shape)
+    return size if size in array.shape else None
+
+
 def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) -> Declared:
     def per_row(key: str, dimensions: int) -> np.ndarray:
-        shape = arrays[key].shape
+        shape = (rows,) if _length(arrays[key]) == rows else arrays[key].shape
         if (
             not shape
             or shape[0] != rows

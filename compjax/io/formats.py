@@ -1,5 +1,8 @@
 """What a file is, from its first bytes. Names mislead, and a pickle must never be opened."""
 
+import errno
+import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,49 +12,79 @@ from typing import Literal
 from compjax.limits import check_memory
 from compjax.messages import InputError
 
-Format = Literal["npy", "npz", "safetensors", "parquet", "xlsx", "text"]
+ArrayFormat = Literal["npy", "npz", "safetensors", "hdf5", "matlab", "torch"]
+Format = ArrayFormat | Literal["parquet", "arrow", "jsonl", "xlsx", "text"]
+TABLE_FORMATS = ("parquet", "arrow", "jsonl", "xlsx", "text")
 
+_SIGNATURES: dict[bytes, Format] = {
+    b"\x93NUMPY": "npy",
+    b"\x89HDF": "hdf5",
+    b"MATLAB 7.3 MAT": "hdf5",
+    b"MATLAB 5.0 MAT": "matlab",
+    b"ARROW1\0": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"\x80\x02\x8a\x0a": "torch",
+}
 _PICKLE = (
     "a Python pickle, which compjax never opens because it can run code. Load it yourself, and "
     "save arrays with numpy.save and tables with DataFrame.to_csv"
 )
-_TORCH = (
-    "a PyTorch file, which holds a pickle; compjax never opens those because they can run code. "
-    "Convert it: numpy.save('embeddings.npy', torch.load(path).float().cpu().numpy())"
-)
 _PACKED = "a compressed archive. Unpack it first"
 _REFUSED = {
     b"version https://git-lfs": "a Git LFS pointer, not the data. Fetch them with `git lfs pull`",
-    b"\x89HDF": "an HDF5 file. Read it with h5py and save the array with numpy.save",
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file. Save it as a plain .xlsx or as CSV",
-    b"ARROW1": "an Arrow file. Save it as Parquet",
     b"%PDF": "a PDF document, not data",
     b"\x89PNG": "a picture, not embeddings or labels",
     b"\xff\xd8\xff": "a picture, not embeddings or labels",
-    b"\x80\x02\x8a\x0a": _TORCH,
     **dict.fromkeys([b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"], _PICKLE),
     **dict.fromkeys([b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"], _PACKED),
 }
-_BINARY_SUFFIXES = (".npy", ".npz", ".safetensors", ".parquet", ".xlsx")
+_BINARY_SUFFIXES = (
+    *(".npy", ".npz", ".safetensors", ".parquet", ".xlsx"),
+    *(".h5", ".hdf5", ".arrow", ".feather", ".pt", ".pth"),
+)
+_WEB_PAGE = re.compile(rb"<(!doctype|!--|\?xml|(html|head|body|meta|script|title)[\s>])")
+# Libraries written in C and Rust report a failed allocation as any other error.
+_NO_MEMORY = re.compile(
+    r"out of memory|(can.?t|cannot|unable to|failed to) allocate|alloc\w* (of .* )?failed"
+    r"|bad_alloc|not enough memory|insufficient memory|failed to launch worker thread",
+    re.IGNORECASE,
+)
 
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn a library's failure on a bad file into one message."""
+    """Turn a library's failure on a file into one message, which blames the file only if it is."""
     try:
         yield
     except InputError:
         raise
-    except MemoryError:
-        raise InputError(f"{path} does not fit in this machine's memory.") from None
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}.") from None
     except Exception as error:  # Parsers raise every kind there is on damaged bytes.
+        if lacks_memory(error):
+            raise out_of_memory(str(path)) from None
+        # A damaged offset makes a seek invalid.
+        if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
+            raise InputError(f"Cannot open {path}: {os.strerror(error.errno)}.") from None
         detail = " ".join(str(error).split())[:200] or type(error).__name__
+        if "tokenizing" in detail:
+            raise InputError(
+                f"{path} has a row with too many cells or an unclosed quote: {detail}"
+            ) from None
         raise InputError(
             f"{path} is cut off or damaged: it cannot be read as {kind} ({detail}). "
             "Copy or save it again."
         ) from error
+
+
+def lacks_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)) is not None
+
+
+def out_of_memory(source: str) -> InputError:
+    return InputError(
+        f"Memory ran out while reading {source}. Free some, ask for more, or save fewer rows. "
+        "From a .npy file, --max-rows reads only the rows that it keeps."
+    )
 
 
 def identify(path: Path) -> Format:
@@ -64,28 +97,32 @@ def identify(path: Path) -> Format:
             head = file.read(512)
     if not head:
         raise InputError(f"{path} is empty. Copy or save it again.")
-    if head.startswith(b"\x93NUMPY"):
-        return "npy"
+    for signature, kind in _SIGNATURES.items():
+        if head.startswith(signature):
+            return kind
     if head.startswith(b"PAR1") and b"\0" in head:
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _inside_zip(path)
     if head[5:9] == b"\0\0\0{":
         return "safetensors"
-    _refuse_others(path, head)
+    # Without what a byte-order mark and UTF-16 add to ASCII.
+    opening = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
+    if re.match(rb'\{\s*"[^"]*"\s*:', opening):
+        return "jsonl"
+    _refuse_others(path, head, opening)
     return "text"
 
 
-def _refuse_others(path: Path, head: bytes) -> None:
+def _refuse_others(path: Path, head: bytes, opening: bytes) -> None:
     suffix = path.suffix.lower()
-    opening = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     known = [what for magic, what in _REFUSED.items() if head.startswith(magic)]
-    if opening.startswith((b"<!doctype", b"<html", b"<?xml", b"<head>")):
+    if _WEB_PAGE.match(opening):
         known.append("a web page, not the data: a download went wrong. Fetch the raw file")
-    if suffix in (".pkl", ".pickle", ".joblib", ".pt", ".pth"):
-        known.append(_TORCH if suffix in (".pt", ".pth") else _PICKLE)
+    if suffix in (".pkl", ".pickle", ".joblib"):
+        known.append(_PICKLE)
     if suffix in (".json", ".jsonl"):
-        known.append("JSON. Read it with pandas and save it as Parquet or CSV")
+        known.append("not JSON Lines, which has an object on each line. Save it as that, or as CSV")
     if suffix in _BINARY_SUFFIXES:
         known.append(f"cut off, or no {suffix} file: it does not begin like one. Save it again")
     if known:
@@ -93,11 +130,11 @@ def _refuse_others(path: Path, head: bytes) -> None:
 
 
 def _inside_zip(path: Path) -> Format:
-    with reading(path, "a .npz or .xlsx archive"), zipfile.ZipFile(path) as archive:
+    with reading(path, "a .npz, .pt or .xlsx archive"), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     names = [member.filename for member in members]
     if any(name.endswith("data.pkl") for name in names):
-        raise InputError(f"{path} is {_TORCH}.")
+        return "torch"
     if "xl/workbook.xml" in names:
         # A cell takes several times its XML once it is a Python object.
         unpacked = 4 * sum(member.file_size for member in members)

@@ -6,21 +6,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.io.columns import MISSING, Column
+from compjax.io.columns import MISSING, Column, likely_markers
 from compjax.messages import InputError
 
-_INDEX_NAME = re.compile(r"(unnamed: \d+(\.\d+)?|index|idx|level_\d+|__index_level_\d+__|row|#|)")
+ID_NAME = re.compile(r"(^|[ _-])ids?$")
+INDEX_NAME = re.compile(r"(unnamed: \d+(\.\d+)?|index|idx|level_\d+|__index_level_\d+__|row|#|)")
 _FILE_NAME = re.compile(r"((image|img|file)[ _-]?(name|path|file)?|path|url|fname)s?")
 _CAPTION_NAME = re.compile(r"(caption|prompt|text|sentence|description|comment|note)s?")
-_FILE_VALUE = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|wav|mp[34]|npy|pt|txt)$", re.IGNORECASE)
+FILE_VALUE = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|wav|mp[34]|npy|pt|txt)$", re.IGNORECASE)
 # With fewer values than this, a column that mostly repeats itself is a concept all the same.
 _MANY_VALUES = 50
+_MANY_FRACTIONS = 30
+# The share of the labelled rows below which a column is a remark.
+_NEARLY_EMPTY = 0.2
+_PART = r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|h[eo]ld[ _-]?out)"
+_SPLIT_VALUE = re.compile(rf"{_PART}([ _-]?(set|id|ood|(un)?seen|\d+))?|restval|trainval")
+_SPLIT_NAME = re.compile(rf"split|partition|is[ _-]?{_PART}([ _-]\w+)?")
+_SPLIT_REASON = "it divides the rows into training and test sets, of which --where picks one"
 
 
 class Verdict(NamedTuple):
     kind: str
     """'concept', 'continuous' or 'other'."""
     reason: str = ""
+
+
+def judge_all(columns: list[Column], domains: int = 1, labelled: int = 0) -> dict[str, Verdict]:
+    """Also leaves out remarks: columns far emptier than the fullest factor, or than `labelled`."""
+    verdicts = {column.name: judge(column, domains) for column in columns}
+    filled = {
+        column.name: int(np.sum(column.codes != MISSING))
+        for column in columns
+        if verdicts[column.name].kind != "other"
+    }
+    fullest = max([labelled, *filled.values()])
+    remarks = [name for name, rows in filled.items() if rows < _NEARLY_EMPTY * fullest]
+    return verdicts | dict.fromkeys(remarks, Verdict("other", "it is nearly empty"))
 
 
 def judge(column: Column, domains: int = 1) -> Verdict:
@@ -31,16 +52,24 @@ def judge(column: Column, domains: int = 1) -> Verdict:
     mostly_differ = all_differ or values > max(_MANY_VALUES, rows / 2 / domains)
     if not values:
         return Verdict("other", "it is empty")
-    if _INDEX_NAME.fullmatch(name):
+    if INDEX_NAME.fullmatch(name):
         return Verdict("other", "it is a row index")
+    if values > 1 and _is_split(column):
+        return Verdict("other", _SPLIT_REASON)
     if column.numeric and mostly_differ:
         whole = bool(np.all(column.numbers % 1 == 0))
         counts_rows = rows in (values, values * domains) and np.ptp(column.numbers) == values - 1
-        if whole and (counts_rows or re.search(r"(^|[ _-])id$", name)):
+        if whole and (counts_rows or ID_NAME.search(name)):
             return Verdict("other", "it numbers the rows")
         return Verdict("continuous", "it has a different number in most rows")
+    measured = _is_rounded_measurement(column, domains)
+    if column.numeric and measured:
+        return Verdict("continuous", "it has many fractions, of which many occur once")
     if not column.numeric:
-        if all(_FILE_VALUE.search(value) for value in column.values[:100]) or (
+        texts = set(column.values[np.isnan(column.numbers)])
+        if (measured or mostly_differ) and texts <= set(likely_markers(column)):
+            return Verdict("other", f"its numbers need --missing {','.join(sorted(texts))!r}")
+        if all(FILE_VALUE.search(value) for value in column.values[:100]) or (
             _FILE_NAME.fullmatch(name) and mostly_differ
         ):
             return Verdict("other", "it holds file names")
@@ -50,6 +79,29 @@ def judge(column: Column, domains: int = 1) -> Verdict:
         if mostly_differ:
             return Verdict("other", "it has a different text in most rows")
     return Verdict("concept")
+
+
+def _is_split(column: Column) -> bool:
+    if len(column.values) > 8:
+        return False
+    values = {value.casefold() for value in column.values}
+    coded = values <= {"0", "1", "2", "true", "false"}
+    if coded and _SPLIT_NAME.fullmatch(column.name.casefold()):
+        return True
+    parts = values - {marker.casefold() for marker in likely_markers(column)}
+    return len(parts) > 1 and all(map(_SPLIT_VALUE.fullmatch, parts))
+
+
+def _is_rounded_measurement(column: Column, domains: int) -> bool:
+    """Unlike the steps of a grid, its values are many and some are rare."""
+    numbers = column.numbers[np.isfinite(column.numbers)]
+    if np.sum(numbers % 1 != 0) <= _MANY_FRACTIONS:
+        return False
+    counts = np.bincount(column.codes[column.codes != MISSING]) / domains
+    once = int(np.sum(counts <= 1))
+    # So many would occur once if the rows were drawn evenly from a grid.
+    by_chance = counts.sum() * np.exp(-counts.mean())
+    return bool(once > len(counts) / 4 or once > 5 + 2 * by_chance)
 
 
 def refuse_nested(columns: list[Column], source: str) -> None:

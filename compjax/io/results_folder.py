@@ -10,8 +10,9 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from compjax.io.arrays import open_npz
+from compjax.io.atomic import replacing
 from compjax.io.formats import reading
-from compjax.io.spreadsheet import read_csv, write_csv
+from compjax.io.ownership import foreign_files, record
+from compjax.io.spreadsheet import count_rows, read_csv, write_csv
 from compjax.messages import InputError, Occupied, listing
 from compjax.results import FORMAT_VERSION, ROW_PARTS, Results
 
@@ -33,6 +36,12 @@ _OWN_FILES = (*(f"{name}.csv" for name in _TABLES), _ARRAYS, "report.html", _SUM
 
 def check_destination(folder: Path) -> None:
     """Refuse now what would fail, or destroy a user's file, after the work is done."""
+    own = _files_of_results(folder)
+    check_replaceable(folder, [name for name in _OWN_FILES if name not in own])
+
+
+def check_replaceable(folder: Path, names: Collection[str]) -> None:
+    """The same for files that stand alone, which `replace_files` will write."""
     try:
         nearest = next(
             path for path in (folder, *folder.absolute().parents) if os.path.lexists(path)
@@ -41,13 +50,13 @@ def check_destination(folder: Path) -> None:
             raise InputError(f"Cannot write results to {folder}: {nearest} is not a folder.")
         with tempfile.TemporaryDirectory(dir=nearest):
             pass
-        in_the_way = [name for name in _OWN_FILES if (folder / name).exists()]
+        in_the_way = foreign_files(folder, names)
     except OSError as error:
         raise unwritable(folder, error) from None
-    if in_the_way and not _holds_results(folder):
+    if in_the_way:
         raise InputError(
-            f"{folder} has files that are not results of this compjax and would be overwritten: "
-            f"{listing(in_the_way)}. Choose another folder."
+            f"{folder} has files that are not as compjax wrote them, and would be overwritten: "
+            f"{listing(in_the_way)}. Move them, or choose another folder."
         )
 
 
@@ -87,13 +96,14 @@ def claim(folder: Path) -> Iterator[None]:
 
 def replace_files(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
     """Write files that stand alone. None replaces an older one until all are whole."""
+    check_replaceable(folder, writers)
     with claim(folder):
         try:
-            with tempfile.TemporaryDirectory(prefix=_WRITING, dir=folder) as staging:
+            with ExitStack() as files:
+                new = {name: files.enter_context(replacing(folder / name)) for name in writers}
                 for name, write in writers.items():
-                    write(Path(staging, name))
-                for name in writers:
-                    Path(staging, name).replace(folder / name)
+                    write(new[name])
+                record(folder, new)
         except OSError as error:
             raise unwritable(folder, error) from None
 
@@ -108,6 +118,18 @@ def load_results(folder: Path, *, whole: bool = True) -> Results:
     if whole and "readouts" in results.summary:
         results.tables = {n: _read_table(_current(folder, f"{n}.csv"), results) for n in _TABLES}
     return results
+
+
+def check_complete(folder: Path) -> None:
+    """Raise `InputError` if a file of the results is missing or damaged. It holds none in memory."""
+    results, path = Results(_read_summary(folder)), _current(folder, _ARRAYS)
+    with reading(path, "a .npz file"), zipfile.ZipFile(path) as archive:
+        if damaged := archive.testzip():
+            raise ValueError(f"{damaged} has changed")
+    for name in _TABLES if "readouts" in results.summary else ():
+        path = _current(folder, f"{name}.csv")
+        with reading(path, "a table of results"):
+            _check_length(path, count_rows(path), results)
 
 
 def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
@@ -162,25 +184,33 @@ def _read_summary(folder: Path) -> dict[str, Any]:
     return dict(summary)
 
 
-def _holds_results(folder: Path) -> bool:
+def _files_of_results(folder: Path) -> tuple[str, ...]:
+    """Those that the folder's summary vouches for. A page vouches for itself."""
     try:
-        _read_summary(folder)
-    except InputError:
-        return False
-    return True
+        with_tables = "readouts" in _read_summary(folder) or (folder / _READY).exists()
+    except (InputError, OSError):
+        return ()
+    return (_SUMMARY, _ARRAYS, *(f"{name}.csv" for name in _TABLES if with_tables))
 
 
 def _read_table(path: Path, results: Results) -> pd.DataFrame:
     with reading(path, "a table of results"):
         if path.stem == "cells":
-            expected = results.get("data.cells")
             table = read_csv(path, lambda position, _: position < len(results.concepts))
         else:
-            expected = results.get("readouts.fits")
             table = read_csv(path, lambda _, name: name in ("concept", "held_out"))
-        if len(table) != expected:
-            raise ValueError(f"it has {len(table):,} rows, not {expected:,}")
+        _check_length(path, len(table), results)
     return table
+
+
+def _check_length(path: Path, rows: int, results: Results) -> None:
+    expected = results.get("data.cells" if path.stem == "cells" else "readouts.fits")
+    if rows != expected:
+        raise ValueError(f"it has {rows:,} rows, not {expected:,}")
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read() not in (b"\n", b"\r"):
+            raise ValueError("its last row does not end")
 
 
 def unwritable(folder: Path, error: Exception) -> InputError:

@@ -21,6 +21,9 @@ class Selection:
         self.rows = np.arange(rows)
         self.dropped: dict[str, int] = {}
 
+    def only_labelled(self, labelled: np.ndarray) -> None:
+        self._keep("drop_missing", labelled[self.rows])
+
     def where(self, condition: str, column_named: Callable[[str], Column]) -> None:
         match = re.fullmatch(r"([^<>=!]+|.[^<>=!]*)(==|!=|<=|>=|=|<|>)(.+)", condition, re.DOTALL)
         if not match:
@@ -41,8 +44,8 @@ class Selection:
             first = int(np.argmax(incomplete))
             where = place(self.rows[first], columns[np.argmax(missing[:, first])].name)
             raise InputError(
-                f"{where}: the label is empty. {incomplete.sum():,} rows have an empty label. "
-                "Fill them in, or drop those rows with --drop-missing."
+                f"{where}: the label is empty or marked as missing. {incomplete.sum():,} rows lack "
+                "a label. Fill them in, or drop those rows with --drop-missing."
             )
         if drop:
             self._keep("drop_missing", ~incomplete)

@@ -1,5 +1,6 @@
 """Whatever the user passed as embeddings and labels, opened but not yet interpreted."""
 
+import math
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,21 +9,25 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from compjax.io import table_embeddings
-from compjax.io.arrays import (
-    StoredArray,
-    as_array,
-    is_saved_bfloat16,
-    open_npy,
-    open_npz,
-    open_safetensors,
+from compjax.io import ids, table_embeddings
+from compjax.io.arrays import StoredArray, as_array, held, is_saved_bfloat16, open_npy
+from compjax.io.columns import resolve_name
+from compjax.io.containers import OPENERS
+from compjax.io.embeddings_file import (
+    Declared,
+    check_version,
+    embeddings_key,
+    loose_columns,
+    read_declared,
 )
-from compjax.io.embeddings_file import Declared, check_version, embeddings_key, read_declared
 from compjax.io.formats import identify
+from compjax.io.shards import find_shards, join_arrays, join_tables
 from compjax.io.tables import Table, is_table, read_table, table_of
 from compjax.limits import MAX_CONCEPTS, MAX_DIM, MAX_ROWS, check_limit
 from compjax.messages import InputError, Notice, listing
 from compjax.settings import Settings
+
+_Contents = Table | StoredArray | dict[str, StoredArray]
 
 
 @dataclass(eq=False)
@@ -33,32 +38,46 @@ class Sources:
     table: Table | None = None
     declared: Declared = field(default_factory=Declared)
     notices: list[Notice] = field(default_factory=list)
+    id_column: str | None = None
+    labelled: np.ndarray | None = None
+    """Which rows have labels, where a join on ids left some without."""
 
 
 def open_sources(embeddings: Any, labels: Any, settings: Settings) -> Sources:
     sources = _open_embeddings(embeddings, settings, with_labels=labels is None)
-    rows = len(sources.embeddings)
+    beside, rows = sources.table, len(sources.embeddings)
+    sources.notices += beside.notices if beside else []
     if labels is not None:
-        sources.table = table = _open_labels(labels, settings).without_blank_rows(rows)
-        if len(table.frame) != rows:
-            hint = "They must match row for row."
-            if table.counted_from:
-                hint += f" The header was read as: {listing(table.frame)}."
-                if 0 < len(table.frame) - rows <= 3:
-                    first, last = (listing(table.frame.iloc[i]) for i in (0, -1))
-                    hint += f" Is the first row ({first}) or the last ({last}) no data?"
-            raise InputError(
-                f"There are {rows:,} rows in {sources.source}, but {len(table.frame):,} in "
-                f"{table.source}. {hint}"
-            )
-    if sources.table is not None:
-        sources.notices += sources.table.notices
-    elif not sources.declared.columns:
+        table = _open_labels(labels, settings, rows, sources.notices).without_blank_rows(rows)
+        joined = ids.join(beside, table, settings.id, drop=settings.drop_missing)
+        if len(joined.table.frame) != rows:
+            raise _other_count(sources, table, joined.notices)
+        sources.table, _, sources.id_column, sources.labelled = joined
+        sources.notices += [*table.notices, *joined.notices]
+    elif settings.id is not None and beside is not None:
+        sources.id_column = resolve_name(settings.id, list(beside.frame), beside.source)
+    elif beside is None and not sources.declared.columns:
         raise InputError(
             f"There are no labels in {sources.source}. Give a table with a row for each "
             "embedding: --labels TABLE, or the second argument in Python."
         )
     return sources
+
+
+def _other_count(sources: Sources, table: Table, doubts: tuple[Notice, ...]) -> InputError:
+    rows, labels = len(sources.embeddings), len(table.frame)
+    hints = ["They must match row for row, or both have ids.", *(d.message for d in doubts)]
+    if labels == sources.embeddings.shape[-1]:
+        hints.append("If the embeddings are in columns, transpose them.")
+    if table.counted_from:
+        hints.append(f"The header was read as: {listing(table.frame)}.")
+        if 0 < labels - rows <= 3:
+            first, last = (listing(table.frame.iloc[i]) for i in (0, -1))
+            hints.append(f"Is the first row ({first}) or the last ({last}) no data?")
+    return InputError(
+        f"There are {rows:,} rows in {sources.source}, but {labels:,} in {table.source}. "
+        + " ".join(hints)
+    )
 
 
 def read_masks(masks: Any, rows: int) -> np.ndarray:
@@ -79,25 +98,67 @@ def read_masks(masks: Any, rows: int) -> np.ndarray:
     return array.astype(bool, copy=False)
 
 
-def _open_embeddings(given: Any, settings: Settings, *, with_labels: bool) -> Sources:
-    if not isinstance(given, str | os.PathLike):
-        source = "the embeddings"
-        if is_table(given):
-            return _from_table(table_of(given, "the table"), settings, with_labels)
-        array = as_array(given, source)
-        return _checked(StoredArray(array.shape, lambda: array), source, settings)
-    path = Path(given)
-    kind, source = identify(path), str(path)
+def _open_file(path: Path, rows: int | None = None) -> _Contents:
+    kind = identify(path)
     if kind == "npy":
-        return _checked(open_npy(path), source, settings)
-    if kind not in ("npz", "safetensors"):
-        return _from_table(read_table(path, kind), settings, with_labels)
-    arrays = open_npz(path) if kind == "npz" else open_safetensors(path)
+        return open_npy(path)
+    return OPENERS[kind](path) if kind in OPENERS else read_table(path, kind, rows)
+
+
+def _open_path(path: Path, notices: list[Notice], rows: int | None = None) -> _Contents:
+    """A file, or the shards in a folder or of a pattern."""
+    files = find_shards(path)
+    if files is None or len(files) == 1:
+        return _open_file(files[0] if files else path, rows)
+    message = f"{len(files):,} shards of {path} were joined, {files[0].name} to {files[-1].name}."
+    notices.append(Notice("shards", None, message))
+    shards = {file: _open_file(file) for file in files}
+    tables = {file: shard for file, shard in shards.items() if isinstance(shard, Table)}
+    named = {file: shard for file, shard in shards.items() if isinstance(shard, dict)}
+    lone = {file: {"": shard} for file, shard in shards.items() if isinstance(shard, StoredArray)}
+    if len(shards) not in (len(tables), len(named), len(lone)):
+        raise InputError(f"The shards of {path} are not all of one format. Save them alike.")
+    if tables:
+        return join_tables(tables, str(path))
+    return join_arrays(named, str(path)) if named else join_arrays(lone, str(path))[""]
+
+
+def _open_embeddings(given: Any, settings: Settings, *, with_labels: bool) -> Sources:
+    """Its table has what lies beside the embeddings: their labels, or else their ids."""
+    notices: list[Notice] = []
+    source = "the embeddings"
+    if isinstance(given, str | os.PathLike):
+        source, contents = str(Path(given)), _open_path(Path(given), notices)
+    else:
+        contents = (
+            table_of(given, "the table") if is_table(given) else held(as_array(given, source))
+        )
+    if isinstance(contents, Table):
+        sources = _from_table(contents, settings, with_labels)
+    elif isinstance(contents, dict):
+        sources = _from_arrays(contents, source, settings, with_labels)
+    else:
+        sources = _checked(contents, source, settings)
+    sources.notices += notices
+    return sources
+
+
+def _from_arrays(
+    arrays: dict[str, StoredArray], source: str, settings: Settings, with_labels: bool
+) -> Sources:
     check_version(arrays, source)
     key = embeddings_key(arrays, source, settings.key)
     sources = _checked(arrays.pop(key), source, settings)
     rows = len(sources.embeddings)
-    sources.declared = read_declared(arrays, source, rows, with_labels=with_labels)
+    sources.declared = declared = read_declared(arrays, source, rows, with_labels=with_labels)
+    if not with_labels:
+        sources.table = loose_columns(arrays, source, rows)
+    elif not declared.concepts and not declared.continuous:
+        rest = {k: array for k, array in arrays.items() if k not in (*declared.columns, "row_ids")}
+        table = loose_columns(rest, source, rows)
+        if table.frame.empty and table.notices:
+            raise InputError(table.notices[0].message)
+        sources.table = None if table.frame.empty else table
     return sources
 
 
@@ -105,9 +166,8 @@ def _from_table(table: Table, settings: Settings, with_labels: bool) -> Sources:
     table = table.without_blank_rows()
     columns = table_embeddings.embedding_columns(table, settings.key, has_labels=with_labels)
     array = table_embeddings.read_embeddings(table, columns)
-    sources = _checked(StoredArray(array.shape, lambda: array), table.source, settings)
-    if with_labels:
-        sources.table = replace(table, frame=table.frame.drop(columns=columns))
+    sources = _checked(held(array), table.source, settings)
+    sources.table = replace(table, frame=table.frame.drop(columns=columns))
     return sources
 
 
@@ -142,16 +202,19 @@ def _checked(stored: StoredArray, source: str, settings: Settings) -> Sources:
     return Sources(array.reshape(shape[0], *inner), source, notices=notices)
 
 
-def _open_labels(given: Any, settings: Settings) -> Table:
+def _open_labels(given: Any, settings: Settings, rows: int, notices: list[Notice]) -> Table:
     source = "the labels"
     if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        kind, source = identify(path), str(path)
-        if kind in ("npz", "safetensors"):
-            raise InputError(f"{source} is no label table. Give CSV, TSV, .xlsx or Parquet.")
-        if kind != "npy":
-            return read_table(path, kind)
-        given = open_npy(path).read()
+        source, contents = str(Path(given)), _open_path(Path(given), notices, rows)
+        if isinstance(contents, Table):
+            return contents
+        if isinstance(contents, dict) and len(contents) != 1:
+            return loose_columns(contents, source, None)
+        if isinstance(contents, dict):
+            ((name, contents),) = contents.items()
+            if rows in contents.shape and math.prod(contents.shape) == rows:
+                return loose_columns({name: contents}, source, rows)
+        given = contents.read()
     if is_table(given):
         return table_of(given, source)
     array = as_array(given, source)

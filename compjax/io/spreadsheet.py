@@ -40,5 +40,16 @@ def read_csv(path: Path, is_text: Callable[[int, str], bool]) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.removeprefix("'"))
 
 
+def count_rows(path: Path) -> int:
+    """Block by block, so that a long table needs no memory."""
+    with csv.open_csv(
+        path,
+        csv.ReadOptions(autogenerate_column_names=True),
+        csv.ParseOptions(newlines_in_values=True),
+        csv.ConvertOptions(include_columns=["f0"], column_types={"f0": "string"}),
+    ) as blocks:
+        return int(sum(block.num_rows for block in blocks)) - 1
+
+
 def _escape(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text

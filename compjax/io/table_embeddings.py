@@ -1,5 +1,6 @@
 """Embeddings inside a table: one column of lists, or numbered columns."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -14,6 +15,11 @@ from compjax.io.tables import Table
 from compjax.limits import MAX_DIM, check_limit
 from compjax.messages import InputError, listing, unknown
 
+# As Python, NumPy and PyTorch print a vector, and the types round its numbers.
+_OPENING = re.compile(r"\s*((array|tensor|Array)\(\s*)?\[")
+_PRINTED = re.compile(r"\s*(?:\w+\(\s*)?\[(\[[^][]*\]|[^][]*)\](?:,[^][]*\)|\))?\s*")
+_TYPES = re.compile(r"(?:np|numpy)\.\w+\(|tensor\(|[)[\],]")
+
 
 def embedding_candidates(table: Table) -> dict[str, list[str]]:
     """The columns of each thing that could be embeddings, by its name or prefix."""
@@ -22,7 +28,8 @@ def embedding_candidates(table: Table) -> dict[str, list[str]]:
     for name in map(str, table.frame):
         if _holds_vectors(table.frame[name]):
             candidates[name] = [name]
-        elif (parts := split_number(name)) and not name.startswith("Unnamed: "):
+        # numpy.savetxt writes its header as a comment.
+        elif (parts := split_number(name.removeprefix("# "))) and parts[0] != "Unnamed: ":
             numbered[parts[0]][parts[1]] = name
     for prefix, names in numbered.items():
         if len(names) > 1:
@@ -47,7 +54,7 @@ def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> lis
         chosen = [key]
     else:
         chosen = [name for name in candidates if looks_measured(table, candidates[name])]
-        chosen = chosen or list(candidates)
+        chosen = chosen or [name for name in candidates if name != "column_"] or list(candidates)
     if len(chosen) > 1:
         raise InputError(
             f"{table.source} has several things that could be the embeddings: "
@@ -57,8 +64,9 @@ def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> lis
         if not has_labels and not table.counted_from:
             return list(map(str, table.frame))
         raise InputError(
-            f"{table.source} holds no embeddings: they need one column of lists, or a header with "
-            "numbered columns such as e0, e1, e2. If this is the label table, give it to --labels."
+            f"{table.source} holds no embeddings: they need one column of lists, numbered columns "
+            "such as e0, e1, e2, or rows of numbers with no header. If this is the label table, "
+            "give it to --labels."
         )
     columns = candidates[chosen[0]]
     numbers = [parts[1] for name in columns if (parts := split_number(name))]
@@ -94,7 +102,8 @@ def _holds_vectors(series: pd.Series) -> bool:
         return False
     first = present.iloc[0]
     if isinstance(first, str):
-        return first.lstrip()[:1] == "[" and any(map(str.isdigit, first[:12]))
+        opening = _OPENING.match(first)
+        return bool(opening and any(map(str.isdigit, first[opening.end() :][:11])))
     if not holds_lists(present) or isinstance(first, dict):
         return False
     return as_array(first, "a list").dtype.kind in "fiuV"
@@ -123,16 +132,16 @@ def _vector(entry: object, table: Table, row: int, name: str) -> np.ndarray:
         return np.empty(0)
     if not isinstance(entry, str):
         return as_array(entry, table.place(row, name))
-    if "..." in entry:
+    if "..." in entry or "…" in entry:
         raise InputError(
             f"{table.place(row, name)} was shortened with '...' when it was saved, so most of its "
             "numbers are lost. Save the table as Parquet."
         )
-    text = entry.strip()
+    printed = _PRINTED.fullmatch(entry)
     try:
-        if text and not (text.startswith("[") and text.endswith("]")):
+        if entry.strip() and not printed:
             raise ValueError("it does not stand in square brackets")
-        return np.array(text[1:-1].replace(",", " ").split(), float)
+        return np.array(_TYPES.sub(" ", printed[1]).split() if printed else [], float)
     except ValueError as error:
         raise InputError(
             f"{table.place(row, name)} is no list of numbers: {str(error)[:100]}."

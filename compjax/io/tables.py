@@ -1,4 +1,4 @@
-"""Tables from CSV, Excel, Parquet and Python, as one kind of thing."""
+"""Tables from text, Excel, Parquet, Arrow, JSON Lines and Python, as one kind of thing."""
 
 import warnings
 from collections import Counter
@@ -10,12 +10,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from compjax.io.arrays import as_array
-from compjax.io.delimited import read_cells
+from compjax.io.delimited import decode, read_cells
 from compjax.io.formats import Format, reading
+from compjax.io.header import find_layout, holds_phrases
 from compjax.limits import MAX_COLUMNS, MAX_ROWS, check_limit, check_memory
 from compjax.messages import InputError, Notice, listing
 
@@ -31,10 +32,14 @@ class Table:
     blank: np.ndarray | None = None
     """Which rows of a sheet have nothing in any cell."""
     notices: list[Notice] = field(default_factory=list)
+    row_names: pd.Index | None = None
+    """The index of a DataFrame."""
 
     def place(self, position: int, column: str) -> str:
         start = "" if self.counted_from else " (counting from 0)"
-        return f"{self.source}, row {self.frame.index[position]}{start}, column {column!r}"
+        row = self.frame.index[position]
+        row = f"{row[1]} of {row[0]}" if isinstance(row, tuple) else row
+        return f"{self.source}, row {row}{start}, column {column!r}"
 
     def without_blank_rows(self, expected: int | None = None) -> Self:
         """Blank rows are padding, unless the count shows that they stand for unlabelled rows."""
@@ -43,13 +48,22 @@ class Table:
         return replace(self, frame=self.frame[~self.blank], blank=None)
 
 
-def read_table(path: Path, kind: Format) -> Table:
-    if kind == "parquet":
-        return _parquet(path)
+def read_table(path: Path, kind: Format, rows: int | None = None) -> Table:
+    """`rows` is how many a table of labels should have, which tells whether it has a header."""
     if kind == "xlsx":
-        return _workbook(path)
-    cells, delimiter = read_cells(path)
-    return _under_header(cells, str(path), {",": ".", ";": ","}.get(delimiter))
+        return _workbook(path, rows)
+    if kind == "text":
+        return _text_table(path, rows)
+    title, read = {
+        "parquet": ("Parquet", _parquet),
+        "arrow": ("Arrow", _arrow),
+        "jsonl": ("JSON Lines", _json_lines),
+    }[kind]
+    with reading(path, title):
+        table = read(path)
+        _check_size(table.num_rows, table.num_columns, path)
+        table.validate(full=True)
+        return replace(table_of(_frame_of_arrow(table), str(path)), row_names=None)
 
 
 def table_of(columns: Any, source: str) -> Table:
@@ -64,7 +78,8 @@ def table_of(columns: Any, source: str) -> Table:
     elif not isinstance(columns, pd.DataFrame):
         columns = _frame_of_arrow(pa.table(columns))
     names = _unique_names([str(name) for name in columns.columns], source)
-    return Table(columns.set_axis(names, axis=1).reset_index(drop=True), source)
+    frame = columns.set_axis(names, axis=1).reset_index(drop=True)
+    return Table(frame, source, row_names=columns.index if columns.index.nlevels == 1 else None)
 
 
 def is_table(candidate: Any) -> bool:
@@ -106,21 +121,76 @@ def _frame_of_arrow(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def _parquet(path: Path) -> Table:
-    with reading(path, "Parquet"), pq.ParquetFile(path) as file:
+def _check_size(rows: int, columns: int, path: Path) -> None:
+    check_limit(rows, MAX_ROWS, f"Rows in {path}", "Save a sample of them.")
+    check_limit(columns, MAX_COLUMNS, f"Columns in {path}", "Save fewer.")
+
+
+def _parquet(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
         about = file.metadata
-        check_limit(about.num_rows, MAX_ROWS, f"Rows in {path}", "Save a sample of them.")
-        check_limit(about.num_columns, MAX_COLUMNS, f"Columns in {path}", "Save fewer.")
+        _check_size(about.num_rows, about.num_columns, path)
         groups = [about.row_group(i) for i in range(about.num_row_groups)]
         parts = [group.column(i) for group in groups for i in range(group.num_columns)]
         unpacked = sum(max(part.total_uncompressed_size, 4 * part.num_values) for part in parts)
         check_memory(2 * unpacked, f"Reading {path}", "Save a sample of its rows.")
-        table = file.read()
-        table.validate(full=True)
-        return table_of(_frame_of_arrow(table), str(path))
+        return file.read()
 
 
-def _workbook(path: Path) -> Table:
+def _arrow(path: Path) -> pa.Table:
+    """Feather is Arrow's file format, and Hugging Face's datasets save its stream format."""
+    check_memory(2 * path.stat().st_size, f"Reading {path}", "Save a sample of its rows.")
+    contents = path.read_bytes()
+    reader = pa.ipc.open_file if contents.startswith(b"ARROW1") else pa.ipc.open_stream
+    return reader(contents).read_all()
+
+
+def _json_lines(path: Path) -> pa.Table:
+    check_memory(4 * path.stat().st_size, f"Reading {path}", "Save it as Parquet or .npy.")
+    lines = pa.BufferReader(decode(path.read_bytes(), path).rstrip("\x1a").encode())
+    try:
+        # A block must hold the longest line.
+        table = pyarrow.json.read_json(lines, pyarrow.json.ReadOptions(block_size=2**24))
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"{path} is not JSON Lines with one object on each line, and one type for each key: "
+            f"{str(error)[:200]}. Mend it, or copy it again if it is cut off."
+        ) from None
+    if table.num_rows == 1:
+        raise InputError(f"{path} holds one JSON object. Save one for each row, as JSON Lines.")
+    return table.flatten()
+
+
+def _text_table(path: Path, rows: int | None) -> Table:
+    cells, delimiter = read_cells(path)
+    if delimiter != " ":
+        return _of_cells(cells, str(path), {",": ".", ";": ","}.get(delimiter), rows)
+    lengths = (cells != "").sum(axis=1)
+    lengths = lengths[lengths > 0]
+    # 'dark red' may be one label or two. A header of one word tells, or else the file's name.
+    one_title = lengths.iloc[0] == 1 and not cells.loc[lengths.index[0]].iloc[0].isdigit()
+    one_title = one_title and rows in (None, len(lengths) - 1)
+    if (one_title or path.suffix.lower() in (".csv", ".tsv")) and holds_phrases(cells):
+        lines = cells.iloc[:, 0].str.cat(cells.iloc[:, 1:], sep=" ").str.strip()
+        table = _of_cells(lines.to_frame(), str(path), ".", rows)
+        if not one_title:
+            message = (
+                f"{path} was read as one column. If spaces separate its columns, call it .txt."
+            )
+            table.notices.append(Notice("one_column", None, message))
+        return table
+    table = _of_cells(cells, str(path), ".", rows)
+    lengths = lengths[lengths.index.isin(table.frame.index)]
+    # Between spaces, an empty cell leaves no trace, and the later cells would move up.
+    if len(odd := lengths[lengths != lengths.mode().iloc[0]]):
+        raise InputError(
+            f"{path}, row {odd.index[0]}: it has {odd.iloc[0]} cells between spaces, and others "
+            f"have {lengths.mode().iloc[0]}. Mend it, or separate the cells with commas."
+        )
+    return table
+
+
+def _workbook(path: Path, rows: int | None) -> Table:
     with (
         reading(path, "an Excel workbook"),
         warnings.catch_warnings(action="ignore"),  # openpyxl's, about styles that it skips
@@ -136,57 +206,22 @@ def _workbook(path: Path) -> Table:
     name = max(filled, key=lambda title: len(filled[title]))
     cells = filled[name].fillna("").astype(str).astype("string[pyarrow]")
     cells.index = pd.RangeIndex(1, len(cells) + 1)
-    table = _under_header(cells, str(path), None)
+    table = _of_cells(cells, str(path), None, rows)
     if len(filled) > 1:
         message = f"{path} has {len(filled)} sheets. The longest, {name!r}, was read."
         table.notices.append(Notice("several_sheets", None, message))
     return table
 
 
-def _under_header(cells: pd.DataFrame, source: str, decimal: str | None) -> Table:
-    """Find the header below any titles, and drop the margins."""
-    filled = np.zeros(cells.shape, bool)
-    for position, (_, column) in enumerate(cells.items()):
-        lengths = pc.utf8_length(pc.utf8_trim_whitespace(pa.array(column)))
-        filled[:, position] = np.asarray(lengths) > 0
-    counts = filled.sum(axis=1)
-    if np.count_nonzero(counts) < 2:
-        raise InputError(f"{source} has no table: it needs a header and a row for each embedding.")
-    usual = np.bincount(counts[counts > 0][:1000])
-    width = len(usual) - 1 - int(np.argmax(usual[::-1]))
-    used = np.flatnonzero(2 * filled.sum(axis=0) >= np.count_nonzero(counts))
-    # A header names every column, but for the index that pandas writes first.
-    named = counts + (~filled[:, used[0]] if len(used) > 1 else 0) * (counts > 0)
-    comment = cells.iloc[:, 0].str.match(r"#[ #]|#$").to_numpy(bool) & (counts != width)
-    candidates = np.flatnonzero((named >= width) & ~comment)
-    header = int(candidates[0])
-    above = np.flatnonzero(2 * counts[:header] > width + 1)
-    if len(above) and not comment[above[0]]:
-        header = int(above[0])
-    last = int(np.flatnonzero(counts)[-1])
-    if last == header:
-        raise InputError(f"{source} has a header and no rows below it.")
-
-    body = slice(header + 1, last + 1)
-    body_filled = filled[body].sum(axis=0)
-    stray = ~filled[header] & (body_filled > 0)
-    stray[: np.argmax(filled[header])] = False
-    if stray.any():
-        position = int(np.argmax(stray))
-        row = cells.index[body][int(np.argmax(filled[body, position]))]
-        raise InputError(
-            f"{source}, row {row}: cell {position + 1} has no header above it. Name that column, "
-            "or put quotes round values that contain the delimiter."
-        )
-    kept = np.flatnonzero(filled[header] | (body_filled > 0))
-    titles = cells.iloc[header, kept]
-    names = [title.strip() or f"Unnamed: {i}" for i, title in enumerate(titles)]
-    frame = cells.iloc[body, kept].set_axis(_unique_names(names, source), axis=1)
-    # Files that were joined end to end repeat their header.
-    repeated = np.logical_and.reduce(
-        [(frame[name] == title).to_numpy(bool) for name, title in zip(frame, titles, strict=True)]
-    ) & (len(kept) > 1)
-    return Table(frame[~repeated], source, 1, decimal, (counts[body] == 0)[~repeated])
+def _of_cells(cells: pd.DataFrame, source: str, decimal: str | None, rows: int | None) -> Table:
+    body, names, blank, has_header = find_layout(cells, source, rows)
+    table = Table(body.set_axis(_unique_names(names, source), axis=1), source, 1, decimal, blank)
+    # A table that is all embeddings leaves no doubt.
+    if not has_header and (named := [name for name in names if name.startswith("column_")]):
+        first = listing(f"{name} = {table.frame[name].iloc[0]}" for name in named)
+        message = f"{source} has no header, so its first row was read as data: {first}."
+        table.notices.append(Notice("no_header", None, message))
+    return table
 
 
 def _unique_names(names: list[str], source: str) -> list[str]:

@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from compjax.messages import unknown
@@ -24,18 +26,43 @@ from compjax.report.terminal import printable
 MAIN, CONTROL, GREY = "#0072b2", "#d55e00", "#6b7280"
 ROW_INCHES = 0.26
 _FORMATS = ("pdf", "svg", "png")
-_WIDE_FONTS = ("Noto Sans CJK JP", "NanumGothic", "Malgun Gothic", "Arial Unicode MS")
+_FONT = "DejaVu Sans"
 
 
 @cache
-def _families() -> list[str]:
-    installed = set(font_manager.get_font_names())
-    return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
+def _installed_fonts() -> list[font_manager.FontEntry]:
+    """Plain sans-serif ones first. Matplotlib's own list dates from its first run."""
+    manager = font_manager.fontManager
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+        with suppress(OSError, RuntimeError, ValueError):
+            manager.addfont(path)
+    # The last resort has a box for every letter.
+    upright = [f for f in manager.ttflist if f.style == "normal" and "Last Resort" not in f.name]
+    return sorted(upright, key=lambda f: ("Serif" in f.name, "Mono" in f.name, f.name))
+
+
+def _families(letters: set[int]) -> list[str]:
+    """Fonts that together draw these letters, as far as any that is installed does."""
+
+    def lacking(path: str) -> set[int]:
+        try:
+            font = FT2Font(path)
+        except (OSError, RuntimeError):
+            return letters
+        return {code for code in letters if not (font.scalable and font.get_char_index(code))}
+
+    families = [_FONT]
+    letters = lacking(font_manager.findfont(_FONT))
+    for font in _installed_fonts() if letters else ():
+        if letters and font.name not in families and (left := lacking(font.fname)) != letters:
+            families.append(font.name)
+            letters = left
+    return families
 
 
 def style() -> AbstractContextManager[None]:
     settings: Any = {
-        "font.family": _families(),
+        "font.family": [_FONT],
         "font.size": 9,
         "axes.titlesize": 10,
         "axes.spines.top": False,
@@ -52,8 +79,16 @@ def style() -> AbstractContextManager[None]:
 class _Drawing(Figure):
     """Keeps its style however it is saved, and shows in a notebook without pyplot."""
 
+    def _add_fonts(self) -> None:
+        """For users' names in scripts that the usual font lacks."""
+        texts = [text for text in self.findobj(Text) if not text.get_text().isascii()]
+        families = _families({ord(c) for text in texts for c in text.get_text() if not c.isascii()})
+        for text in texts if len(families) > 1 else ():
+            text.set_fontfamily(families)
+
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with style():
+            self._add_fonts()
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
@@ -82,7 +117,7 @@ def label(text: object, most: int = 28) -> str:
 
 def inches(texts: Iterable[str], size: float = 9) -> float:
     """The width of the widest, at this font size."""
-    font = FontProperties(family="DejaVu Sans", size=size)
+    font = FontProperties(family=_FONT, size=size)
     widths = [0.0]
     for text in texts:
         # Letters that the font may lack are counted as square, as Chinese ones are.
