@@ -2,36 +2,39 @@
 
 import csv
 import io
+import json
 import re
 from pathlib import Path
 from statistics import median_low
 
-import chardet
 import clevercsv
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from compjax.io.formats import reading
 from compjax.limits import MAX_COLUMNS, MAX_ROWS, check_limit, check_memory
 from compjax.messages import InputError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # A quoted cell, or a list of numbers: the marks in these separate no cells.
 _ENCLOSED = re.compile(r'(?<![^\n\t;,| ])"(?! \S*\d )(?:[^"]|"")*+"|\[[^][\n\t;|]*\]')
 _SMALLER = "Save it as Parquet or .npy."
 
 
 def decode(raw: bytes, path: Path) -> str:
-    found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)
-    try:
-        return raw.decode(found["encoding"] or "").lstrip("\ufeff")
-    except (LookupError, UnicodeDecodeError):
+    # Tried in this order. Libraries that weigh letters instead misjudge tables of short words.
+    encodings = [json.detect_encoding(raw), "cp1252"]
+    read = UnicodeDammit(raw, user_encodings=encodings)
+    text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
+    guessed = read.contains_replacement_characters or not used.startswith(("utf", "cp1252"))
+    if guessed or re.search("[\x00-\x08]", text):
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor another format that "
             "compjax reads. Save all of it as UTF-8."
-        ) from None
+        )
+    return text.lstrip("\ufeff")
 
 
-def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
+def read_cells(path: Path, delimiter: str = "") -> tuple[pd.DataFrame, str]:
     """Every cell as text, indexed by its row as a spreadsheet shows it; and the delimiter."""
     with reading(path, "a table"):
         check_memory(6 * path.stat().st_size, f"Reading {path}", _SMALLER)
@@ -43,7 +46,7 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
         hint = re.match(r'"?sep=(.)"?.*\n', text)
         text = text[hint.end() :] if hint else text
         sample = list(filter(str.strip, _ENCLOSED.sub("x", text[: 2**24]).split("\n", 500)[:500]))
-        delimiter = hint[1] if hint else _delimiter(sample)
+        delimiter = delimiter or (hint[1] if hint else _delimiter(sample))
         # Room for a trailing delimiter, or for a stray cell that the caller will name.
         width = max(_widths(sample, delimiter)) + 1
         check_limit(width - 1, MAX_COLUMNS, f"Columns in {path}", "Check its delimiter.")

@@ -75,6 +75,7 @@ def embeddings_key(arrays: Arrays, source: str, key: str | None) -> str:
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
     # MATLAB saves a vector as a matrix of one row or column.
     wide = [name for name in matrices if _length(arrays[name]) is None]
+    wide = [name for name in wide if name not in ("labels", "continuous")]
     candidates = named[:1] or wide or matrices
     if len(candidates) != 1:
         held = listing(f"{name} {array.shape}" for name, array in arrays.items())

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from compjax.messages import InputError
 
 _NUMBER = r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"  # noqa: RUF001
+_FRACTION = r" *[+-]?\d*[.,]\d+([eE][+-]?\d+)? *"
 _ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT = 100, 64
 
 
@@ -54,6 +55,9 @@ def find_layout(cells: pd.DataFrame, source: str, rows: int | None) -> Layout:
             count_fits(top)
             or not (count_fits(top + 1) or _are_positions(titles) or _repeats(cells, top).any())
         ) and _starts_with_data(cells.iloc[top:])
+        # A short row just above is likelier to be a faulty header than a title.
+        above = cells.iloc[:top, 0].iloc[-1].strip() if top and filled[top - 1].any() else "#"
+        is_data = is_data and (above.startswith("#") or above.isdigit())
     if not is_data:
         return _below(cells, filled, top, titles, source)
     kept = np.flatnonzero(filled[top:].any(axis=0))
@@ -65,11 +69,17 @@ def find_layout(cells: pd.DataFrame, source: str, rows: int | None) -> Layout:
     return Layout(body, names, ~filled[top:].any(axis=1), has_header=False)
 
 
-def holds_phrases(cells: pd.DataFrame) -> bool:
-    """Whether cells that were split at spaces may be one column of names such as 'dark red'."""
-    last = cells[cells.iloc[:, 0] != ""].tail(_ROWS_LOOKED_AT).iloc[1:]
-    words = pd.Series(last.iloc[:, :_COLUMNS_LOOKED_AT].to_numpy().ravel())
-    return not last.iloc[:, 0].is_unique and not _mostly_numbers(words[words != ""])
+def holds_phrases(cells: pd.DataFrame, *, unless_crossed: bool) -> bool:
+    """Whether cells that were split at spaces may be one column of names such as 'dark red'.
+
+    Words are crossed, as concepts are, if none of their columns fixes the others.
+    """
+    body = cells[cells.iloc[:, 0] != ""].iloc[:, :_COLUMNS_LOOKED_AT]
+    body = body.iloc[min(3, len(body) // 4) :]
+    words = pd.Series(body.iloc[0].to_numpy())
+    if body.iloc[:, 0].is_unique or _mostly_numbers(words[words != ""]):
+        return False
+    return not unless_crossed or len(body.drop_duplicates()) == body.nunique().max()
 
 
 def _first_row(cells: pd.DataFrame, filled: np.ndarray) -> int:
@@ -184,10 +194,11 @@ def _vector_span(body: pd.DataFrame) -> slice:
         column = body.iloc[:, position].str.strip()
         column = column[column != ""]
         whole = among_fractions and column.str.fullmatch(r"-?\d+").all() and column.nunique() > 1
-        return bool(whole) or not _mostly_numbers(column)
+        has_fractions = column.head(_ROWS_LOOKED_AT).str.fullmatch(_FRACTION).any()
+        return bool(whole) or not (has_fractions or _mostly_numbers(column))
 
     head = pd.Series(body.iloc[:_ROWS_LOOKED_AT, :_COLUMNS_LOOKED_AT].to_numpy().ravel())
-    fractions = bool(head.str.fullmatch(r" *[+-]?\d*[.,]\d+([eE][+-]?\d+)? *").any())
+    fractions = bool(head.str.fullmatch(_FRACTION).any())
     start, stop = 0, body.shape[1]
     while start < stop and is_label(start, among_fractions=fractions):
         start += 1

@@ -61,10 +61,14 @@ class _Ids:
         )
 
     @cached_property
-    def is_row_number(self) -> bool:
-        """Writers add these, so they say where a row is now, and not which it is."""
+    def is_index(self) -> bool:
+        """Writers add these numbers unasked, so they may say where a row was, not which it is."""
         name = self.name.casefold()
-        return bool(INDEX_NAME.fullmatch(name) or _UNNAMED.fullmatch(name)) and self.counts
+        return bool(INDEX_NAME.fullmatch(name) or _UNNAMED.fullmatch(name)) and self.whole
+
+    @cached_property
+    def is_row_number(self) -> bool:
+        return self.is_index and self.counts
 
     @cached_property
     def is_evident(self) -> bool:
@@ -83,6 +87,12 @@ class _Match(NamedTuple):
     @property
     def found(self) -> int:
         return int(np.sum(self.rows >= 0))
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it shows the order without the user's word."""
+        both = (self.ours, self.theirs)
+        return not (any(ids.is_row_number for ids in both) or all(ids.is_index for ids in both))
 
 
 def join(embedded: Table | None, labels: Table, named: str | None, *, drop: bool) -> Joined:
@@ -103,9 +113,7 @@ def join(embedded: Table | None, labels: Table, named: str | None, *, drop: bool
         for pair in pairs
         if settled.isdisjoint(pair) and pair not in agreeing and (match := _match(*pair, named))
     ]
-    telling = [
-        m for m in matches if not (m.ours.is_row_number or (m.theirs.is_row_number and not named))
-    ]
+    telling = [m for m in matches if (not m.ours.is_row_number if named else m.is_telling)]
     if embedded and (chosen := telling or (matches if named else [])):
         return _joined(_best(chosen, labels), embedded, labels, drop)
     if settled or (named and agreeing):
@@ -162,11 +170,13 @@ def _match(ours: _Ids, theirs: _Ids, named: str | None) -> _Match | None:
 
 
 def _best(matches: list[_Match], labels: Table) -> _Match:
-    """The finest ids, then those that match the most rows, then those with one name."""
+    """Fine ids before coarse ones and indices; then by the rows they match, then by their names."""
 
-    def merit(match: _Match) -> tuple[bool, int, bool]:
+    def merit(match: _Match) -> tuple[int, ...]:
         same_name = match.ours.name.casefold() == match.theirs.name.casefold()
-        return match.theirs.mostly_differ, len(np.unique(match.rows[match.rows >= 0])), same_name
+        indices = match.ours.is_index + match.theirs.is_index
+        distinct = len(np.unique(match.rows[match.rows >= 0]))
+        return match.theirs.mostly_differ, -indices, distinct, same_name
 
     best = max(matches, key=merit)
     rivals = [m for m in matches if merit(m) == merit(best) and (m.rows != best.rows).any()]

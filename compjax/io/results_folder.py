@@ -121,7 +121,7 @@ def load_results(folder: Path, *, whole: bool = True) -> Results:
 
 
 def check_complete(folder: Path) -> None:
-    """Raise `InputError` if a file of the results is missing or damaged. It holds none in memory."""
+    """Raise `InputError` if a file of the results is missing or damaged. Needs no memory."""
     results, path = Results(_read_summary(folder)), _current(folder, _ARRAYS)
     with reading(path, "a .npz file"), zipfile.ZipFile(path) as archive:
         if damaged := archive.testzip():

@@ -1,5 +1,7 @@
 """Tables from text, Excel, Parquet, Arrow, JSON Lines and Python, as one kind of thing."""
 
+import json
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -10,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet as pq
 
 from compjax.io.arrays import as_array
@@ -54,13 +55,10 @@ def read_table(path: Path, kind: Format, rows: int | None = None) -> Table:
         return _workbook(path, rows)
     if kind == "text":
         return _text_table(path, rows)
-    title, read = {
-        "parquet": ("Parquet", _parquet),
-        "arrow": ("Arrow", _arrow),
-        "jsonl": ("JSON Lines", _json_lines),
-    }[kind]
-    with reading(path, title):
-        table = read(path)
+    if kind == "jsonl":
+        return _json_lines(path)
+    with reading(path, kind.title()):
+        table = _parquet(path) if kind == "parquet" else _arrow(path)
         _check_size(table.num_rows, table.num_columns, path)
         table.validate(full=True)
         return replace(table_of(_frame_of_arrow(table), str(path)), row_names=None)
@@ -145,47 +143,52 @@ def _arrow(path: Path) -> pa.Table:
     return reader(contents).read_all()
 
 
-def _json_lines(path: Path) -> pa.Table:
-    check_memory(4 * path.stat().st_size, f"Reading {path}", "Save it as Parquet or .npy.")
-    lines = pa.BufferReader(decode(path.read_bytes(), path).rstrip("\x1a").encode())
-    try:
-        # A block must hold the longest line.
-        table = pyarrow.json.read_json(lines, pyarrow.json.ReadOptions(block_size=2**24))
-    except pa.ArrowInvalid as error:
-        raise InputError(
-            f"{path} is not JSON Lines with one object on each line, and one type for each key: "
-            f"{str(error)[:200]}. Mend it, or copy it again if it is cut off."
-        ) from None
-    if table.num_rows == 1:
-        raise InputError(f"{path} holds one JSON object. Save one for each row, as JSON Lines.")
-    return table.flatten()
+def _json_lines(path: Path) -> Table:
+    """Through Python's parser, which takes the NaN that Python writes, and text among numbers."""
+
+    def record(line: str, number: int) -> dict[str, Any]:
+        try:
+            return dict(json.loads(line).items())
+        except (ValueError, AttributeError) as error:
+            raise InputError(
+                f"{path}, line {number}: it is not one JSON object ({getattr(error, 'msg', error)})"
+                ". JSON Lines has one on each line. Mend it, or copy it again if it is cut off."
+            ) from None
+
+    with reading(path, "JSON Lines"):
+        check_memory(5 * path.stat().st_size, f"Reading {path}", "Save it as Parquet or .npy.")
+        lines = re.split(r"\r\n?|\n", decode(path.read_bytes(), path).rstrip("\x1a"))
+        _check_size(len(lines) - 1, 0, path)
+        records = {i: record(line, i) for i, line in enumerate(lines, 1) if line.strip()}
+        if len(records) < 2:
+            raise InputError(f"{path} holds one JSON object. Save one for each row, on its line.")
+        table = table_of(pd.json_normalize(list(records.values())), str(path))
+    return Table(table.frame.set_axis(list(records)), str(path), counted_from=1)
 
 
 def _text_table(path: Path, rows: int | None) -> Table:
     cells, delimiter = read_cells(path)
     if delimiter != " ":
         return _of_cells(cells, str(path), {",": ".", ";": ","}.get(delimiter), rows)
-    lengths = (cells != "").sum(axis=1)
+    lengths = (cells != "").sum(axis=1)[~cells[0].str.startswith("#")]
     lengths = lengths[lengths > 0]
     # 'dark red' may be one label or two. A header of one word tells, or else the file's name.
-    one_title = lengths.iloc[0] == 1 and not cells.loc[lengths.index[0]].iloc[0].isdigit()
-    one_title = one_title and rows in (None, len(lengths) - 1)
-    if (one_title or path.suffix.lower() in (".csv", ".tsv")) and holds_phrases(cells):
-        lines = cells.iloc[:, 0].str.cat(cells.iloc[:, 1:], sep=" ").str.strip()
-        table = _of_cells(lines.to_frame(), str(path), ".", rows)
+    one_title = len(lengths) > 0 and lengths.iloc[0] == 1 and rows in (None, len(lengths) - 1)
+    one_title = one_title and not cells[0][lengths.index[0]].isdigit()
+    as_csv = one_title or path.suffix.lower() in (".csv", ".tsv")
+    if holds_phrases(cells, unless_crossed=not as_csv):
+        table = _of_cells(read_cells(path, ",")[0], str(path), ".", rows)
         if not one_title:
-            message = (
-                f"{path} was read as one column. If spaces separate its columns, call it .txt."
-            )
+            message = f"{path} was read as one column. If it has more, put commas between them."
             table.notices.append(Notice("one_column", None, message))
         return table
     table = _of_cells(cells, str(path), ".", rows)
     lengths = lengths[lengths.index.isin(table.frame.index)]
     # Between spaces, an empty cell leaves no trace, and the later cells would move up.
-    if len(odd := lengths[lengths != lengths.mode().iloc[0]]):
+    if len(odd := lengths[lengths != (usual := lengths.mode().max())]):
         raise InputError(
             f"{path}, row {odd.index[0]}: it has {odd.iloc[0]} cells between spaces, and others "
-            f"have {lengths.mode().iloc[0]}. Mend it, or separate the cells with commas."
+            f"have {usual}. Mend it, or separate the cells with commas."
         )
     return table
 

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ _FORMATS = ("pdf", "svg", "png")
 _FONT = "DejaVu Sans"
 
 
-@cache
 def _installed_fonts() -> list[font_manager.FontEntry]:
     """Plain sans-serif ones first. Matplotlib's own list dates from its first run."""
     manager = font_manager.fontManager

@@ -163,7 +163,7 @@ def test_celeba(tmp_path, monkeypatch, file, text):
     [
         ("mpi3d", {}, r"1,036,800 or 460,800 RGB images, not \(5, 2, 2, 3\)"),
         ("dsprites", {}, "not laid out as dSprites"),
-        ("3dshapes", {}, "cannot be read as HDF5"),
+        ("3dshapes", {}, "not laid out as 3D Shapes"),
         ("3dshapes", {"subset": "compositionality"}, "Choose from: all, linear-probe"),
         ("celeba", {}, "holds no list_attr_celeba"),
     ],
@@ -172,3 +172,17 @@ def test_the_wrong_file(tmp_path, name, options, message):
     np.savez(tmp_path / "other.npz", images=numbered(5))
     with pytest.raises(InputError, match=message):
         datasets.load(name, path=tmp_path / "other.npz", **options)
+
+
+@pytest.mark.parametrize("page", ["<!DOCTYPE html>\n<html>Quota exceeded", "\n<!-- x -->\n<body>"])
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        *(("celeba", "list_attr_celeba.txt"), ("pug-animals", "labels.csv")),
+        *(("3dshapes", "3dshapes.h5"), ("dsprites", "dsprites.npz"), ("mpi3d", "real.npz")),
+    ],
+)
+def test_a_saved_web_page_is_named_for_what_it_is(tmp_path, name, file, page):
+    (tmp_path / file).write_text(page)
+    with pytest.raises(InputError, match="is a web page, not the data"):
+        datasets.load(name, path=tmp_path if name in ("celeba", "pug-animals") else tmp_path / file)

@@ -67,8 +67,7 @@ def test_torch_tensors_and_files(kind, tmp_path):
     assert np.array_equal(dataset.embeddings, NUMBERS)
     assert np.array_equal(dataset.grid.labels, LABELS)
     torch.save(tensor, tmp_path / "x.npy")
-    with pytest.raises(InputError, match="PyTorch file"):
-        read(tmp_path / "x.npy")
+    assert np.array_equal(read(tmp_path / "x.npy").embeddings, NUMBERS)
 
 
 def test_bfloat16_that_lost_its_type_is_named(tmp_path):
@@ -119,20 +118,13 @@ def saved(save, *arrays, **named_arrays):
     return file.getvalue()
 
 
-def torch_archive(payload):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("x/data.pkl", pickle.dumps(payload))
-    return file.getvalue()
-
-
 @pytest.mark.parametrize(
     ("name", "contents", "message"),
     [
         ("x.pkl", pickle.dumps, "a Python pickle"),
         ("x.npy", pickle.dumps, "a Python pickle"),
         ("x.pkl", lambda wire: pickle.dumps(wire, 0), "a Python pickle"),
-        ("x.pt", torch_archive, "a PyTorch file.*numpy.save"),
+        ("x.pt", pickle.dumps, "a Python pickle"),
         ("x.npy", lambda wire: saved(np.save, np.full((12, 2), wire)), "pickled Python objects"),
         ("x.npy", lambda wire: saved(np.save, {"x": wire}), "pickled Python objects"),
         ("x.npz", lambda wire: saved(np.savez, np.full((12, 2), wire)), "pickled Python objects"),

@@ -90,11 +90,31 @@ def test_workbooks_parquet_and_python_tables(tmp_path):
         (text().replace("size", "color"), "more than one column named 'color'"),
         (text().replace("blue,2,cube", "blue,2,cube,big"), "row 4: cell 4 has no header"),
         (text().replace("blue,2,cube", "blue,,cube"), "row 4, column 'size'.*--drop-missing"),
-        (text(rows=ROWS), "header was read as: blue"),
+        (text(rows=ROWS[1:]), "12 rows in the embeddings, but 1[01] in"),
     ],
 )
 def test_what_is_ambiguous_or_broken_names_the_cause(contents, message, tmp_path):
     (tmp_path / "labels.csv").write_text(contents, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_short_names_full_of_symbols_keep_their_encoding(encoding, tmp_path):
+    (tmp_path / "x.tsv").write_text("a\tb\r\n" + "€5\t½\r\n…\t±\r\n" * 6, encoding, newline="")
+    assert read(tmp_path / "x.tsv").grid.concepts[0].values == ("…", "€5")
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (text().encode().replace("ü".encode(), b"\xfc", 2), "mixes UTF-8 with another"),
+        ("色,形\n赤、,丸\n青,四角\n".encode("shift-jis"), "not text in UTF-8"),
+        (bytes(range(256)), "not text in UTF-8"),
+    ],
+)
+def test_other_encodings_are_refused(contents, message, tmp_path):
+    (tmp_path / "labels.csv").write_bytes(contents)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "labels.csv")
 
@@ -130,7 +150,7 @@ def test_names_of_values(cells, values, codes, suffix, tmp_path):
     dataset = read(path)
     assert dataset.grid.concepts[0].values == values
     assert dataset.grid.labels[:4, 0].tolist() == codes
-    warnings = {"Red": "merged_values", "red.": "similar_values"}
+    warnings = {"NA": "missing_marker", "Red": "merged_values", "red.": "similar_values"}
     assert [n.code for n in dataset.notices] == [warnings[c] for c in cells if c in warnings]
 
 
