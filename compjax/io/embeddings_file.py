@@ -125,6 +125,11 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
         factors = per_row("continuous", 2)
         names = _names(arrays, "continuous_names", factors.shape[1], source, "factor")
         declared.continuous = [add(name, x) for name, x in zip(names, factors.T, strict=True)]
+    if with_labels and "others" in arrays and "other_names" in arrays:
+        others = per_row("others", 2)
+        names = _names(arrays, "other_names", others.shape[1], source, "other")
+        for name, codes in zip(names, others.T, strict=True):
+            add(name, codes, f"values_{name}")
     if with_labels and "domain" in arrays:
         declared.domain = add("domain", per_row("domain", 1), "domain_names")
     if "groups" in arrays:
