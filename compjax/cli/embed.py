@@ -17,7 +17,8 @@ Dataset = Annotated[
     str,
     typer.Argument(
         help="sprites, svg-world, faces or roles; with --path, dsprites, mpi3d, 3dshapes, "
-        "pug-animals or celeba; or a folder of pictures."
+        "pug-animals or celeba; a folder of pictures; a table of texts, with --text; or a .toml "
+        "grid of sentences."
     ),
 ]
 _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
@@ -29,17 +30,25 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "subset": (str, "Public data sets: all, or a paper's: compositionality or linear-probe."),
     "labels": (str, "Folders: the table with file names and labels."),
     "file_column": (str, "Folders: the column of file names. Default: found by its contents."),
-    "concepts": (str, "Folders: the columns that are concepts. Default: inferred."),
-    "continuous": (str, "Folders: the columns that are continuous factors."),
-    "group": (str, "Folders: a column whose groups no split may divide."),
-    "domain": (str, "Folders: a column of styles or sources."),
-    "drop_missing": (bool, "Folders: leave out rows with an empty label."),
+    "concepts": (str, "Your own table: the columns that are concepts. Default: inferred."),
+    "continuous": (str, "Your own table: the columns that are continuous factors."),
+    "group": (str, "Your own table: a column whose groups no split may divide."),
+    "domain": (str, "Your own table: a column of styles or sources."),
+    "drop_missing": (bool, "Your own table: leave out rows with an empty label."),
     "max_rows": (int, "Take a seeded sample of at most this many rows."),
     "seed": (int, "Of the scenes and the sample. Default: 0."),
 }
+_TEXT_OPTIONS: dict[str, tuple[type, str]] = {
+    "text": (str, "The table's column of texts."),
+    "span": (
+        str,
+        "Read one word's tokens: a column of words or of start:end, or a grid's concept.",
+    ),
+    "max_tokens": (int, "Cut longer texts to this length. Default: refuse what is too long."),
+}
 _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
     "layer": (list[str], "Blocks to read after, such as 6,12, or all. Default: the last."),
-    "pool": (list[str], "Any of cls, mean, projected. Default: cls; for SigLIP, projected."),
+    "pool": (list[str], "Any of cls, mean, last, projected, pooled. Default: the model's."),
     "size": (int, "The input's side in pixels. Default: the model's; for pixels, 32."),
     "crop": (bool, "--no-crop keeps the whole picture where the checkpoint crops its centre."),
     "random_init": (int, "A seed, for a control: the same architecture with random weights."),
@@ -47,7 +56,7 @@ _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
     "revision": (str, "A branch, tag or commit on the hub."),
     "dtype": (str, "The type to multiply in: float32 (default) or bfloat16."),
     "store": (str, "The type to save in: float32 (default) or float16."),
-    "batch_size": (int, "Pictures a call. Default: chosen for the device."),
+    "batch_size": (int, "Pictures or texts a call. Default: chosen for the device."),
 }
 Command = Callable[..., None]
 
@@ -68,6 +77,7 @@ def _with_flags(options: dict[str, tuple[Any, str]], panel: str) -> Callable[[Co
 
 
 @_with_flags(_DATASET_OPTIONS, "Data set")
+@_with_flags(_TEXT_OPTIONS, "Text")
 @_with_flags(_ENCODER_OPTIONS, "Encoder")
 def embed(
     dataset: Dataset,
@@ -77,7 +87,7 @@ def embed(
     ],
     **options: Any,
 ) -> None:
-    """Turn pictures into an embeddings file. Run it again to resume."""
+    """Turn pictures or texts into an embeddings file. Run it again to resume."""
     embedding.embed(dataset, model, out=out, **given(options))
 
 
@@ -96,6 +106,11 @@ def preview(
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise InputError(f"--out must name a .png, .jpg or .webp file, and is {str(out)!r}.")
+    if Path(dataset).suffix and Path(dataset).is_file():
+        raise InputError(
+            f"{dataset} is a file, and preview draws pictures. Name their folder, or a data set "
+            "such as `dsprites --path FILE`."
+        )
     images = datasets.load(dataset, **given(options))
     sheet = datasets.contact_sheet(images, count=count, columns=columns, tile=tile)
     with writing(out):

@@ -1,7 +1,8 @@
 """The columns of a label table as concepts, continuous factors, groups and a domain."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,13 @@ from compjax.io.columns import Column, holds_lists, read_column
 from compjax.io.inference import judge, refuse_nested
 from compjax.io.selection import Selection
 from compjax.io.tables import Table
+from compjax.limits import MAX_CONCEPTS
 from compjax.messages import InputError, listing, unknown
 
 log = logging.getLogger(__name__)
 Names = str | Sequence[str] | None
+# Longer entries are prose, and a file stores every value of a column at the length of its longest.
+_LONGEST_LABEL = 100
 
 
 class Labelling(NamedTuple):
@@ -25,12 +29,13 @@ class Labelling(NamedTuple):
     labels: pd.DataFrame
     domain: pd.Categorical | None
     groups: np.ndarray | None
+    others: Mapping[str, pd.Categorical] = MappingProxyType({})
 
 
 def label(
     table: Table,
     *,
-    skip: str | None = None,
+    skip: Sequence[str] = (),
     concepts: Names = None,
     continuous: Names = None,
     group: str | None = None,
@@ -47,14 +52,14 @@ def label(
             raise InputError(f"{name!r} needs one label a row, and can have only one use.")
     columns = {name: read_column(table, name) for name in taken}
     for name in table.frame.columns if concepts is None else ():
-        if name in (*taken, skip) or holds_lists(table.frame[name]):
+        if name in (*taken, *skip) or holds_lists(table.frame[name]):
             continue
         kind, reason = judge(column := read_column(table, name))
         if kind == "concept" or (kind == "continuous" and continuous is None):
             columns[name] = column
             named[kind].append(name)
         else:
-            log.info("Left out %r: %s.", name, reason)
+            log.info("%r is no concept: %s.", name, reason)
     if not any(named.values()):
         raise InputError(
             f"No column of {table.source} is a concept or a continuous factor. Name them with "
@@ -75,7 +80,28 @@ def label(
         pd.DataFrame(labels),
         _categorical(columns[domain]) if domain else None,
         columns[group].codes if group else None,
+        _others(table, [name for name in table.frame if name not in (*labels, *skip)], selection),
     )
+
+
+def _others(table: Table, names: list[Any], selection: Selection) -> dict[str, pd.Categorical]:
+    """Nobody has asked for these columns yet, so one that cannot be read stops nothing."""
+    kept = {}
+    for name in names[:MAX_CONCEPTS]:
+        if holds_lists(table.frame[name]):
+            continue
+        try:
+            column = read_column(table, name).take(selection.rows)
+        except InputError as error:
+            log.warning("%r is not kept. %s", name, error)
+            continue
+        if max(map(len, column.values), default=0) > _LONGEST_LABEL:
+            log.info("%r is not kept: it has entries of over %d characters.", name, _LONGEST_LABEL)
+        else:
+            kept[name] = _categorical(column)
+    if names[MAX_CONCEPTS:]:
+        log.warning("There are too many columns to keep: %s.", listing(names[MAX_CONCEPTS:]))
+    return kept
 
 
 def _categorical(column: Column) -> pd.Categorical:

@@ -1,22 +1,61 @@
 """A data set by its name or path, as the command line gives it."""
 
 import inspect
+import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
+from compjax.datasets import public_grids
 from compjax.datasets.faces import faces
-from compjax.datasets.image_set import ImageSet
 from compjax.datasets.own import folder
 from compjax.datasets.public_folders import celeba, pug_animals
-from compjax.datasets.public_grids import dsprites, mpi3d, shapes3d
-from compjax.datasets.roles import roles
-from compjax.datasets.sprites import sprites
+from compjax.datasets.roles import roles as _roles
+from compjax.datasets.row_set import RowSet
+from compjax.datasets.sprites import sprites as _sprites
 from compjax.datasets.svg_world import svg_world
+from compjax.datasets.text_grid import text_grid as _text_grid
+from compjax.datasets.text_set import texts as _texts
+from compjax.io.tables import is_table
 from compjax.messages import InputError, listing, unknown
 
-_BY_NAME: dict[str, Callable[..., ImageSet]] = {
+_Options = ParamSpec("_Options")
+_Rows = TypeVar("_Rows", bound=RowSet)
+REMAKERS: dict[str, Callable[..., RowSet]] = {}
+"""The functions that an `origin` may name."""
+
+
+def _findable(make: Callable[_Options, _Rows]) -> Callable[_Options, _Rows]:
+    """The set's `origin` records the call, unless its arguments are data in memory."""
+    REMAKERS[make.__name__] = make
+
+    @wraps(make)
+    def recorded(*arguments: _Options.args, **keywords: _Options.kwargs) -> _Rows:
+        rows = make(*arguments, **keywords)
+        options = inspect.signature(make).bind(*arguments, **keywords).arguments
+        origin = {"function": make.__name__, "fingerprint": rows.fingerprint(), "options": options}
+        if first := next((name for name in ("path", "table", "grid") if name in options), None):
+            if isinstance(options[first], str | os.PathLike):
+                origin["path"] = str(Path(options.pop(first)).resolve())
+            elif first == "table":
+                return rows
+        with suppress(TypeError):
+            # As text: the order of a grid's concepts must outlast any sorting of keys.
+            return replace(rows, origin=origin | {"options": json.dumps(options)})
+        return rows
+
+    return recorded
+
+
+sprites, roles = _findable(_sprites), _findable(_roles)
+texts, text_grid = _findable(_texts), _findable(_text_grid)
+dsprites, mpi3d = _findable(public_grids.dsprites), _findable(public_grids.mpi3d)
+shapes3d = _findable(public_grids.shapes3d)
+_BY_NAME: dict[str, Callable[..., RowSet]] = {
     "sprites": sprites,
     "svg-world": svg_world,
     "faces": faces,
@@ -29,27 +68,33 @@ _BY_NAME: dict[str, Callable[..., ImageSet]] = {
 }
 
 
-def load(
-    dataset: str | os.PathLike[str], *, max_rows: int | None = None, seed: int = 0, **options: Any
-) -> ImageSet:
-    """A data set's name, or a folder of pictures, with the options of its own function.
+def load(dataset: Any, *, max_rows: int | None = None, seed: int = 0, **options: Any) -> Any:
+    """An `ImageSet` by its name or folder, or a `TextSet` from a table or a .toml grid.
+
+    The options are those of the data set's own function.
 
     >>> load("sprites", values="x=2,y=2", max_rows=500)
     <ImageSet sprites: 500 rows of color, shape, size, rotation, x, y>
     """
-    name = os.fspath(dataset)
-    if isinstance(dataset, str) and name in _BY_NAME:
-        make = _BY_NAME[name]
-    elif Path(name).is_dir() and "path" not in options:
-        make, options = folder, options | {"path": name}
-    elif Path(name).exists():
+    name = "a table of texts" if is_table(dataset) else os.fspath(dataset)
+    path, arguments = Path(name), [dataset]
+    make: Callable[..., RowSet]
+    if is_table(dataset):
+        make = texts
+    elif isinstance(dataset, str) and name in _BY_NAME:
+        make, arguments = _BY_NAME[name], []
+    elif not path.exists():
+        raise unknown("data set, folder or file", name, _BY_NAME)
+    elif "path" in options or path.suffix.lower() in (".npz", ".h5"):
         raise InputError(
             f"Say what {name} is: `dsprites --path FILE`, and likewise mpi3d or 3dshapes. For "
             "pictures of your own, name their folder alone, and a table with --labels."
         )
+    elif path.is_dir():
+        make = folder
     else:
-        raise unknown("data set or folder", name, _BY_NAME)
-    accepted = inspect.signature(make).parameters
+        make = text_grid if path.suffix.lower() == ".toml" else texts
+    accepted = list(inspect.signature(make).parameters)[len(arguments) :]
     if stray := [option for option in options if option not in accepted]:
         raise InputError(
             f"{_flag(stray[0])} does not apply to {name}, which takes "
@@ -57,8 +102,8 @@ def load(
         )
     if "path" in accepted and "path" not in options:
         raise InputError(f"{name} is read from your own copy. Say where that is with --path.")
-    images = make(**options, **({"seed": seed} if "seed" in accepted else {}))
-    return images if max_rows is None else images.sample(max_rows, seed)
+    rows = make(*arguments, **options, **({"seed": seed} if "seed" in accepted else {}))
+    return rows if max_rows is None else rows.sample(max_rows, seed)
 
 
 def _flag(option: str) -> str:

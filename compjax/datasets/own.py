@@ -1,6 +1,5 @@
 """The user's own pictures: a folder with a label table, or arrays in memory."""
 
-import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ import pandas as pd
 from compjax.datasets.image_set import ImageSet, drawn
 from compjax.datasets.labelling import Labelling, Names, label
 from compjax.datasets.pictures import as_picture, opened, read_picture
+from compjax.datasets.row_set import stamp
 from compjax.io.formats import identify
 from compjax.io.tables import Table, is_table, read_table, table_of
 from compjax.messages import InputError, listing, unknown
@@ -43,7 +43,7 @@ def folder(
     column = _file_column(table, file_column)
     labelling = label(
         table,
-        skip=column,
+        skip=[column],
         concepts=concepts,
         continuous=continuous,
         group=group,
@@ -62,17 +62,18 @@ def from_images(images: Sequence[Any], labels: Any, **uses: Any) -> ImageSet:
     >>> from_images(np.zeros((4, 8, 8), np.uint8), {"animal": ["cat", "dog", "cat", "dog"]})
     <ImageSet images: 4 rows of animal>
     """
-    table = _table(labels)
+    table = given_table(labels)
     if len(table.frame) != len(images):
         raise InputError(
             f"There are {len(images):,} images, but {len(table.frame):,} rows of labels. "
             "Give one row for each image."
         )
-    rows, frame, domains, groups = label(table, **uses)
+    rows, frame, domains, groups, others = label(table, **uses)
     source = drawn(lambda row: as_picture(images[int(row)]))
     pictures = (load() for load in source(rows))
-    stamps = np.array([_stamp(repr(p.size).encode() + p.tobytes()) for p in pictures], "S16")
-    return ImageSet(frame, rows, {"name": "images"}, source, rows, stamps, domains, groups)
+    stamps = np.array([stamp(repr(p.size).encode() + p.tobytes()) for p in pictures], "S16")
+    about = {"name": "images"}
+    return ImageSet(frame, rows, about, source, rows, stamps, domains, groups, others=others)
 
 
 def label_table(root: Path, labels: Any) -> Table:
@@ -87,7 +88,7 @@ def label_table(root: Path, labels: Any) -> Table:
                 "file name in one column."
             )
         labels = found[0]
-    return _table(labels)
+    return given_table(labels)
 
 
 def file_names(table: Table, column: str) -> np.ndarray:
@@ -109,11 +110,12 @@ def of_files(
             f"{listing(missing)}. Names are relative to that folder. Mend them, or remove their "
             "rows from the label table."
         )
-    stamps = []
+    stamps, newest = [], 0
     for name in names:
         with opened(root / name):
             status = (root / name).stat()
-        stamps.append(_stamp(ascii((str(name), status.st_size, status.st_mtime_ns)).encode()))
+        stamps.append(stamp(ascii((str(name), status.st_size, status.st_mtime_ns)).encode()))
+        newest = max(newest, status.st_mtime_ns)
     return ImageSet(
         labelling.labels,
         names,
@@ -123,10 +125,12 @@ def of_files(
         stamps=np.array(stamps, "S16"),
         domain=labelling.domain,
         groups=labelling.groups,
+        others=labelling.others,
+        origin={"path": str(root.resolve()), "modified": newest},
     )
 
 
-def _table(labels: Any) -> Table:
+def given_table(labels: Any) -> Table:
     if is_table(labels):
         return table_of(labels, "the labels")
     if not isinstance(labels, str | os.PathLike):
@@ -157,7 +161,3 @@ def _file_column(table: Table, named: str | None) -> str:
 
 def _texts(column: pd.Series) -> pd.Series:
     return column.astype(object).map(str, na_action="ignore").fillna("").astype(str).str.strip()
-
-
-def _stamp(content: bytes) -> bytes:
-    return hashlib.blake2b(content, digest_size=16).digest()

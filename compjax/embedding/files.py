@@ -2,20 +2,27 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
-from compjax.datasets import ImageSet
+from compjax.datasets.row_set import RowSet
+from compjax.encoders.outputs import Output
 from compjax.io.arrays import open_npz
+from compjax.io.atomic import replacing
 from compjax.io.embeddings_file import FORMAT_VERSION
-from compjax.messages import InputError
+from compjax.messages import InputError, Occupied
 
-Output = tuple[int, str]
+_FEATURES = "embeddings.npy"
+_NOT_LABELS = ("embeddings", "provenance", "logit_scale", "text_", "prompts_")
 
 
 def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
@@ -25,7 +32,7 @@ def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
     if len(outputs) > 1 and "{layer}" not in out and "{pool}" not in out:
         out = out.removesuffix(".npz") + "-{layer}-{pool}.npz"
     paths = {
-        (layer, pool): Path(out.replace("{layer}", str(layer)).replace("{pool}", pool))
+        (layer, pool): Path(out.replace("{layer}", _in_file_name(layer)).replace("{pool}", pool))
         for layer, pool in outputs
     }
     if len(set(paths.values())) < len(paths):
@@ -35,24 +42,36 @@ def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
     return paths
 
 
-def label_arrays(images: ImageSet) -> dict[str, np.ndarray]:
-    arrays = {"format_version": np.array(FORMAT_VERSION), "row_ids": images.row_ids}
-    if concepts := images.concepts:
-        columns = [images.labels[name].cat for name in concepts]
+def _in_file_name(layer: Any) -> str:
+    return re.sub(r"[^\w.-]", "_", str(layer))
+
+
+def label_arrays(rows: RowSet) -> dict[str, np.ndarray]:
+    arrays = {"format_version": np.array(FORMAT_VERSION), "row_ids": rows.row_ids}
+    if concepts := rows.concepts:
+        columns = [rows.labels[name].cat for name in concepts]
         arrays |= {
             "labels": np.stack([column.codes for column in columns], axis=1),
             "concepts": np.array(list(concepts)),
             "ordered": np.array([column.ordered for column in columns]),
             **{f"values_{name}": np.array(values) for name, values in concepts.items()},
         }
-    if factors := [name for name in images.labels if name not in concepts]:
-        arrays["continuous"] = images.labels[factors].to_numpy(float)
+    if factors := [name for name in rows.labels if name not in concepts]:
+        arrays["continuous"] = rows.labels[factors].to_numpy(float)
         arrays["continuous_names"] = np.array(factors)
-    if images.domain is not None:
-        arrays["domain"] = images.domain.codes
-        arrays["domain_names"] = np.array(list(images.domain.categories))
-    if images.groups is not None:
-        arrays["groups"] = images.groups
+    if rows.domain is not None:
+        arrays["domain"] = rows.domain.codes
+        arrays["domain_names"] = np.array(list(rows.domain.categories))
+    if rows.groups is not None:
+        arrays["groups"] = rows.groups
+    # The file's own domain and groups go by these names.
+    if others := {
+        n: c for n, c in rows.others.items() if n not in {"domain", "groups"} & {*arrays}
+    }:
+        # The code 0 is for an empty label.
+        arrays["others"] = np.stack([c.codes.astype("i4") + 1 for c in others.values()], axis=1)
+        arrays["other_names"] = np.array(list(others))
+        arrays |= {f"values_{name}": np.array(["", *c.categories]) for name, c in others.items()}
     return arrays
 
 
@@ -63,16 +82,71 @@ def digest(settings: Any, arrays: Mapping[str, np.ndarray] | None = None) -> str
     return hashed.hexdigest()
 
 
-def existing_key(path: Path) -> str | None:
-    """What an earlier run made this file from. A file that no run made is never replaced."""
+@dataclass(frozen=True)
+class Finished:
+    """A file that an earlier run made."""
+
+    path: Path
+    key: str
+    origin: Any
+
+    def labels(self) -> dict[str, np.ndarray]:
+        """What `label_arrays` gave that run."""
+        stored = open_npz(self.path).items()
+        return {name: array.read() for name, array in stored if not name.startswith(_NOT_LABELS)}
+
+    def copy_features(self, target: IO[bytes]) -> None:
+        try:
+            with zipfile.ZipFile(self.path) as archive, archive.open(_FEATURES) as features:
+                shutil.copyfileobj(features, target)
+        except (zipfile.BadZipFile, KeyError):
+            raise InputError(f"{self.path} is damaged. Remove it, and run again.") from None
+
+
+def finished(path: Path) -> Finished | None:
+    """A file that no run made is never replaced."""
     if not path.exists():
         return None
     try:
-        return str(json.loads(open_npz(path)["provenance"].read().item())["key"])
+        provenance = json.loads(open_npz(path)["provenance"].read().item())
+        return Finished(path, str(provenance["key"]), provenance.get("origin"))
     except (KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} exists, and `compjax embed` did not make it. Remove it, or change --out."
         ) from None
+
+
+def write(
+    path: Path, arrays: Mapping[str, Any], copy_features: Callable[[IO[bytes]], None]
+) -> None:
+    """`copy_features` writes them as a .npy file, so that they are never all in memory."""
+    with writing(path), replacing(path) as temporary, temporary.open("w+b") as file:
+        np.savez(file, **arrays)
+        with (
+            zipfile.ZipFile(file, "a") as archive,
+            archive.open(_FEATURES, "w", force_zip64=True) as features,
+        ):
+            copy_features(features)
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[None]:
+    """Keep other runs from a file. The claim ends with the process, however that ends."""
+    marker = path.with_name(f".{path.name}.lock")
+    lock = FileLock(marker, blocking=False)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise Occupied(f"Another run is writing {path}. Wait, or change --out.") from None
+    try:
+        yield
+    finally:
+        # While it is held, so that it cannot be the next run's. Windows removes it on release.
+        with suppress(OSError):
+            marker.unlink()
+        lock.release()
 
 
 @contextmanager
@@ -84,18 +158,3 @@ def writing(path: Path) -> Iterator[None]:
             f"Cannot write {path}: {error.strerror or error}. Mend that and run the command "
             "again, or change --out."
         ) from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete and on disk."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    with writing(path):
-        try:
-            with temporary.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)

@@ -6,12 +6,14 @@ import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
-from compjax.datasets import ImageSet
-from compjax.embedding.files import replacing, writing
+from compjax.datasets.row_set import RowSet
+from compjax.embedding.files import writing
+from compjax.io.atomic import replacing
 from compjax.messages import InputError
 
 SECONDS_BETWEEN_SAVES = 10
@@ -20,14 +22,14 @@ SECONDS_BETWEEN_SAVES = 10
 class Journal:
     """A folder with a raw file of rows for each output, and a record of how many are safe.
 
-    The record holds a fingerprint of those rows' pictures alone. Replacing a broken picture
+    The record holds a fingerprint of those rows' pictures or texts alone. Replacing a broken one
     further on, or mending a label, keeps the work.
     """
 
     def __init__(
-        self, folder: Path, images: ImageSet, outputs: int, dtype: np.dtype, *, resume: bool
+        self, folder: Path, inputs: RowSet, outputs: int, dtype: np.dtype, *, resume: bool
     ) -> None:
-        self.folder, self._images, self._dtype = folder, images, dtype
+        self.folder, self._inputs, self._dtype = folder, inputs, dtype
         self._parts = [folder / f"{number}.rows" for number in range(outputs)]
         self._record = folder / "progress.json"
         self._saved_at = time.monotonic()
@@ -48,15 +50,16 @@ class Journal:
         if widths != (self._widths or widths):
             raise InputError(
                 f"The features were {self._widths[0]} wide, and from row {self.rows:,} they are "
-                f"{widths[0]} wide. Give size=, so that all pictures have one size."
+                f"{widths[0]} wide. Pool them, or give size= so that all pictures have one size."
             )
         for array in features:
             fits = (np.abs(array) <= np.finfo(self._dtype).max).all(axis=1)
             if not fits.all():
-                row_id = self._images.row_ids[self.rows + int(fits.argmin())]
+                row_id = self._inputs.row_ids[self.rows + int(fits.argmin())]
                 raise InputError(
-                    f"The features of picture {row_id} are NaN, or too large for {self._dtype}. "
-                    "Check the model's weights, and leave --dtype and --store at float32."
+                    f"The features of {self._inputs.noun} {row_id} are NaN, or too large for "
+                    f"{self._dtype}. Check the model's weights, and leave --dtype and --store at "
+                    "float32."
                 )
         with writing(self.folder):
             for part, array in zip(self._parts, features, strict=True):
@@ -70,18 +73,22 @@ class Journal:
         record = {
             "rows": self.rows,
             "widths": self._widths,
-            "pictures": self._images.fingerprint(self.rows),
+            "pictures": self._inputs.fingerprint(self.rows),
         }
-        with replacing(self._record) as file:
+        with writing(self._record), replacing(self._record) as temporary:
             for part in self._parts:
                 with part.open("ab") as rows:
                     os.fsync(rows.fileno())
-            file.write(json.dumps(record).encode())
+            temporary.write_text(json.dumps(record), "utf-8")
         self._saved_at = time.monotonic()
 
-    def features(self, output: int) -> np.ndarray:
+    def copy_features(self, output: int, target: IO[bytes]) -> None:
+        """As a .npy file."""
         shape = self.rows, self._widths[output]
-        return np.memmap(self._parts[output], self._dtype, "r", shape=shape)
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
+        npy.write_array_header_1_0(target, header)
+        with self._parts[output].open("rb") as rows:
+            shutil.copyfileobj(rows, target)
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -92,7 +99,7 @@ class Journal:
             rows, widths = int(record["rows"]), list(record["widths"])
             lengths = zip(self._parts, self._lengths(rows, widths), strict=True)
             complete = all(part.stat().st_size >= length for part, length in lengths)
-            if complete and record["pictures"] == self._images.fingerprint(rows):
+            if complete and record["pictures"] == self._inputs.fingerprint(rows):
                 return rows, widths
         except (OSError, ValueError, KeyError, TypeError):
             pass

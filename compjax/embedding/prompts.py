@@ -2,17 +2,16 @@
 
 import logging
 import os
-import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compjax.datasets import ImageSet
+from compjax.datasets.options import read_toml
+from compjax.datasets.row_set import RowSet
+from compjax.datasets.text_grid import with_article
 from compjax.encoders import Encoder
-from compjax.io.formats import reading
 from compjax.messages import InputError, listing, unknown
 
 log = logging.getLogger(__name__)
@@ -20,14 +19,14 @@ Prompts = dict[str, list[list[str]]]
 """By concept: for each value, its prompt from each template."""
 
 
-def read_prompts(given: Any, images: ImageSet) -> Prompts:
+def read_prompts(given: Any, images: RowSet) -> Prompts:
     """From a TOML file, a mapping of the same form, or 'builtin'."""
     if isinstance(given, Mapping):
         entries, source = given, "the prompts"
     elif given == "builtin":
         entries, source = images.prompts, f"the built-in prompts of {images.about['name']}"
     elif isinstance(given, str | os.PathLike):
-        entries, source = _read_toml(Path(given)), str(given)
+        entries, source = read_toml(Path(given)), str(given)
     else:
         raise InputError("Give the prompts as a TOML file, a dict by concept, or 'builtin'.")
     if not entries:
@@ -58,14 +57,6 @@ def text_arrays(prompts: Prompts, encoder: Encoder) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    with reading(path, "TOML"):
-        try:
-            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is no valid TOML: {error}. Mend that line.") from None
-
-
 def _filled(entry: Any, values: list[str], place: str) -> list[list[str]]:
     entry = entry if isinstance(entry, Mapping) else {"template": entry}
     for key in entry:
@@ -84,6 +75,5 @@ def _filled(entry: Any, values: list[str], place: str) -> list[list[str]]:
 
 
 def _fill(template: str, name: str) -> str:
-    if re.match(r"(?!one|uni|us[eu]|eu)[aeiou]|hour", name, re.IGNORECASE):
-        template = re.sub(r"\b([Aa]) \{\}", r"\1n {}", template)
-    return template.replace("{}", name)
+    *before, last = template.split("{}")
+    return "".join(with_article(text, name) + name for text in before) + last

@@ -5,20 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from compjax.messages import InputError
 
 if TYPE_CHECKING:
-    from compjax.datasets import ImageSet
+    from compjax.datasets import ImageSet, TextSet
 
 
 def embed(
-    dataset: "ImageSet | str | os.PathLike[str]",
-    model: str | os.PathLike[str] | Callable[[np.ndarray], Any],
+    dataset: "ImageSet | TextSet | str | os.PathLike[str]",
+    model: str | os.PathLike[str] | Callable[[Any], Any],
     *,
     out: str | os.PathLike[str],
-    layer: int | str | Sequence[int] | None = None,
+    layer: int | str | Sequence[int | str] | None = None,
     pool: str | Sequence[str] | None = None,
     size: int | None = None,
     crop: bool = True,
@@ -29,16 +27,20 @@ def embed(
     prompts: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     store: str = "float32",
     progress: bool | None = None,
+    max_tokens: int | None = None,
+    preprocess: Callable[[Any], Any] | None = None,
     **dataset_options: Any,
-) -> dict[tuple[int, str], Path]:
-    """Embed a data set's pictures, and write an embeddings file for each layer and pooling.
+) -> dict[tuple[Any, str], Path]:
+    """Embed pictures or texts, and write an embeddings file for each layer and pooling.
 
     An interrupted call resumes when it is repeated, and a finished one does nothing. A function
-    is run afresh each time, unless `revision` names its version.
+    or a module is run afresh each time, unless `revision` names its version.
 
     Args:
-        dataset: An `ImageSet`, or what `compjax.datasets.load` takes, with `dataset_options`.
-        model: With `layer` to `batch_size`, as for `compjax.encoders.load`.
+        dataset: An `ImageSet`, a `TextSet`, or what `compjax.datasets.load` takes, with
+            `dataset_options`. With `text=`, also a DataFrame or a dict of columns.
+        model: With `layer` to `batch_size`, `max_tokens` and `preprocess`, as for
+            `compjax.encoders.load`.
         out: A .npz file. For several files, '{layer}' and '{pool}' in it are filled, or added.
         prompts: Templates for zero-shot readouts: a TOML file, a dict like it, or 'builtin'.
         store: The type of the saved embeddings, 'float32' or 'float16'.
@@ -49,17 +51,18 @@ def embed(
     """
     from compjax import datasets, encoders
     from compjax.embedding.work import write_embeddings
+    from compjax.io.tables import is_table
 
-    if isinstance(dataset, str | os.PathLike):
+    if isinstance(dataset, str | os.PathLike) or (is_table(dataset) and "text" in dataset_options):
         dataset = datasets.load(dataset, **dataset_options)
-    elif not isinstance(dataset, datasets.ImageSet):
+    elif not isinstance(dataset, datasets.ImageSet | datasets.TextSet):
         raise InputError(
-            "The data set must be a name, a folder or an ImageSet. For pictures in memory, use "
-            "compjax.datasets.from_images(images, labels)."
+            "The data set must be a name, a path, an ImageSet, a TextSet, or a table with text=. "
+            "For pictures in memory, use compjax.datasets.from_images(images, labels)."
         )
     elif dataset_options:
         raise InputError(
-            f"{next(iter(dataset_options))!r} is no option of embed for a ready ImageSet. Check "
+            f"{next(iter(dataset_options))!r} is no option of embed for a ready data set. Check "
             "its spelling, or give it to the function that makes the data set."
         )
     encoder = encoders.load(
@@ -72,6 +75,9 @@ def embed(
         random_init=random_init,
         revision=revision,
         batch_size=batch_size,
+        max_tokens=max_tokens,
+        preprocess=preprocess,
+        inputs=f"{dataset.noun}s",
     )
     if prompts is not None and pool is None and encoder.text_output:
         encoder.outputs = [(number, "projected") for number, _ in encoder.outputs]

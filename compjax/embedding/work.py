@@ -3,87 +3,144 @@
 import json
 import logging
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compjax.datasets import ImageSet
+from compjax.datasets.finding import origin_for
+from compjax.datasets.row_set import RowSet
 from compjax.embedding import files
-from compjax.embedding.files import Output
 from compjax.embedding.journal import Journal
 from compjax.embedding.prompts import read_prompts, text_arrays
 from compjax.encoders import Encoder
+from compjax.encoders.outputs import Output
 from compjax.messages import InputError, listing, unknown
 from compjax.report.terminal import progress_bar
 from compjax.version import __version__
 
 log = logging.getLogger(__name__)
 _STORED_TYPES = ("float32", "float16")
+# Raise this when a release changes any model's features: earlier runs are then done again.
+_SAME_FEATURES_SINCE = "0.1.0"
+
+
+class _OtherLayers(Exception):
+    """A function's first batch has shown which layers it gives."""
 
 
 def write_embeddings(
-    images: ImageSet, encoder: Encoder, out: str, *, prompts: Any, store: str, progress: bool | None
+    rows: RowSet, encoder: Encoder, out: str, *, prompts: Any, store: str, progress: bool | None
 ) -> dict[Output, Path]:
     if store not in _STORED_TYPES:
         raise unknown("--store", str(store), _STORED_TYPES)
-    paths = files.output_paths(out, encoder.outputs)
-    texts = None if prompts is None else read_prompts(prompts, images)
-    if texts and encoder.text_output not in paths:
-        raise InputError(
-            f"Prompts need the projected features of the last layer of a model with a text tower, "
-            f"such as CLIP or SigLIP, and this run of {encoder.about['model']} has none. Change "
-            "--model, --pool or --layer, or leave out --prompts."
-        )
-    labels = files.label_arrays(images)
-    about = {**encoder.about, "store": store, "dataset": images.about, "compjax": __version__}
-    content = files.digest([about, images.fingerprint()], labels)
-    keys = {
-        output: files.digest([content, output, texts if output == encoder.text_output else None])
-        for output in paths
-    }
-    existing = {output: files.existing_key(path) for output, path in paths.items()}
-    if encoder.repeatable and existing == keys:
-        log.info("Up to date: %s.", listing(paths.values()))
-        return paths
-
-    zero_shot = text_arrays(texts, encoder) if texts else {}
-    for path in paths.values():
-        with files.writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-    # Named by its settings, so that a run with a mistyped option leaves another's work alone.
-    first, run = next(iter(paths.values())), files.digest([about, encoder.outputs])
-    folder = first.with_name(f"{first.name}.{run[:8]}.partial")
-    journal = Journal(folder, images, len(paths), np.dtype(store), resume=encoder.repeatable)
-    _fill(journal, images, encoder, progress)
-    for number, (output, path) in enumerate(paths.items()):
-        provenance = about | {"layer": output[0], "pool": output[1], "key": keys[output]}
-        arrays: dict[str, Any] = labels | (zero_shot if output == encoder.text_output else {})
-        with files.replacing(path) as file:
-            features = journal.features(number)
-            np.savez(file, embeddings=features, provenance=json.dumps(provenance), **arrays)
-    journal.remove()
-    log.info("Saved %s.", listing(paths.values()))
-    return paths
-
-
-def _fill(journal: Journal, images: ImageSet, encoder: Encoder, progress: bool | None) -> None:
-    start, began = journal.rows, time.perf_counter()
-    resumed = f", resuming after {start:,}" if start else ""
-    what = f"{len(images):,} pictures of {images.about['name']} with {encoder.about['model']}"
-    log.info("Embedding %s%s.", what, resumed)
     try:
-        with (
-            progress_bar(len(images) - start, shown=progress, title="Pictures") as advance,
-            closing(encoder.stream(images.source(images.keys[start:]))) as batches,
-        ):
-            for features in batches:
-                journal.append(features)
-                advance(len(features[0]))
-    finally:
-        if journal.rows and encoder.repeatable:
-            journal.save()
-        elif journal.rows < len(images):
-            journal.remove()
-    log.info("Done, at %.1f a second.", (len(images) - start) / (time.perf_counter() - began))
+        return _Run(rows, encoder, out, prompts, store).carry_out(progress)
+    except _OtherLayers:
+        return _Run(rows, encoder, out, prompts, store).carry_out(progress)
+
+
+class _Run:
+    def __init__(self, rows: RowSet, encoder: Encoder, out: str, prompts: Any, store: str) -> None:
+        self.rows, self.encoder, self.store = rows, encoder, store
+        self.paths = files.output_paths(out, encoder.outputs)
+        self.prompts = None if prompts is None else read_prompts(prompts, rows)
+        if self.prompts and encoder.text_output not in self.paths:
+            raise InputError(
+                "Prompts need pictures, and the projected features of the last layer of a model "
+                f"with a text tower, such as CLIP or SigLIP. This run of {encoder.about['model']} "
+                "has none. Change --model, --pool or --layer, or leave out --prompts."
+            )
+        self.labels, self.fingerprint = files.label_arrays(rows), rows.fingerprint()
+        self.about = {**encoder.about, "store": store, "dataset": rows.about}
+        self.about["compjax"] = _SAME_FEATURES_SINCE
+        self.keys = self._keys(self.labels)
+
+    def carry_out(self, progress: bool | None) -> dict[Output, Path]:
+        if self._up_to_date():
+            log.info("Up to date: %s.", listing(self.paths.values()))
+            return self.paths
+        with ExitStack() as held:
+            for path in self.paths.values():
+                held.enter_context(files.claim(path))
+            zero_shot = text_arrays(self.prompts, self.encoder) if self.prompts else {}
+            if earlier := self._same_features():
+                log.info("Keeping the features, and writing the labels anew.")
+                for output, file in earlier.items():
+                    files.write(file.path, self._arrays(output, zero_shot), file.copy_features)
+            else:
+                journal = self._encode(progress)
+                for number, (output, path) in enumerate(self.paths.items()):
+                    copy = partial(journal.copy_features, number)
+                    files.write(path, self._arrays(output, zero_shot), copy)
+                journal.remove()
+        log.info("Saved %s.", listing(self.paths.values()))
+        return self.paths
+
+    def _keys(self, labels: dict[str, np.ndarray]) -> dict[Output, str]:
+        """Of all that each file is made from, if it has these labels."""
+        content = files.digest([self.about, self.fingerprint], labels)
+        prompted = self.encoder.text_output
+        return {
+            output: files.digest([content, output, self.prompts if output == prompted else None])
+            for output in self.paths
+        }
+
+    def _finished(self) -> dict[Output, files.Finished]:
+        """All the files, or none."""
+        found = {o: file for o, path in self.paths.items() if (file := files.finished(path))}
+        return found if self.encoder.repeatable and len(found) == len(self.paths) else {}
+
+    def _up_to_date(self) -> bool:
+        found = self._finished()
+        return bool(found) and all(
+            file.key == self.keys[output]
+            and file.origin in (None, origin_for(self.rows, file.path) or file.origin)
+            for output, file in found.items()
+        )
+
+    def _same_features(self) -> dict[Output, files.Finished]:
+        """The finished files, if they differ from those to be made in their labels alone."""
+        found = self._finished()
+        same = all(file.key == self._keys(file.labels())[output] for output, file in found.items())
+        return found if same else {}
+
+    def _arrays(self, output: Output, zero_shot: dict[str, np.ndarray]) -> dict[str, Any]:
+        provenance = self.about | {"compjax": __version__, "layer": output[0], "pool": output[1]}
+        provenance["key"] = self.keys[output]
+        if origin := origin_for(self.rows, self.paths[output]):
+            provenance["origin"] = origin
+        prompted = zero_shot if output == self.encoder.text_output else {}
+        return {"provenance": json.dumps(provenance), **self.labels, **prompted}
+
+    def _encode(self, progress: bool | None) -> Journal:
+        rows, encoder, outputs = self.rows, self.encoder, list(self.paths)
+        encoder.check(rows.source(rows.keys))
+        # Named by its settings, so that a run with a mistyped option leaves another's work alone.
+        first, run = self.paths[outputs[0]], files.digest([self.about, outputs])
+        folder = first.with_name(f"{first.name}.{run[:8]}.partial")
+        dtype = np.dtype(self.store)
+        journal = Journal(folder, rows, len(outputs), dtype, resume=encoder.repeatable)
+        start, began, title = journal.rows, time.perf_counter(), f"{rows.noun}s"
+        resumed = f", resuming after {start:,}" if start else ""
+        what = f"{len(rows):,} {title} of {rows.about['name']} with {encoder.about['model']}"
+        log.info("Embedding %s%s.", what, resumed)
+        try:
+            with (
+                progress_bar(len(rows) - start, shown=progress, title=title.title()) as advance,
+                closing(encoder.stream(rows.source(rows.keys[start:]))) as batches,
+            ):
+                for features in batches:
+                    if encoder.outputs != outputs:
+                        raise _OtherLayers
+                    journal.append(features)
+                    advance(len(features[0]))
+        finally:
+            if journal.rows and encoder.repeatable:
+                journal.save()
+            elif journal.rows < len(rows):
+                journal.remove()
+        log.info("Done, at %.1f a second.", (len(rows) - start) / (time.perf_counter() - began))
+        return journal

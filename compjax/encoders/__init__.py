@@ -1,4 +1,4 @@
-"""Vision and text towers in Flax NNX, their controls, and any function of your own."""
+"""Towers in Flax NNX, other checkpoints through PyTorch, their controls, and models of your own."""
 
 from compjax.encoders.encoder import Encoder
 from compjax.encoders.loading import load

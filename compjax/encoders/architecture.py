@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from compjax.encoders.library import transformers
+from compjax.encoders.library import detail, transformers
 from compjax.messages import InputError
 
 # By `model_type`. MetaCLIP 2 differs from CLIP in its tokenizer alone.
@@ -83,22 +83,14 @@ class Architecture:
 
 
 def read_architecture(settings: dict[str, Any], name: str) -> Architecture:
-    kind = str(settings.get("model_type"))
-    if kind not in FAMILIES:
-        found = f"has model_type {kind!r}" if "model_type" in settings else "has no model_type"
-        hint = " Use a fixed-resolution SigLIP 2, not NaFlex." if kind == "siglip2" else ""
-        raise InputError(
-            f"{name} is unsupported: its config.json {found}, and compjax has towers for "
-            f"{', '.join(FAMILIES)}, in the format of transformers.{hint} For any other model, "
-            "pass compjax.embed a function from images to features."
-        )
+    kind = settings["model_type"]
     try:
         # Checkpoints leave out what equals the library's defaults.
         config = transformers().CONFIG_MAPPING[kind].from_dict(dict(settings))
         architecture = _architecture(kind, config)
     except Exception as error:  # The library's validators have exceptions of their own.
-        detail = " ".join(str(error).split())[:200]
-        raise InputError(f"The config.json of {name} is invalid ({detail}). Mend it.") from error
+        cause = detail(error)
+        raise InputError(f"The config.json of {name} is invalid ({cause}). Mend it.") from error
     return architecture
 
 

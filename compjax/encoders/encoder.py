@@ -1,8 +1,9 @@
-"""What embedding needs of an encoder, and the two that have no tower."""
+"""What embedding needs of an encoder, and the control that has no network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,49 +13,94 @@ from PIL import Image
 from compjax import limits
 from compjax.datasets.image_set import Loader
 from compjax.datasets.pictures import as_picture
-from compjax.io.arrays import as_array
+from compjax.datasets.text_set import Passage
+from compjax.encoders.outputs import Output
 from compjax.messages import InputError
 from compjax.threads import ahead
 
 _MOST_DECODERS = 16
+Stream = Generator[list[np.ndarray], None, None]
+"""For one run of rows after another, a (rows, width) array for each of `outputs`."""
 
 
 class Encoder(ABC):
-    """Pictures in, features out. `compjax.encoders.load` makes one.
+    """Pictures or texts in, features out. `compjax.encoders.load` makes one.
 
     Its public parts are `features`, `text_features`, `outputs` and `about`.
     """
 
-    outputs: list[tuple[int, str]]
+    outputs: list[Output]
     """The (layer, pooling) of each kind of feature that it gives."""
     about: dict[str, Any]
     """Everything that its features depend on, as it is recorded in an embeddings file."""
-    text_output: tuple[int, str] | None = None
+    reads_text: bool = False
+    text_output: Output | None = None
     """The kind of feature that shares a space with `text_features`, if any does."""
     repeatable: bool = True
     """Whether `about` fixes the features, so that an earlier run's can be kept."""
     batch_size: int = 32
-    concurrent_batches: int = 1
 
     @abstractmethod
-    def prepare(self, picture: Image.Image) -> np.ndarray:
-        """One RGB picture as `encode` takes it. Several threads call this at once."""
+    def stream(self, loaders: Iterator[Loader]) -> Stream:
+        """The rows' features, in their order."""
 
-    @abstractmethod
-    def encode(self, batch: np.ndarray) -> list[np.ndarray]:
-        """A (pictures, width) array for each of `outputs`."""
+    def check(self, loaders: Iterator[Loader]) -> None:
+        """Refuse, before any work, the rows that it cannot encode."""
+        if self.reads_text and next(loaders)().span is not None:
+            raise InputError(
+                f"--span needs a language model's tokens, and {self.about['model']} gets whole "
+                "texts. Leave it out, or name a model in the format of transformers."
+            )
 
-    def features(self, images: Iterable[Any]) -> dict[tuple[int, str], np.ndarray]:
-        """Features by (layer, pooling) of PIL images or channels-last arrays, in memory."""
-        # Converted here, because a PIL image that is not loaded yet cannot be shared by threads.
-        batches = list(self.stream(as_picture(image).copy for image in images))
+    def features(self, images: Iterable[Any]) -> dict[Output, np.ndarray]:
+        """Features by (layer, pooling), in memory, of PIL images, channels-last arrays or texts."""
+        loaders: Iterator[Loader]
+        if self.reads_text:
+            texts = [None] if isinstance(images, str) else list(images)
+            if not texts or not all(isinstance(text, str) for text in texts):
+                raise InputError(f"{self.about['model']} reads text. Give a list of strings.")
+            rows = [partial(Passage, str(text), None, f"text {i}") for i, text in enumerate(texts)]
+            self.check(iter(rows))
+            loaders = iter(rows)
+        else:
+            # Converted here: a PIL image that is not loaded yet cannot be shared by threads.
+            loaders = (as_picture(image).copy for image in images)
+        batches = list(self.stream(loaders))
         if not batches:
             raise InputError("There are no images. Give at least one.")
         joined = map(np.concatenate, zip(*batches, strict=True))
         return dict(zip(self.outputs, joined, strict=True))
 
-    def stream(self, loaders: Iterator[Loader]) -> Generator[list[np.ndarray], None, None]:
-        """Each batch's features, while later batches are decoded."""
+    def text_features(self, prompts: Sequence[str]) -> tuple[np.ndarray, float]:
+        """A unit vector for each prompt, and the factor that turns cosines into logits."""
+        raise InputError(
+            f"{self.about['model']} has no text tower. Leave out --prompts, or use CLIP or SigLIP."
+        )
+
+
+class Batched(Encoder):
+    """An encoder of `batch_size` rows at a time, while later batches are decoded."""
+
+    concurrent_batches: int = 1
+
+    @abstractmethod
+    def prepare(self, picture: Any) -> Any:
+        """One RGB picture, or passage, as `collate` takes it. Several threads call this at once."""
+
+    @abstractmethod
+    def encode(self, batch: Any) -> list[np.ndarray]:
+        """A (rows, width) array for each of `outputs`."""
+
+    def collate(self, prepared: list[Any]) -> Any:
+        if len(shapes := {array.shape[:2] for array in prepared}) > 1:
+            first, second = sorted(shapes)[:2]
+            raise InputError(
+                f"The pictures differ in size, such as {first} and {second}. Give size=, and they "
+                "are all resized to that."
+            )
+        return np.stack(prepared)
+
+    def stream(self, loaders: Iterator[Loader]) -> Stream:
         batches = iter(lambda: list(islice(loaders, self.batch_size)), [])
         decoders = min(limits.host_cores(), _MOST_DECODERS)
         with closing(ahead(self._batch, batches, decoders)) as prepared:
@@ -64,24 +110,11 @@ class Encoder(ABC):
             else:
                 yield from ahead(self.encode, prepared, self.concurrent_batches)
 
-    def _batch(self, loaders: list[Loader]) -> np.ndarray:
-        prepared = [self.prepare(load()) for load in loaders]
-        if len(shapes := {array.shape[:2] for array in prepared}) > 1:
-            first, second = sorted(shapes)[:2]
-            raise InputError(
-                f"The pictures differ in size, such as {first} and {second}. Give size=, and they "
-                "are all resized to that."
-            )
-        return np.stack(prepared)
-
-    def text_features(self, prompts: Sequence[str]) -> tuple[np.ndarray, float]:
-        """A unit vector for each prompt, and the factor that turns cosines into logits."""
-        raise InputError(
-            f"{self.about['model']} has no text tower. Leave out --prompts, or use CLIP or SigLIP."
-        )
+    def _batch(self, loaders: list[Loader]) -> Any:
+        return self.collate([self.prepare(load()) for load in loaders])
 
 
-class Pixels(Encoder):
+class Pixels(Batched):
     """The control with no network: RGB values from 0 to 1, averaged over blocks."""
 
     def __init__(self, size: int) -> None:
@@ -95,33 +128,3 @@ class Pixels(Encoder):
 
     def encode(self, batch: np.ndarray) -> list[np.ndarray]:
         return [batch.reshape(len(batch), -1) / np.float32(255)]
-
-
-class Function(Encoder):
-    """The user's function from uint8 (batch, height, width, 3) to (batch, width)."""
-
-    def __init__(
-        self, function: Callable[[np.ndarray], Any], size: int | None, revision: str | None
-    ) -> None:
-        self.function, self.size, self.outputs = function, size, [(0, "function")]
-        self.repeatable = revision is not None
-        self.about = {
-            "model": f"function {getattr(function, '__name__', type(function).__name__)}",
-            "revision": revision,
-            "preprocessing": {"size": [size] * 2, "resample": "bicubic"} if size else {},
-        }
-
-    def prepare(self, picture: Image.Image) -> np.ndarray:
-        if self.size is not None:
-            picture = picture.resize((self.size,) * 2, Image.Resampling.BICUBIC)
-        return np.asarray(picture)
-
-    def encode(self, batch: np.ndarray) -> list[np.ndarray]:
-        features = as_array(self.function(batch), f"the result of {self.about['model']}")
-        numeric = np.can_cast(features.dtype, np.float64)
-        if not numeric or features.ndim != 2 or len(features) != len(batch) or not features.size:
-            raise InputError(
-                f"For {len(batch)} images, {self.about['model']} returned {features.dtype} of "
-                f"shape {features.shape}. It must return numbers of shape ({len(batch)}, width)."
-            )
-        return [features.astype(np.float32)]

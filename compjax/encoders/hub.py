@@ -12,6 +12,7 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub import errors
 
+from compjax.encoders.library import detail
 from compjax.io.arrays import StoredArray, open_safetensors
 from compjax.io.formats import identify, reading
 from compjax.messages import InputError
@@ -37,11 +38,11 @@ class ModelFiles:
         if config is None:
             raise InputError(
                 f"{name} is unsupported: it has no config.json. Use a model in the format of "
-                "transformers, or pass compjax.embed a function from images to features."
+                "transformers or timm, or pass compjax.embed a function or a torch.nn.Module."
             )
         if self.folder is None:
             self.commit = config.parent.name
-        self.config = _read_json(config)
+        self.config, self.local = _read_json(config), config.parent
 
     def find(self, file: str) -> Path | None:
         if self.folder is not None:
@@ -119,10 +120,10 @@ class ModelFiles:
                 "model, run `hf auth login`."
             ) from None
         except Exception as error:  # The HTTP client's own errors come through unwrapped.
-            detail = " ".join(str(error.__cause__ or error).split())[:200]
+            cause = detail(error.__cause__ or error)
             raise InputError(
                 f"{name} is unreachable: the hub did not deliver it, and it is not in the cache "
-                f"({detail}). Check the network and HF_HUB_OFFLINE, or run `hf download {name} "
+                f"({cause}). Check the network and HF_HUB_OFFLINE, or run `hf download {name} "
                 "--local-dir FOLDER` elsewhere and name that folder."
             ) from error
 

@@ -1,9 +1,11 @@
-"""transformers, imported late and quietly. It gives configs, processor settings and tokenizers."""
+"""Libraries that are slow to import or optional, imported late and quietly."""
 
 import logging
 from functools import cache
 from importlib import import_module
 from typing import Any
+
+from compjax.messages import InputError
 
 # That models need PyTorch, which ours do not; and about two ids in SigLIP's config that go unused.
 _NOISE = {
@@ -17,3 +19,21 @@ def transformers() -> Any:
     for name in _NOISE:
         logging.getLogger(name).addFilter(lambda line: _NOISE[line.name] not in line.getMessage())
     return import_module("transformers")
+
+
+def require(library: str, model: str) -> Any:
+    """A library of the `torch` extra."""
+    try:
+        return import_module(library)
+    except Exception as error:  # A torchvision built for another PyTorch raises RuntimeError.
+        absent = isinstance(error, ModuleNotFoundError) and error.name == library
+        state = "is not installed" if absent else f"fails to import ({detail(error)})"
+        raise InputError(
+            f"{model} runs through {library}, which {state}. Install compjax with its torch "
+            'extra: pip install ".[torch]" in its folder.'
+        ) from error
+
+
+def detail(error: BaseException) -> str:
+    """A library's own words, on one short line."""
+    return " ".join(str(error).split())[:200] or type(error).__name__

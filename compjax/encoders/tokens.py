@@ -1,13 +1,32 @@
-"""Prompts as token ids, padded as each text tower was trained."""
+"""A checkpoint's tokenizer, and prompts as token ids, padded as each text tower was trained."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from compjax.encoders.architecture import Text
 from compjax.encoders.hub import ModelFiles
-from compjax.encoders.library import transformers
+from compjax.encoders.library import detail, transformers
 from compjax.messages import InputError, listing
+
+
+def load_tokenizer(files: ModelFiles) -> Any:
+    try:
+        # Without its files, the library makes up a tokenizer with no words.
+        if files.find("tokenizer_config.json") is None:
+            raise FileNotFoundError("there is no tokenizer_config.json")
+        tokenizer = transformers().AutoTokenizer.from_pretrained(
+            files.folder or files.name, revision=files.commit, trust_remote_code=False
+        )
+        if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
+            raise FileNotFoundError("it has no vocabulary")
+    except Exception as error:  # Each tokenizer backend has errors of its own.
+        raise InputError(
+            f"The tokenizer of {files.name} cannot be loaded ({detail(error)}). Save it beside the "
+            "model, with save_pretrained."
+        ) from error
+    return tokenizer
 
 
 def tokenize(
@@ -16,19 +35,7 @@ def tokenize(
     """The ids, and the position in each row that the tower's feature is read from."""
     if isinstance(prompts, str) or not prompts:
         raise InputError("Give the prompts as a list of at least one string.")
-    try:
-        # Without this file, the library makes up a tokenizer with no words.
-        if files.find("tokenizer_config.json") is None:
-            raise FileNotFoundError("there is no tokenizer_config.json")
-        tokenizer = transformers().AutoTokenizer.from_pretrained(
-            files.folder or files.name, revision=files.commit, trust_remote_code=False
-        )
-    except Exception as error:  # Each tokenizer backend has errors of its own.
-        detail = " ".join(str(error).split())[:200]
-        raise InputError(
-            f"The tokenizer of {files.name} cannot be loaded ({detail}). Save it beside the "
-            "model with save_pretrained, or leave out --prompts."
-        ) from error
+    tokenizer = load_tokenizer(files)
     # SigLIP 2 was trained on lower case, but its tokenizer keeps capitals.
     rows = tokenizer([p if shape.causal else p.lower() for p in prompts], verbose=False).input_ids
     lengths = np.array([len(row) for row in rows], np.int32)

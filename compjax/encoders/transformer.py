@@ -14,14 +14,15 @@ from PIL import Image
 
 from compjax import limits
 from compjax.encoders import checkpoint
-from compjax.encoders.architecture import Vision, read_architecture
-from compjax.encoders.encoder import Encoder
+from compjax.encoders.architecture import read_architecture
+from compjax.encoders.encoder import Batched
 from compjax.encoders.hub import ModelFiles
 from compjax.encoders.initialisation import initial
+from compjax.encoders.outputs import Choice
 from compjax.encoders.preprocessing import read_preprocessing
 from compjax.encoders.tokens import tokenize
 from compjax.encoders.towers import empty_towers, parameters
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError
 
 # A CPU is fastest with a small batch on each core, which stays in its cache.
 _TOKENS_A_CPU_BATCH = 600
@@ -29,15 +30,14 @@ _TOKENS_AN_ACCELERATOR_BATCH = 16_384
 _PROMPTS_A_BATCH = 16
 
 
-class Transformer(Encoder):
+class Transformer(Batched):
     """Options are checked when it is made; weights are read when they are first needed."""
 
     def __init__(
         self,
         files: ModelFiles,
+        choice: Choice,
         *,
-        layers: Sequence[int] | None,
-        pools: Sequence[str],
         size: int | None,
         crop: bool,
         dtype: str,
@@ -46,7 +46,7 @@ class Transformer(Encoder):
         self._files, self._dtype, self._seed = files, dtype, random_init
         self.architecture = read_architecture(files.config, files.name)
         vision = self.architecture.vision
-        self.outputs = _outputs(vision, layers, pools, files.name)
+        self.outputs = choice.numbered(files.name, vision.stack.depth, vision.pools)
         if self.architecture.text is not None:
             self.text_output = vision.stack.depth, "projected"
         if size is not None and any(size % side for side in vision.patch):
@@ -133,24 +133,3 @@ class Transformer(Encoder):
 def _padded(batch: np.ndarray, size: int) -> np.ndarray:
     """One shape compiles once, and gives a row the same bits wherever a batch begins."""
     return np.pad(batch, [(0, size - len(batch))] + [(0, 0)] * (batch.ndim - 1), mode="edge")
-
-
-def _outputs(
-    vision: Vision, layers: Sequence[int] | None, pools: Sequence[str], model: str
-) -> list[tuple[int, str]]:
-    depth = vision.stack.depth
-    for pool in pools:
-        if pool not in vision.pools:
-            raise unknown(f"pooling for {model}:", pool, vision.pools)
-    numbers = range(1, depth + 1) if layers is None else layers
-    if outside := [layer for layer in numbers if not -depth - 1 <= layer <= depth]:
-        raise InputError(
-            f"{model} has no layer {outside[0]}. Choose from 0 (before the first block) to "
-            f"{depth}, or count back from -1."
-        )
-    pairs = [(n % (depth + 1), pool) for n in numbers for pool in pools or vision.pools[:1]]
-    if vision.leading and any(layer == 0 and pool != "mean" for layer, pool in pairs):
-        raise InputError(
-            "At layer 0 the CLS token is the same for every picture. Use --pool mean there."
-        )
-    return list(dict.fromkeys(pairs))

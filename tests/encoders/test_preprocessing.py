@@ -58,7 +58,7 @@ def test_pixels_are_block_means():
     ("model", "options", "message"),
     [
         ("pixels", {"random_init": 0}, "--random-init does not apply to pixels"),
-        (np.ravel, {"layer": 3}, "--layer does not apply to a function"),
+        (np.ravel, {"layer": 3, "size": 4}, "--layer does not apply to a function"),
         (np.ravel, {}, "differ in size.*Give size="),
         (np.ravel, {"size": 4}, r"shape \(96,\).*shape \(2, width\)"),
     ],

@@ -181,8 +181,6 @@ def test_bad_options(clip, options, message):
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("config.json", '{"model_type": "resnet"}', "unsupported.*'resnet'.*a function"),
-        ("config.json", '{"model_type": "siglip2"}', "NaFlex"),
         ("config.json", '{"model_type": "vit", "hidden_size": "wide"}', "invalid"),
         ("config.json", '{"model_type": "vit", "hidden_act": "mish"}', "Unknown hidden_act"),
         ("config.json", "{", "cannot be read as JSON"),

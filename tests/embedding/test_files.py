@@ -1,0 +1,104 @@
+"""What an embeddings file keeps, and who may write it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compjax import InputError, Settings, datasets
+from compjax.embedding import embed, work
+from compjax.io.dataset import read_dataset
+from tests.embedding.test_run import FLAT, IMAGES, LABELS, PIXELS, names, run
+
+EARLIER = Path(__file__).parent / "data/made-by-0.1.0.npz"
+TABLE = LABELS | {
+    "part": ["train", "train", "test", None] * 10,
+    "person": [f"p{row // 5}" for row in range(40)],
+    "age": [row / 2 for row in range(40)],
+    "essay": ["word " * 100] * 40,
+    "price": ["1,250"] * 40,
+}
+
+
+def read(path, **options):
+    return read_dataset(path, None, Settings.from_options(options))
+
+
+def test_other_columns_are_kept_for_picking_and_grouping(tmp_path):
+    out = tmp_path / "x.npz"
+    run(out, datasets.from_images(PIXELS, TABLE, concepts="animal").take(slice(4, None)))
+    assert (list(read(out).grid.names), read(out).continuous) == (["animal"], {})
+    picked = read(out, where=["part=train", "age<15"], group="person")
+    rows = np.array([row for row in range(4, 30) if row % 4 < 2])
+    np.testing.assert_array_equal(picked.embeddings, FLAT[rows])
+    np.testing.assert_array_equal(picked.groups, rows // 5)
+    assert len(read(out, where="part!=test").rows) == 18
+    assert list(read(out, concepts="animal,color").grid.names) == ["animal", "color"]
+    assert list(np.load(out)["other_names"]) == ["color", "part", "person", "age"]
+
+
+def test_the_domain_and_the_group_keep_their_own_names_too(tmp_path):
+    table = LABELS | {"domain": ["a", "b", "b", "a"] * 10, "person": TABLE["person"]}
+    run(tmp_path / "x.npz", datasets.from_images(PIXELS, table, domain="domain", group="person"))
+    assert list(read(tmp_path / "x.npz", where=["person=p1,p4", "domain=a"]).rows) == [
+        7,
+        8,
+        20,
+        23,
+        24,
+    ]
+
+
+def test_a_run_that_the_first_release_finished_is_not_done_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(work, "__version__", "9.0")
+    out = Path(shutil.copy(EARLIER, tmp_path / "x.npz"))
+    assert run(out, datasets.from_images(PIXELS, {"animal": LABELS["animal"]})) == 0
+    assert out.read_bytes() == EARLIER.read_bytes()
+    # It gains the column that it had dropped, and nothing else changes.
+    assert run(out, datasets.from_images(PIXELS, LABELS, concepts="animal")) == 0
+    np.testing.assert_array_equal(read(out).embeddings, FLAT)
+    assert read(out).fingerprint() == read(EARLIER).fingerprint()
+    assert len(read(out, where="color=red").rows) == 20
+
+
+def test_mended_labels_cost_no_encoding(tmp_path):
+    run(tmp_path / "x.npz")
+    assert run(tmp_path / "x.npz", datasets.from_images(PIXELS, {"side": list("lr" * 20)})) == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npz")["embeddings"], FLAT)
+    assert names(tmp_path) == ["x.npz"]
+
+
+@pytest.mark.parametrize("second", [{}, {"size": 3}, {"revision": None}])
+def test_a_second_run_on_the_same_file_is_refused(tmp_path, second):
+    def flatten(batch):
+        with pytest.raises(InputError, match=r"Another run is writing .*x\.npz"):
+            embed(IMAGES, flatten, out=tmp_path / "x.npz", **{"revision": "1"} | second)
+        run(tmp_path / "y.npz")
+        return batch.reshape(len(batch), -1)
+
+    embed(IMAGES, flatten, out=tmp_path / "x.npz", revision="1", batch_size=20)
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npz")["embeddings"], FLAT)
+    assert names(tmp_path) == ["x.npz", "y.npz"]
+
+
+def test_another_process_holds_each_of_its_files_until_it_dies(tmp_path):
+    script = (
+        "import sys, filelock\n"
+        "with filelock.FileLock(sys.argv[1]): print(flush=True); sys.stdin.read()"
+    )
+    command = [sys.executable, "-c", script, tmp_path / ".x-b.npz.lock"]
+    options = {"out": tmp_path / "x-{layer}.npz", "layer": "a,b"}
+
+    def model(batch):
+        return dict.fromkeys("ab", batch[:, 0, 0])
+
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        with pytest.raises(InputError, match=r"Another run is writing .*x-b\.npz"):
+            embed(IMAGES, model, **options)
+        other.kill()
+    embed(IMAGES, model, **options)
+    assert names(tmp_path) == ["x-a.npz", "x-b.npz"]

@@ -1,0 +1,177 @@
+"""Picture models without a Flax tower, against their own library on one picture at a time."""
+
+import json
+from importlib import import_module
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from compjax import InputError, datasets, embed, encoders
+
+pytestmark = pytest.mark.parity
+
+TOLERANCE = 1e-4
+_RANDOM = np.random.default_rng(0)
+PICTURES = [
+    *datasets.roles().sample(1).images(),
+    *(Image.fromarray(_RANDOM.integers(0, 256, s, np.uint8)) for s in [(90, 151, 3), (301, 64, 3)]),
+]
+FRAMED = np.pad(np.zeros((60, 60, 3), np.uint8), [(2, 2), (2, 2), (0, 0)], constant_values=255)
+RESNET = {"embedding_size": 4, "hidden_sizes": [4, 8], "depths": [1, 1]}
+TOKENS = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 2, "image_size": 32}
+TOKENS |= {"num_attention_heads": 2, "patch_size": 8}
+
+
+@pytest.fixture
+def timm():
+    """It needs the torch extra. .ci/run has a step for these tests, where a skip is impossible."""
+    return pytest.importorskip("timm")
+
+
+def error(ours, theirs):
+    return np.abs(ours - theirs.numpy()).max() / theirs.abs().max().item()
+
+
+def save(folder, kind, config, processor="ConvNext", **settings):
+    torch, transformers = import_module("torch"), import_module("transformers")
+    torch.manual_seed(0)
+    model = getattr(transformers, kind)
+    model = model(model.config_class(**config)).eval()
+    model.save_pretrained(folder)
+    processor = getattr(transformers, f"{processor}ImageProcessorPil")(**settings)
+    processor.save_pretrained(folder)
+    return model, processor
+
+
+def outputs_of(model, processor):
+    with import_module("torch").no_grad():
+        return [
+            model(**processor(picture, return_tensors="pt"), output_hidden_states=True)
+            for picture in PICTURES
+        ]
+
+
+def test_resnet_of_transformers():
+    name, transformers = "microsoft/resnet-50", import_module("transformers")
+    processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+    expected = outputs_of(transformers.AutoModel.from_pretrained(name), processor)
+    features = encoders.load(name, layer="all", pool="mean,pooled").features(PICTURES)
+    assert list(features) == [*((layer, "mean") for layer in range(5)), (4, "pooled")]
+    errors = [
+        error(ours, (e.hidden_states[layer] if pool == "mean" else e.pooler_output).mean((0, 2, 3)))
+        for (layer, pool), rows in features.items()
+        for ours, e in zip(rows, expected, strict=True)
+    ]
+    print(f"\n{name}: {max(errors):.1e}")
+    assert max(errors) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])
+def test_resnet_of_timm(timm, name):
+    model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0).eval()
+    stages = timm.create_model(f"hf-hub:{name}", pretrained=True, features_only=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    assert encoders.load(name).outputs == [(4, "mean")]
+    features, errors = encoders.load(name, layer="all", pool="mean,pooled").features(PICTURES), []
+    with import_module("torch").no_grad():
+        for row, picture in enumerate(PICTURES):
+            pixels = transform(picture)[None]
+            errors += [
+                error(features[4, pool][row], model(pixels)[0]) for pool in ("mean", "pooled")
+            ]
+            for layer, stage in enumerate(stages(pixels)):
+                errors.append(error(features[layer, "mean"][row], stage.mean((0, 2, 3))))
+    print(f"\n{name}: {max(errors):.1e}")
+    assert max(errors) < TOLERANCE
+
+
+def test_a_random_control_of_timm_uses_its_residual_branches(timm, tmp_path):
+    config = {"architecture": "resnet10t", "pretrained_cfg": {"input_size": [3, 32, 32]}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    first, again, other = (encoders.load(tmp_path, random_init=seed) for seed in (0, 0, 1))
+    one, same, different = (e.features(PICTURES)[4, "mean"] for e in (first, again, other))
+    np.testing.assert_array_equal(one, same)
+    assert np.abs(one - different).max() > 0.1 * np.abs(one).max()
+    assert not timm.create_model("resnet10t").layer1[0].bn2.weight.any()
+    assert first._model.layer1[0].bn2.weight.all()
+    (tmp_path / "pytorch_model.bin").write_bytes(b"")
+    with pytest.raises(InputError, match="never opens PyTorch's pickles"):
+        encoders.load(tmp_path)
+
+
+def test_size_and_crop_with_timm(timm, tmp_path):
+    settings = {"input_size": [3, 32, 32], "crop_pct": 0.8}
+    config = {"architecture": "resnet10t", "pretrained_cfg": settings}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    check_size_and_crop(tmp_path)
+
+
+def test_size_and_crop_with_transformers(tmp_path):
+    save(tmp_path, "ResNetModel", RESNET, size={"shortest_edge": 32}, crop_pct=0.8)
+    check_size_and_crop(tmp_path)
+
+
+def check_size_and_crop(folder):
+    for size, crop in ((None, True), (48, True), (None, False), (48, False)):
+        encoder = encoders.load(folder, random_init=0, size=size, crop=crop)
+        pixels = encoder.prepare(Image.fromarray(FRAMED))
+        assert pixels.shape == encoder.prepare(PICTURES[1]).shape == (size or 32, size or 32, 3)
+        assert encoder.about["preprocessing"]["size"] == [size or 32] * 2
+        assert (np.ptp(pixels[..., 0]) == 0) == crop
+
+
+def test_a_model_of_tokens(tmp_path):
+    size = {"height": 32, "width": 32}
+    config = TOKENS | {"use_mean_pooling": True}
+    expected = outputs_of(*save(tmp_path, "BeitModel", config, "Beit", size=size))
+    features = encoders.load(tmp_path, layer="all", pool="cls,mean,pooled").features(PICTURES)
+    for row, result in enumerate(expected):
+        assert error(features[1, "cls"][row], result.hidden_states[1][0, 0]) < TOLERANCE
+        assert error(features[2, "mean"][row], result.hidden_states[2][0, 1:].mean(0)) < TOLERANCE
+        assert error(features[2, "pooled"][row], result.pooler_output[0]) < TOLERANCE
+
+
+def test_stages_go_into_files_with_their_provenance(tmp_path):
+    save(tmp_path / "m", "ResNetForImageClassification", RESNET, size={"shortest_edge": 32})
+    options = {"repeats": 1, "max_rows": 3, "layer": "all", "out": tmp_path / "x-{layer}.npz"}
+    paths = embed("roles", tmp_path / "m", **options)
+    assert [np.load(path)["embeddings"].shape for path in paths.values()] == [
+        (3, 4),
+        (3, 4),
+        (3, 8),
+    ]
+    about = json.loads(np.load(paths[2, "mean"])["provenance"].item())
+    assert (about["library"], about["revision"][:7]) == ("transformers", "sha256:")
+    written = paths[2, "mean"].stat().st_mtime_ns
+    assert embed("roles", tmp_path / "m", **options)[2, "mean"].stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pool": "cls"}, "Choose from: mean, pooled"),
+        ({"pool": "pooled", "layer": 1}, "belongs to the last layer, 2"),
+        ({"inputs": "texts"}, "reads pictures, not texts"),
+        ({"max_tokens": 8}, "--max-tokens does not apply"),
+    ],
+)
+def test_bad_options(tmp_path, options, message):
+    save(tmp_path, "ResNetModel", RESNET, size={"shortest_edge": 32})
+    with pytest.raises(InputError, match=message):
+        encoders.load(tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("siglip2", "NaFlex"),
+        ("whisper", "reads input_features"),
+        ("new", "does not know"),
+        (None, "no model_type"),
+    ],
+)
+def test_unsupported_models(tmp_path, kind, message):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+    with pytest.raises(InputError, match=message):
+        encoders.load(tmp_path)
