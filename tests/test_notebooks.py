@@ -8,6 +8,10 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
+def needs_pytorch(path):
+    return "[torch]" in path.read_text(encoding="utf-8")
+
+
 def code_cells(notebook):
     return [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
 
@@ -34,13 +38,22 @@ def test_a_notebook_reads_without_being_run(path):
         assert (path.parent / target).exists(), target
 
 
-@pytest.mark.notebooks
-@each_notebook
-def test_a_notebook_runs_offline_in_an_empty_folder(path, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(
+            path, marks=pytest.mark.parity if needs_pytorch(path) else pytest.mark.notebooks
+        )
+        for path in NOTEBOOKS
+    ],
+    ids=lambda path: path.stem,
+)
+def test_a_notebook_runs_in_an_empty_folder(path, tmp_path, monkeypatch):
     import nbclient
     import nbformat
 
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    if not needs_pytorch(path):
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     # The tests' own backend would keep figures out of the notebook.
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(path, as_version=4)

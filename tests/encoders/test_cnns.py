@@ -25,7 +25,7 @@ TOKENS |= {"num_attention_heads": 2, "patch_size": 8}
 
 @pytest.fixture
 def timm():
-    """It needs the torch extra. .ci/run has a step for these tests, where a skip is impossible."""
+    """It needs the torch extra. .ci/run installs that for a step of their own."""
     return pytest.importorskip("timm")
 
 
@@ -130,6 +130,16 @@ def test_a_model_of_tokens(tmp_path):
         assert error(features[1, "cls"][row], result.hidden_states[1][0, 0]) < TOLERANCE
         assert error(features[2, "mean"][row], result.hidden_states[2][0, 1:].mean(0)) < TOLERANCE
         assert error(features[2, "pooled"][row], result.pooler_output[0]) < TOLERANCE
+
+
+def test_a_masked_autoencoder_sees_every_patch(tmp_path):
+    model, processor = save(
+        tmp_path, "ViTMAEModel", TOKENS, "ViT", size={"height": 32, "width": 32}
+    )
+    model.config.mask_ratio = 0.0
+    features = encoders.load(tmp_path, pool="mean").features(PICTURES)[2, "mean"]
+    for ours, result in zip(features, outputs_of(model, processor), strict=True):
+        assert error(ours, result.hidden_states[2][0, 1:].mean(0)) < TOLERANCE
 
 
 def test_stages_go_into_files_with_their_provenance(tmp_path):

@@ -92,7 +92,7 @@ class _PictureModel(Batched):
             return [to_host(read(layers[number], pool)) for number, pool in self.outputs]
 
     def _placed(self, batch: np.ndarray) -> torch.Tensor:
-        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous()
+        pixels = torch.from_numpy(np.ascontiguousarray(batch.transpose(0, 3, 1, 2)))
         return pixels.to(self._device, self._dtype)
 
 
@@ -131,6 +131,8 @@ class _Transformers(_PictureModel):
 
     def _load(self, size: int | None, *, crop: bool, dtype: str, seed: int | None) -> dict:
         files, config = self._files, checkpoint.read_config(self._files)
+        if hasattr(config, "mask_ratio"):
+            config.mask_ratio = 0.0  # MAE hides random patches, in evaluation too.
         files.processor_settings()  # Fetches them, or says that they are missing.
         with checkpoint.explained(files):
             processor = transformers().AutoImageProcessor.from_pretrained(
