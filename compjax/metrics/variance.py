@@ -1,150 +1,118 @@
 """Where the embeddings' variance lies: in factors, in their interactions, or within cells."""
 
-from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
+from compjax.arrays import Numbers, Scalar, like_numpy, namespace, scalar, share, traced
 from compjax.metrics import checks
-from compjax.metrics.factors import AdditiveFit, fit_additive, one_hot_design
-from compjax.metrics.transfer import share
-from compjax.readouts.blocks import Matrix, centred, row_blocks
-from compjax.readouts.ridge import decompose
-
-# The most numbers in the sums that one pass over the rows collects.
-_PASS_NUMBERS = 2**24
+from compjax.metrics.cells import cell_errors, pair_tables
+from compjax.metrics.factors import AdditiveFit, fit_additive
+from compjax.metrics.nuisance import net_of_nuisance
+from compjax.readouts.blocks import Matrix, sums_by
+from compjax.readouts.stacking import concept_of_value
 
 
 class VarianceSplit(NamedTuple):
     """The first three are shares of the total variance, and add up to 1."""
 
-    additive: float
-    interaction: float
-    within_cell: float
-    r2_cells: float
+    additive: Scalar
+    interaction: Scalar
+    within_cell: Scalar
+    r2_cells: Scalar
     """The additive share among cell means, less what their noise adds; from 0 to 1.
 
     NaN where the means differ by no more than noise.
     """
-    r2_unseen: float
+    r2_unseen: Scalar
     """R² of each cell's rows as the factors of all other cells predict them, where they can."""
 
 
 class Interaction(NamedTuple):
-    concepts: tuple[int, int]
-    share: float
+    concepts: tuple[Scalar, Scalar]
+    share: Scalar
     """The variance that a term for each combination of the two explains beyond all factors."""
-    chance: float
+    chance: Scalar
     """What as many terms would explain if the additive fit left only noise."""
 
 
-def variance_split(embeddings: Any, labels: Any) -> VarianceSplit:
+@like_numpy()
+def variance_split(
+    embeddings: Any, labels: Any, *, sizes: Any = None, domains: Any = None, groups: Any = None
+) -> VarianceSplit:
     """Split the variance of (rows, dim) embeddings by their (rows, concepts) codes.
+
+    `domains` and `groups` name each row's. They bear on `r2_cells` alone, which then leaves their
+    effects out, and they need untraced arrays. Traced labels need `sizes`.
 
     >>> cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     >>> round(variance_split(cells[:, 0] ^ cells[:, 1], cells).interaction, 6)
     1.0
     """
     rows = checks.real_matrix(embeddings, "embeddings")
-    codes, sizes = checks.codes(labels, len(rows))
-    cells = np.unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
-    return split_variance(rows, cells, fit_additive(rows, codes, sizes))
+    codes, sizes = checks.codes(labels, len(rows), sizes)
+    unique = partial(jnp.unique, size=len(rows)) if traced(codes) else np.unique
+    cells = unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
+    return split_variance(rows, cells, fit_additive(rows, codes, sizes), domains, groups)
 
 
-def interactions(embeddings: Any, labels: Any) -> list[Interaction]:
+@like_numpy()
+def interactions(embeddings: Any, labels: Any, *, sizes: Any = None) -> list[Interaction]:
     """For each two concepts, the variance in their interaction; most beyond chance first.
 
     On a balanced grid these and the higher orders add up to `variance_split`'s interaction.
     On others they may overlap.
     """
     rows = checks.real_matrix(embeddings, "embeddings")
-    codes, sizes = checks.codes(labels, len(rows))
+    codes, sizes = checks.codes(labels, len(rows), sizes)
     return pair_interactions(rows, codes, fit_additive(rows, codes, sizes))
 
 
-def split_variance(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit) -> VarianceSplit:
-    counts = np.bincount(row_cells)
-    errors, totals = (np.bincount(row_cells, part) for part in fit.errors[:2])
-    within = np.zeros(len(counts))
-    if len(repeated := np.flatnonzero(counts > 1)):
-        members = one_hot_design(row_cells[:, None], (len(counts),))[:, repeated]
-        sums = _sums(members, embeddings, fit.probe.target_mean)
-        between = np.einsum("ij,ij->i", sums, sums) / counts[repeated]
-        within[repeated] = np.clip(totals[repeated] - between, 0, errors[repeated])
-    total, additive = totals.sum(), totals.sum() - errors.sum()
+def split_variance(
+    embeddings: Matrix,
+    row_cells: Numbers,
+    fit: AdditiveFit,
+    domains: Any = None,
+    groups: Any = None,
+) -> VarianceSplit:
+    cells = cell_errors(embeddings, row_cells, fit)
+    total, errors, within = (part.sum() for part in (cells.totals, cells.errors, cells.within))
+    shares = (share(part, total) for part in (total - errors, errors - within, within))
+    r2_unseen = 1 - share(cells.missed.sum(), (cells.totals * (cells.free > 0)).sum())
 
-    noise = within.sum() / max(len(row_cells) - len(counts), 1)
-    freedom = len(counts) - 1
-    signal = total - within.sum() - freedom * noise
-    clear = signal > 3 * np.sqrt(2 * freedom) * noise
-    r2_cells = share(additive - fit.regression.rank * noise, signal * clear)
-
-    # Leaving a cell out magnifies the error of its mean by 1 / (1 - leverage).
-    whitening = fit.regression.axes / np.sqrt(fit.regression.eigenvalues)
-    firsts = np.unique(row_cells, return_index=True)[1]
-    reach = [
-        np.square(fit.design[part] @ whitening - fit.regression.mean @ whitening).sum(axis=1)
-        for part in row_blocks(firsts, fit.design)
-    ]
-    free = 1 - counts * (1 / len(row_cells) + np.concatenate(reach))
-    determined = free > 1e-8
-    missed = within[determined] + (errors - within)[determined] / np.square(free[determined])
-    return VarianceSplit(
-        additive=float(share(additive, total)),
-        interaction=float(share(errors.sum() - within.sum(), total)),
-        within_cell=float(share(within.sum(), total)),
-        r2_cells=float(np.clip(r2_cells, 0, 1)),
-        r2_unseen=float(1 - share(missed.sum(), totals[determined].sum())),
-    )
+    net = net_of_nuisance(embeddings, row_cells, fit, cells, domains, groups)
+    signal = (net.cells.totals - net.cells.within).sum() - net.noise_in_cells
+    additive = (net.cells.totals - net.cells.errors).sum() - net.noise_in_factors
+    clear = signal * ((cells.counts > 0).sum() - 1) ** 0.5 > 3 * 2**0.5 * net.noise_in_cells
+    r2_cells = share(additive, signal * clear).clip(0, 1)
+    return VarianceSplit(*map(scalar, (*shares, r2_cells, r2_unseen)))
 
 
-def pair_interactions(
-    embeddings: Matrix, labels: np.ndarray, fit: AdditiveFit
-) -> list[Interaction]:
-    gram = (fit.design.T @ fit.design).toarray()
+def concept_shares(fit: AdditiveFit) -> Numbers:
+    """The variance of each concept's factors over the rows, as a share of the embeddings'.
+
+    They add up to the additive share where the concepts are independent, as on a balanced grid.
+    """
+    weights, frequencies, *_ = fit.probe
+    concepts, count = concept_of_value(fit.sizes), len(fit.sizes)
+    means = sums_by(concepts, frequencies[:, None] * weights, count)
+    squares = frequencies * ((weights - means[concepts]) ** 2).sum(axis=1)
+    return share(sums_by(concepts, squares, count), fit.errors.row_totals.mean())
+
+
+def pair_interactions(embeddings: Matrix, labels: Numbers, fit: AdditiveFit) -> list[Interaction]:
+    xp, pairs = namespace(embeddings, labels), list(combinations(range(labels.shape[1]), 2))
     rank, total = fit.regression.rank + 1, fit.errors.row_totals.sum()
-    noise = fit.errors.row_errors.sum() / max(len(labels) - rank, 1)
-    found = []
-    for pair, members, sums in _pair_sums(embeddings, labels, fit.probe.target_mean):
-        counts = np.asarray(members.sum(axis=0))[:, None]
-        values = (members.T @ fit.design).toarray()
-        residuals = sums - (values - counts * fit.probe.input_mean) @ fit.probe.weights
-        # Once each combination has a term of its own, the other factors can move too.
-        eigenvalues, vectors = decompose(gram - values.T @ (values / counts))
-        kept = eigenvalues > 1e-11 * len(labels)
-        moved = vectors[:, kept].T @ (values.T @ (residuals / counts))
-        gain = np.sum(np.square(residuals) / counts)
-        gain += np.sum(np.square(moved) / eigenvalues[kept, None])
-        terms = len(counts) + kept.sum() - rank
-        found.append(Interaction(pair, *share([gain, terms * noise], total).tolist()))
-    return sorted(found, key=lambda entry: entry.chance - entry.share)
-
-
-def _pair_sums(
-    embeddings: Matrix, labels: np.ndarray, mean: np.ndarray
-) -> Iterator[tuple[tuple[int, int], sparse.csr_array, np.ndarray]]:
-    """For each two concepts, which rows have each combination, and their sum."""
-    pairs = list(combinations(range(labels.shape[1]), 2))
-    batch: dict[tuple[int, int], sparse.csr_array] = {}
-    for i, j in pairs:
-        joint = labels[:, i] * (labels[:, j].max() + 1) + labels[:, j]
-        observed, inverse = np.unique(joint, return_inverse=True)
-        batch[i, j] = one_hot_design(inverse[:, None], (len(observed),))
-        widths = [members.shape[1] for members in batch.values()]
-        held = sum(widths) * len(mean) + len(batch) * len(labels)
-        if held >= _PASS_NUMBERS or (i, j) == pairs[-1]:
-            sums = _sums(sparse.hstack(list(batch.values()), "csr"), embeddings, mean)
-            parts = np.split(sums, np.cumsum(widths)[:-1])
-            yield from zip(batch, batch.values(), parts, strict=True)
-            batch = {}
-
-
-def _sums(members: Any, embeddings: Matrix, mean: np.ndarray) -> np.ndarray:
-    sums = np.zeros((members.shape[1], len(mean)))
-    for part in row_blocks(np.arange(members.shape[0]), embeddings):
-        block = members[part]
-        used = np.unique(block.indices)
-        sums[used] += block[:, used].T @ centred(embeddings, part, mean)
-    return sums
+    noise = share(fit.errors.row_errors.sum(), len(labels) - rank, 0)
+    tables = pair_tables(embeddings, labels, fit, pairs)
+    found = share(xp.array([[t.gain, (t.rank - rank) * noise] for t in tables]), total).reshape(
+        -1, 2
+    )
+    order = xp.argsort(found[:, 1] - found[:, 0], stable=True)
+    return [
+        Interaction((scalar(i), scalar(j)), scalar(gain), scalar(chance))
+        for (i, j), (gain, chance) in zip(xp.array(pairs)[order], found[order], strict=True)
+    ]
