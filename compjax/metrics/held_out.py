@@ -232,7 +232,7 @@ def _score(net: Net, table: PairTable, firsts: np.ndarray) -> tuple[PairAdditivi
     along = np.einsum("ij,ij->i", means - residuals, residuals)
     alone = np.sqrt(gain) * (2 * missed * along + (missed - gain**2) * surprise) / total
     if (single := scored & (cells == 1)).any():
-        alone -= alone[single].mean()
+        alone = (alone - alone[single].mean()) * np.sqrt(single.sum() / max(single.sum() - 1, 1))
     offsets = alone * single / sizes - np.einsum("ij,ij->i", slopes, table.residuals)
     by_noise = (gain**2 @ error_noise - missed * total_noise) / total
     return pair, _Slopes(table.combinations, slopes, offsets, float(by_noise))
