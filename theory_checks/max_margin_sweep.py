@@ -33,4 +33,6 @@ def sweep(embeddings: np.ndarray, cells: np.ndarray, supports: np.ndarray) -> Sw
     if not table["converged"].all():
         return Sweep(weights[..., :dim], bias, np.nan, np.nan)
     errors = np.average(1 - table["accuracy"].mean(axis=1), weights=table["held_out_rows"][:, 0])
-    return Sweep(weights[..., :dim], bias, float(errors), float(found["agreement"].rows.max_gap.max()))
+    return Sweep(
+        weights[..., :dim], bias, float(errors), float(found["agreement"].rows.max_gap.max())
+    )

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -34,7 +34,7 @@ class Terms:
     """Deviations from refitting, whose squares add to the variance."""
 
     @classmethod
-    def of_ratio(cls, parts: np.ndarray) -> Self:
+    def of_ratio(cls, parts: np.ndarray) -> "Terms":
         """From the (rows, 2) terms whose sums have the figure as their ratio."""
         top, bottom = share(parts, parts[:, 1].sum(dtype=float)).T
         return cls(float(top.sum()), top - top.sum() * bottom, (bottom > 0) * 1.0)
@@ -91,7 +91,7 @@ class Family:
     holds: Mapping[str, np.ndarray]
 
     @classmethod
-    def of(cls, total: int, trained: np.ndarray, codes: Mapping[str, np.ndarray]) -> Self:
+    def of(cls, total: int, trained: np.ndarray, codes: Mapping[str, np.ndarray]) -> "Family":
         """From the (supports, rows) that the first ones train on."""
         supports, rows = np.nonzero(trained)
         holds = {kind: np.zeros((len(trained), own.max() + 1), bool) for kind, own in codes.items()}

@@ -1,7 +1,7 @@
 """The factor readout: linear, but built for the whole grid and not for the support's share."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
@@ -120,5 +120,5 @@ class Factor(Learner):
         readout = fit_factor(features, labels, shrinkage=self.shrinkage, dim=self._dim, **options)
         return readout, ended(readout, options["sizes"], Status.CONVERGED)
 
-    def prepare(self, pilot: Pilot) -> Self:
+    def prepare(self, pilot: Pilot) -> Learner:
         return replace(self, _dim=float(len(pilot.features.mean)))

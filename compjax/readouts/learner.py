@@ -1,7 +1,7 @@
 """A learner: how to fit one support, and how to score rows with what was fitted."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,7 +64,7 @@ class Learner(Pytree):
         """(rows, values) scores, concept after concept. Their softmax gives the posteriors."""
         return matmul(features, model.weights.T) + model.bias[None, :]
 
-    def prepare(self, pilot: Pilot) -> Self:
+    def prepare(self, pilot: Pilot) -> "Learner":
         """The learner to run a sweep with, if it can share work among the supports."""
         return self
 

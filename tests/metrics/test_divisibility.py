@@ -3,14 +3,24 @@ import math
 import numpy as np
 import pytest
 
-from compjax.metrics.divisibility import DivisibilityTotals
+from compjax.readouts import FitInfo, Readout, Status
+from compjax.readouts.features import prepare_features
+from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
+from compjax.sweep import Counts, Divisibility
+from compjax.sweep.tally import Chunk, Task
 
 
 def divisibility(weights, bias, sizes, supports=1, noise=1e-9):
-    totals = DivisibilityTotals(sizes, seed=0)
-    for j in range(supports):
-        totals.add(j, weights, bias, noise)
-    return totals.result()
+    """Of so many supports that all gave this readout, with weights known to within `noise`."""
+    features, shape = prepare_features(np.eye(2)), (supports, len(sizes))
+    task = Task(None, features, np.zeros((2, len(sizes)), int), sizes)
+    error = np.full(shape, noise * SOFTMAX_SLOPE * features.radius / len(sizes) ** 0.5)
+    info = FitInfo(np.full(shape, Status.CONVERGED), np.zeros(shape), error)
+    models = Readout(np.stack([weights] * supports), np.stack([bias] * supports))
+    tally = Divisibility()
+    return tally.finish(
+        tally.collect(Counts(), Chunk(range(supports), None, models, info), task), task
+    )
 
 
 def two_sided(directions):

@@ -7,9 +7,8 @@ import sys
 from functools import partial
 from itertools import count
 
-from compjax.io.checkpoint import Checkpoints
-
 from compjax.cli import main
+from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.totals import Totals
 
 
@@ -53,7 +52,7 @@ def stay_on_loopback():
 def prepare(mishap):
     match mishap:
         case "killed between checkpoints":
-            before_call(Totals, "add", 3, die)
+            before_call(Totals, "absorb", 3, die)
         case "killed in a checkpoint":
             die_at_file_event("os.rename", lambda path: "orbax-checkpoint-tmp" in path, 2)
         case "killed deleting a checkpoint":
@@ -61,9 +60,9 @@ def prepare(mishap):
         case "killed writing results":
             die_at_file_event("open", lambda path: path.endswith("arrays.npz"), 1)
         case "disk full in a checkpoint":
-            before_call(Checkpoints, "save", 2, fill_disk)
+            before_call(Checkpoints, "_save", 2, fill_disk)
         case "disk full writing results":
-            before_call(Totals, "row_stability", 1, fill_disk)
+            before_call(Totals, "finish", 1, fill_disk)
         case _:
             assert mishap == "none"
 

@@ -4,10 +4,10 @@ import signal
 
 import jax
 import pytest
-from compjax.io.checkpoint import FOLDER
 
 import compjax
 from compjax.io.results_folder import claim
+from compjax.sweep.checkpoint import FOLDER
 from compjax.sweep.runner import Runner
 from compjax.sweep.totals import Totals
 from tests.sweep.runs import (
@@ -27,7 +27,7 @@ def uninterrupted():
 
 
 def interrupt(folder, monkeypatch, **options):
-    add = Totals.add
+    add = Totals.absorb
 
     def add_until_interrupted(totals, chunk):
         if totals.supports == 8:
@@ -35,7 +35,7 @@ def interrupt(folder, monkeypatch, **options):
         add(totals, chunk)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Totals, "add", add_until_interrupted)
+        patch.setattr(Totals, "absorb", add_until_interrupted)
         with pytest.raises(KeyboardInterrupt):
             analyze(out=folder, **options)
 
@@ -120,14 +120,14 @@ def test_two_runs_cannot_write_to_one_folder(tmp_path):
 
 
 def out_of_memory_above(chunk, monkeypatch, *, from_support):
-    run = Runner._run
+    run = Runner.run
 
-    def limited(self, roles_of, supports):
-        if self.plan.chunk > chunk and supports.start >= from_support:
+    def limited(self, supports, roles, tallies, plan):
+        if plan.chunk > chunk and supports.start >= from_support:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 1 GB.")
-        return run(self, roles_of, supports)
+        return run(self, supports, roles, tallies, plan)
 
-    monkeypatch.setattr(Runner, "_run", limited)
+    monkeypatch.setattr(Runner, "run", limited)
 
 
 def test_running_out_of_memory_shrinks_the_chunk(uninterrupted, monkeypatch, caplog):

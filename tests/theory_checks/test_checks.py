@@ -92,7 +92,8 @@ def test_a_sweep_measures_a_tilted_square_in_closed_form():
             return max_margin_sweep.sweep(cells @ edges, cells, supports)
 
     mild = sweep(80)
-    scores = np.log(mild.posteriors[..., 1::2] / mild.posteriors[..., ::2])
+    logits = (cells @ [[1, 0], [np.cos(np.radians(80)), np.sin(np.radians(80))]]) @ mild.weights.mT
+    scores = np.diff(logits + mild.bias[:, None, :])[..., ::2]
     assert mild.error_rate == 0
     assert np.ptp(scores, axis=0).max() == pytest.approx(2 * np.cos(np.radians(80)), abs=0.02)
     assert sweep(45).error_rate == 0.5

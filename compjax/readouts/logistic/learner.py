@@ -1,7 +1,7 @@
 """The logistic readout in a sweep, whose supports share their curvature."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -33,7 +33,7 @@ class Logistic(Learner):
         options |= {"l2": self.l2, "tolerance": self.tolerance, "max_steps": self.max_steps}
         return fit_logistic(features, labels, radius=radius, curvature=curvature, **options)
 
-    def prepare(self, pilot: Pilot) -> Self:
+    def prepare(self, pilot: Pilot) -> Learner:
         """Measure the curvature on the first few supports, for all later fits to use.
 
         Their weights would make a warm start too. But what is left of that start decides tied
