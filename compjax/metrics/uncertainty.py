@@ -40,7 +40,7 @@ class Terms:
         return cls(float(top.sum()), top - top.sum() * bottom, (bottom > 0) * 1.0)
 
     def __sub__(self, other: "Terms") -> "Terms":
-        return combined([self, other], [1, -1])
+        return combined([self, other], [1.0, -1.0])
 
 
 def combined(figures: Sequence[Terms], factors: Sequence[float] | None = None) -> Terms:
