@@ -4,6 +4,7 @@ Each design fixes its labels and factors. A data set draws the noise, the cell e
 supports anew, for two equally good encoders and for a noisier one. The truth is the mean over all.
 """
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -165,6 +166,7 @@ def main(
     if unknown := set(designs or ()) - set(DESIGNS):
         raise typer.BadParameter(f"{unknown} is none of {list(DESIGNS)}.", param_hint="--design")
     output_folder(out)
+    logging.getLogger("compjax").setLevel(logging.ERROR)
     tables = []
     for name in designs or DESIGNS:
         runs = [

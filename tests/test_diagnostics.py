@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 import compjax
 from compjax import InputError, metrics
 from compjax.analysis import geometry
+from compjax.results.keys import HEADLINES
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 
@@ -213,9 +214,13 @@ def test_each_interval_surrounds_its_figure():
         for section, figures in analysis["intervals"].items():
             for key, (low, high) in figures.items():
                 assert low <= analysis[section, key] <= high, key
-                parts = analysis.arrays[f"row_parts.{section}.{key}"].sum(axis=0, dtype=float)
-                assert parts[0] / parts[1] == pytest.approx(analysis[section, key], abs=1e-5)
-        assert sum(map(len, analysis["intervals"].values())) == 9
+        for name in (name for name in analysis.arrays if name.startswith("row_parts.")):
+            top, bottom = analysis.arrays[name].sum(axis=0, dtype=float)
+            assert top / bottom == pytest.approx(analysis[name.partition(".")[2]], abs=1e-5)
+        for path, key in HEADLINES.items():
+            section, name = path.split(".")
+            if key.interval and analysis.to_dict().get(section, {}).get(name) is not None:
+                assert name in analysis["intervals", section], path
 
 
 def test_encodings_are_recorded_and_set_the_rank():

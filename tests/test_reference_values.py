@@ -12,7 +12,7 @@ MASKS = Path(__file__).with_name("data") / "sprites_supports.npy"
 
 @pytest.fixture(scope="module")
 def analysis():
-    return compjax.analyze(compjax.demo_path(), supports_from=MASKS, controls=2)
+    return compjax.analyze(compjax.demo_path(), supports_from=MASKS, controls=2, shrinkage=0.02)
 
 
 @pytest.mark.parametrize(
@@ -32,12 +32,36 @@ def analysis():
         ("linearity.reverse_r2", 0.666, 0.01),
         ("linearity.ceiling", 0.893, 0.005),
         ("linearity.spectral_concentration", 0.466, 0.015),
+        ("composition.seen_accuracy", 0.95, 0.03),
+        ("composition.unseen_accuracy", 0.56, 0.03),
+        ("composition.factor_accuracy", 0.79, 0.03),
+        ("composition.twin_accuracy", 0.93, 0.03),
         ("baselines.factorization.r2", 0.004, 0.001),
         ("baselines.factorization.r2_projected", 0.03, 0.005),
     ],
 )
 def test_reference_value(analysis, key, value, tolerance):
     assert analysis[key] == pytest.approx(value, abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("concepts", "accuracies", "verdict"),
+    [
+        (["color", "shape"], (1, 0.65, 0.96, 1), "readout"),
+        (["shape", "rotation"], (1, 0.49, 0.54, 0.99), "interaction"),
+    ],
+)
+def test_pairs(analysis, concepts, accuracies, verdict):
+    (pair,) = [pair for pair in analysis["composition.pairs"] if pair["concepts"] == concepts]
+    found = [pair[f"{name}_accuracy"] for name in ("seen", "unseen", "factor", "twin")]
+    assert found == pytest.approx(accuracies, abs=0.06)
+    assert pair["verdict"] == verdict
+
+
+def test_the_factor_readout():
+    options = {"supports_from": MASKS, "controls": 0, "only": "readouts", "shrinkage": 0.02}
+    analysis = compjax.analyze(compjax.demo_path(), readout="factor", **options)
+    assert analysis["transfer.accuracy"] == pytest.approx(0.96587, abs=1e-4)
 
 
 def test_ranks(analysis):

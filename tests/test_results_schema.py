@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import compjax
+from compjax.results.keys import KEYS
 from tests import analyses
 from tests.references import toy
 
@@ -78,6 +79,20 @@ def test_the_schema_knows_every_setting_and_warning():
     assert {option.name for option in fields(compjax.Settings)} <= known.keys()
     source = "".join(path.read_text("utf-8") for path in (ROOT / "compjax").rglob("*.py"))
     assert {"undefined", *re.findall(r'Notice\(\s*"(\w+)"', source)} == set(CODES)
+
+
+def test_the_table_of_keys_and_the_schema_agree():
+    def keys(schema, path):
+        schema = SCHEMA["$defs"].get(schema.get("$ref", "").rpartition("/")[2], schema)
+        for name, part in schema.get("properties", {}).items():
+            yield from keys(part, f"{path}.{name}") if name == "variance" else [f"{path}.{name}"]
+
+    each = SCHEMA["properties"]["per_concept"]["additionalProperties"]["properties"]
+    sections = {key.partition(".")[0] for key in KEYS}
+    places = (SCHEMA["properties"], each)
+    assert {key for s in sections for place in places for key in keys(place.get(s, {}), s)} == KEYS
+    with pytest.raises(KeyError, match="table of keys"):
+        analyses.plain()._results.get("transfer.acuracy")
 
 
 def names(schema):

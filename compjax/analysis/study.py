@@ -17,6 +17,7 @@ from compjax.concepts.supports import SupportPredicate
 from compjax.io.dataset import read_dataset
 from compjax.messages import InputError
 from compjax.packing import checksum
+from compjax.readouts import Learner
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
 from compjax.settings import RUN_ONLY, SECTIONS, Settings, completed
@@ -93,6 +94,7 @@ class Study:
         identity |= {
             "embeddings": self.description["checksum"],
             "own_code": sweep and sweep.version,
+            "learner": repr(settings.readout) if isinstance(settings.readout, Learner) else "",
         }
         identity["labels"] = self.description["fingerprint"]
         own = repr(

@@ -95,7 +95,7 @@ def make_plan(
         batch = min(appetite.batch, per_device)
         per_device = _round_up(per_device, batch)
         row_bytes = sum(work.sizes) * per_device * work.number_bytes
-        widest = max(64, min(appetite.block_bytes, budget // 64) // row_bytes)
+        widest = max(64, min(appetite.block_bytes, budget // 128) // row_bytes)
         block = _round_up(_divide_up(work.rows, _divide_up(work.rows, widest)), 16)
         shared, each = _bytes_needed(work, support_rows, batch, per_device, block)
         needed = shared + workers * each

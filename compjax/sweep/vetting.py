@@ -72,7 +72,13 @@ def vet(learner: Learner, tallies: Mapping[str, Tally], work: Workload, weights:
 
 
 def _is_foreign(part: Learner | Tally) -> bool:
-    return isinstance(part, FromFunction) or not type(part).__module__.startswith("compjax.")
+    """Whether any of its methods is the user's."""
+    owners = (c for c in type(part).__mro__[:-1] if not c.__module__.startswith("compjax."))
+    return isinstance(part, FromFunction) or any(
+        callable(member) and not name.startswith("__")
+        for owner in owners
+        for name, member in vars(owner).items()
+    )
 
 
 def _checked(learner: Learner, fitted: Any, work: Workload) -> Any:

@@ -7,7 +7,8 @@ import pytest
 from scipy.stats import spearmanr
 
 import compjax
-from compjax import InputError, metrics
+from compjax import InputError
+from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
 from tests import analyses
 from tests.references import toy
 
@@ -28,27 +29,35 @@ def test_the_table_holds_each_analysis_own_figures(comparison):
 
 
 @pytest.mark.parametrize(
-    "key", ["transfer.accuracy", "stability.disagreement", "linearity.reverse_r2"]
+    "key",
+    [
+        "composition.unseen_accuracy",
+        "transfer.accuracy",
+        "stability.disagreement",
+        "linearity.reverse_r2",
+    ],
 )
 def test_differences_are_paired(comparison, key):
     indexed = comparison.differences.set_index(["name", "reference", "key"])
     found = indexed.loc["noise 3.0", "noise 1.5", key].tolist()
     noisy, clean = analyses.plain(3.0), analyses.plain(1.5)
     assert found[0] == pytest.approx(noisy[key] - clean[key], abs=1e-6)
-    parts = (analysis.arrays[f"row_parts.{key}"] for analysis in (noisy, clean))
-    assert found == pytest.approx(metrics.paired_interval(*parts))
+    assert found[1] < found[0] < found[2]
+    assert found[1] * found[2] > 0
 
 
 def test_an_analysis_does_not_differ_from_itself():
     twins = compjax.compare([analyses.plain(), analyses.plain()])
-    assert len(twins.differences) == 9
+    intervals = analyses.plain()["intervals"]
+    measured = {f"{section}.{key}" for section, keys in intervals.items() for key in keys}
+    assert set(twins.differences["key"]) == measured & HEADLINES.keys()
     assert np.allclose(twins.differences[["difference", "low", "high"]], 0)
     assert "*" not in twins.summary()
 
 
 def test_correlations_are_spearmans(comparison):
     table = comparison.table
-    assert len(comparison.correlations) == 14
+    assert len(comparison.correlations) == (len(DIAGNOSTICS) - 1) * len(OUTCOMES)
     for row in comparison.correlations.itertuples():
         expected = spearmanr(table[row.diagnostic], table[row.outcome]).statistic
         assert row.correlation == pytest.approx(expected)

@@ -43,7 +43,7 @@ def hostile(tmp_path_factory):
 def test_the_report_is_one_file_in_which_every_figure_has_a_reading(hostile):
     text = (hostile / "report.html").read_text("utf-8")
     page = Page(text)
-    assert page.tags.count("svg") == page.tags.count("figcaption") == 10
+    assert page.tags.count("svg") == page.tags.count("figcaption") == 11
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert not re.search(r"url\((?!#)|@import", text)
     assert "A low D1 does not mean a bad encoder" in text
@@ -68,10 +68,13 @@ def test_the_sentences_give_the_results_numbers_and_baselines():
     i, j = np.unravel_index(matrix.argmax(), matrix.shape)
     hardest = analysis["transfer.worst_pairs"][0]["combination"]
     for expected in (
-        f"reach {analysis['transfer.accuracy']:.1%} accuracy",
+        f"never saw, readouts reach {analysis['composition.unseen_accuracy']:.1%} [",
+        f"On seen ones they reach {analysis['composition.seen_accuracy']:.1%} [",
+        f"cost the factor readout {100 * analysis['composition.interaction_loss']:z.1f} points [",
+        f"reach accuracy {analysis['transfer.accuracy']:.1%} [",
         f"guessing: {analysis['baselines.transfer.accuracy']:.1%}",
         f"“{min(each, key=each.get)}” worst, at {min(each.values()):.1%}",
-        f"disagree on {analysis['stability.disagreement']:.1%}",
+        f"disagree on {analysis['stability.heldout_disagreement']:.1%}",
         f"“{names[i]}” and “{names[j]}” interfere most",
         "hardest combination is " + ", ".join(f"{k}={v}" for k, v in hardest.items()),
         f"D1 {analysis['linearity.reverse_r2']:.2f}",
