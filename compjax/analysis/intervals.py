@@ -1,5 +1,6 @@
 """Intervals in the results, and the terms that pair them with another analysis's."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,12 @@ def put(results: Results, sampling: Sampling, key: str, terms: Terms, *place: st
             results.arrays[f"{TERMS}holds.{name}.{kind}"] = np.packbits(masks, axis=1)
 
 
-def put_ratio(results: Results, sampling: Sampling, key: str, parts: np.ndarray) -> None:
-    """For a ratio of the sums of (rows, 2) parts, which owes little to training rows."""
+def put_ratio(
+    results: Results, sampling: Sampling, key: str, parts: np.ndarray, refits: Any = (0.0,)
+) -> None:
+    """For a ratio of the sums of (rows, 2) parts."""
     results.put_parts(key, parts)
-    put(results, sampling, key, Terms.of_ratio(parts))
+    put(results, sampling, key, replace(Terms.of_ratio(parts), refits=np.nan_to_num(refits)))
 
 
 def stored_sampling(results: Results) -> Sampling:

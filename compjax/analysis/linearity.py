@@ -18,7 +18,7 @@ from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.halves import Halves, halves_of
 from compjax.metrics.probes import FEWEST_ROWS, Linearity, Measured, Probing
 from compjax.metrics.shift import ProbeTransfer, Variable, regions, score_transfer
-from compjax.metrics.uncertainty import Terms, combined
+from compjax.metrics.uncertainty import Terms, combined, jackknife
 from compjax.readouts.probe import Probe, Regression
 from compjax.results import Results
 from compjax.seeds import Stream, generator
@@ -95,12 +95,13 @@ def measure(inputs: Inputs, encoded: Encoded) -> Results:
             results.put(f"linearity.{key}", None, undefined=_TOO_FEW)
         return results
 
-    domains = []
+    domains, refits = [], []
     for name, halves in splits.items():
         probing = Probing(features.values, halves, features.unit)
         true = probing.measure(encoded.factors, settings.alpha)
         shuffled = probing.measure(encoded.factors[inputs.shuffle], settings.alpha).linearity
         domains.append(_Domain(name, halves, true, shuffled))
+        refits.append(probing.refits(encoded.factors, true.linearity))
     _record_figures(results, encoded, domains)
     for domain in domains if dataset.domain else ():
         _record_figures(results, encoded, [domain], "per_domain", str(domain.name))
@@ -110,7 +111,8 @@ def measure(inputs: Inputs, encoded: Encoded) -> Results:
             # Each domain weighs the same, as in the headline.
             own = domain.true.linearity.row_parts[key]
             parts[domain.halves.test] = share(own, own[:, 1].sum())
-        intervals.put_ratio(results, inputs.sampling, f"linearity.{key}", parts)
+        deviations = np.concatenate([jackknife(own[key]) for own in refits]) / len(domains)
+        intervals.put_ratio(results, inputs.sampling, f"linearity.{key}", parts, deviations)
 
     shifts = _Shifts(features.values, encoded.factors, units, settings.seed)
     across = list(shifts.across_domains(domains))

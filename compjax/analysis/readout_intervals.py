@@ -20,6 +20,7 @@ from compjax.metrics.uncertainty import (
     Sampling,
     Terms,
     combined,
+    jackknife,
     scored_terms,
     training_deviations,
 )
@@ -59,7 +60,7 @@ def record(
         refitted = [_figures(run(part), labels, None) for part in _folds(inputs, splits, schedule)]
         for key, each in figures["main"].items():
             estimates = np.array([[terms.estimate for terms in refit[key]] for refit in refitted])
-            deviations = (estimates - estimates.mean(axis=0)) * np.sqrt(1 - 1 / _FOLDS)
+            deviations = jackknife(estimates)
             each[:] = (replace(t, refits=d) for t, d in zip(each, deviations.T, strict=True))
 
     sampling = Sampling(inputs.sampling.codes, families)
@@ -134,17 +135,14 @@ def _figures(run: Run, labels: np.ndarray, sample: _Sample | None) -> dict[str, 
         if sample is None:
             return terms
         deviations = np.full(SAMPLED_SUPPORTS, np.nan)
-        # Supports count in pairs, so each one moves the figure twice.
-        deviations[agreed.sampled] = 2 * excess
+        deviations[agreed.sampled] = excess
         return replace(terms, supports={sample.family: deviations[: len(sample.scored)]})
 
     right = share(transfer.hits, transfer.times_scored)
     rarity = [share(1, np.bincount(codes, weights), 0)[codes] for codes in labels.T]
     joint = share(transfer.joint_hits, transfer.times_scored)
-    everywhere, heldout = agreed.by_support.swapaxes(1, 2)
+    everywhere, heldout, diverging = agreed.by_support.swapaxes(1, 2)
     disagreement, divergence, _ = agreed.rows
-    # A support's own divergence is unknown. It is taken to move with its disagreement.
-    diverging = everywhere * share(divergence.mean(axis=1), disagreement.mean(axis=1), 0)[:, None]
     figures = {
         "transfer.accuracy": [*map(scored, table["accuracy"].T, right)],
         "transfer.balanced_accuracy": [*map(scored, table["balanced_accuracy"].T, right, rarity)],

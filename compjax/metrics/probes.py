@@ -105,9 +105,23 @@ class Probing:
         scored = Regression(features, halves.test)
         self._test_mean = scored.mean
         self._spectrum = share(scored.eigenvalues, scored.eigenvalues.sum())
-        variances = self._principal.eigenvalues
-        whitened = variances > _WHITENED_FLOOR * variances.max(initial=0)
-        self._whitening = keep(self._principal.scaled_axes(-0.5), whitened)
+        self._whitening = _whitening(self._principal)
+
+    def refits(self, factors: np.ndarray, found: Linearity) -> dict[str, np.ndarray]:
+        """The three R² with the same alphas, trained without each fold in turn."""
+        features, (train, test, folds), alphas = self._features, self._halves, found.alphas
+        scores = []
+        for rest in (train[folds != fold] for fold in np.unique(folds)):
+            principal, from_factors = Regression(features, rest), Regression(factors, rest)
+            leading = _whitening(principal)[:, : found.factor_rank]
+            top = Projection(features, principal.mean, leading)
+            fits = (
+                (principal.fit(factors, alphas["forward"] / self._unit**2), features, factors),
+                (from_factors.fit(features, alphas["reverse"]), factors, features),
+                (from_factors.fit(top, alphas["spectral"]), factors, top),
+            )
+            scores.append([probe_errors(*fit, test).r2 for fit in fits])
+        return dict(zip(found.row_parts, np.transpose(scores), strict=True))
 
     def measure(self, factors: Numbers, alpha: Scalar) -> Measured:
         features, (train, test, folds), principal = self._features, self._halves, self._principal
@@ -160,3 +174,8 @@ class Probing:
             row_parts={name: part.row_parts for name, part in errors.items()},
         )
         return Measured(result, forward, scored)
+
+
+def _whitening(principal: Regression) -> Numbers:
+    variances = principal.eigenvalues
+    return keep(principal.scaled_axes(-0.5), variances > _WHITENED_FLOOR * variances.max(initial=0))

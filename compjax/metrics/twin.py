@@ -63,7 +63,9 @@ def twin(
         between, shared = members.T @ residuals, members @ (members.T @ noise)
         within = residuals - members @ between, strata[0][1] - (count - overlap), noise - shared
         strata = [(between, count - overlap, shared), within]
-    roots = [_covariance_root(part, float(freedom)) for part, freedom, _ in strata if freedom >= 0.5]
+    roots = [
+        _covariance_root(part, float(freedom)) for part, freedom, _ in strata if freedom >= 0.5
+    ]
     if not roots:
         return None
     parts = zip(strata, roots * 2, strict=False)

@@ -63,6 +63,11 @@ def scored_terms(estimate: float, by_row: np.ndarray, weights: np.ndarray) -> Te
     return Terms(float(estimate), terms.rows, weights)
 
 
+def jackknife(estimates: np.ndarray) -> np.ndarray:
+    """`Terms.refits`, from a figure's values without each fold of the training rows."""
+    return (estimates - estimates.mean(axis=0)) * np.sqrt(1 - 1 / len(estimates))
+
+
 def training_deviations(
     by_support: np.ndarray, by_row: np.ndarray, scored: np.ndarray, counts: Any, times: np.ndarray
 ) -> np.ndarray:

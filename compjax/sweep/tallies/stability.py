@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import rel_entr
 
 from compjax.arrays import share
 from compjax.concepts.design import Role
@@ -14,6 +15,7 @@ from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 
 # An interval needs each support's own disagreement, so the first keep their votes on some rows.
 SAMPLED_SUPPORTS, _SAMPLED_VOTES = 1000, 4096
+_SURE = 2**15
 _MERGES = {"lowest": np.minimum, "highest": np.maximum}
 
 
@@ -27,7 +29,8 @@ class Agreed(NamedTuple):
     sampled: np.ndarray
     """The indices of the first supports."""
     by_support: np.ndarray
-    """(2, sampled, concepts): how much more than usual each differs, on all and held-out rows."""
+    """(3, sampled, concepts): each one's influence on disagreement, on all and on held-out rows,
+    and on the divergence."""
 
 
 class Agreement(Tally):
@@ -39,15 +42,17 @@ class Agreement(Tally):
         totals["heldout_votes"] = jnp.sum(votes & block.scored[None], axis=1, dtype=dtype)
         values = jnp.arange(len(votes), dtype=dtype)[:, None, None]
         chosen = concept_reduce(jnp.max, jnp.where(votes, values, 0), block.sizes)
-        return Counts({}, totals, {"chosen": chosen.astype(jnp.uint16).swapaxes(0, 1)})
+        sureness = concept_reduce(jnp.max, block.posteriors, block.sizes) * _SURE
+        said = jnp.concatenate([chosen, sureness]).astype(jnp.uint16)
+        return Counts({}, totals, {"said": said.swapaxes(0, 1)})
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         kept = {"supports": np.array([len(chunk.supports)])}
         if first := range(chunk.supports.start, min(chunk.supports.stop, SAMPLED_SUPPORTS)):
             rows = _sampled_rows(task)
             scored = chunk.roles[: len(first), None, rows] >= Role.DETERMINED
-            chosen = counts.passing["chosen"][: len(first), :, rows]
-            kept["sample"] = np.concatenate([scored, chosen], axis=1, dtype=np.uint16)
+            said = counts.passing["said"][: len(first), :, rows]
+            kept["sample"] = np.concatenate([scored, said], axis=1, dtype=np.uint16)
             kept["sampled"] = np.array(first, np.uint16)
         return Counts({}, {**counts.overall, **kept})
 
@@ -62,23 +67,36 @@ class Agreement(Tally):
         times = np.add.reduceat(heldout, starts)
         wrong = np.split(heldout * ~one_hot(task.labels, sizes), starts[1:])
         rows = _sampled_rows(task)
-        sample = totals.get("sample", np.zeros((0, 1 + len(sizes), len(rows)), int))
-        scored, chosen = sample[:, :1] > 0, sample[:, 1:]
+        sample = totals.get("sample", np.zeros((0, 1 + 2 * len(sizes), len(rows)), int))
+        scored, (chosen, sureness) = sample[:, :1] > 0, np.split(sample[:, 1:], 2, axis=1)
+        supports = int(totals["supports"][0])
+        by_row = row_stability(totals, supports, sizes)
 
         def excess(votes: np.ndarray, counted: np.ndarray) -> np.ndarray:
             voters = np.add.reduceat(votes, starts)
             usual = share(agreeing_pairs(votes, sizes), voters * (voters - 1), 0)
             own = share(votes[chosen, np.arange(len(rows))] - 1, voters - 1, 0)
             counted = counted & (voters > 1)
-            return share(((usual - own) * counted).sum(axis=2), counted.sum(axis=2), 0)
+            # Supports count in pairs, so each one moves the figure twice.
+            return share(2 * ((usual - own) * counted).sum(axis=2), counted.sum(axis=2), 0)
+
+        # A support's divergence from the mean posterior, as far as its first choice shows it.
+        own, usual = sureness / _SURE, totals["posteriors"][chosen, rows] / supports
+        usual = np.clip(usual, 1 / _SURE, 1 - 1 / _SURE)
+        apart = (rel_entr(own, usual) + rel_entr(1 - own, 1 - usual)).mean(axis=2)
+        diverging = (share(len(apart) * apart, apart.sum(axis=0), 1) - 1) * by_row[1].mean(axis=1)
 
         return Agreed(
-            row_stability(totals, int(totals["supports"][0]), sizes),
+            by_row,
             1 - share(agreeing_pairs(heldout, sizes), times * (times - 1)),
             np.array([np.where(part.any(axis=0), part.argmax(axis=0), -1) for part in wrong]),
             totals.get("sampled", np.zeros(0, int)).astype(int),
             np.stack(
-                [excess(totals["votes"][:, rows], scored | True), excess(heldout[:, rows], scored)]
+                [
+                    excess(totals["votes"][:, rows], scored | True),
+                    excess(heldout[:, rows], scored),
+                    diverging,
+                ]
             ),
         )
 
