@@ -72,8 +72,9 @@ def read_cells(path: Path, delimiter: str = "") -> tuple[pd.DataFrame, str]:
 
 def _delimiter(sample: list[str]) -> str:
     """Spaces separate only where nothing else does, and the rows have equally many words."""
-    shapes = re.sub(r"\d+", "1", "\n".join(sample[:50])[: 2**20])
-    dialect = clevercsv.Sniffer().detect(shapes, delimiters="\t;,|")
+    # Short and alike, since the library matches each distinct cell against slow patterns.
+    shapes = re.sub(r"[^\t;,|\n]{24,}|://", "x", re.sub(r"\d+", "1", "\n".join(sample[:50])))
+    dialect = clevercsv.Sniffer().detect(shapes[: 2**17], delimiters="\t;,|")
     if dialect and dialect.delimiter and median_low(_widths(sample, dialect.delimiter)) > 1:
         return str(dialect.delimiter)
     words = _widths(sample[min(3, len(sample) // 2) : -1] or sample, " ")

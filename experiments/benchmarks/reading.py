@@ -5,6 +5,7 @@ Each reading is a fresh process. Memory is its peak, less what a reading of 100 
 
 import argparse
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -59,11 +60,11 @@ def write(folder: Path, way: str, rows: int, dim: int) -> Files:
 
 
 def measure(warm_up: Files, files: Files) -> tuple[float, float]:
-    """Seconds, and megabytes."""
+    """Seconds of processor time, and megabytes."""
     read_dataset(*warm_up, Settings())
-    before = harness.peak_megabytes()
-    seconds, _ = harness.timed(lambda: read_dataset(*files, Settings()))
-    return seconds, harness.peak_megabytes() - before
+    before, start = harness.peak_megabytes(), time.process_time()
+    read_dataset(*files, Settings())
+    return time.process_time() - start, harness.peak_megabytes() - before
 
 
 def main() -> None:
@@ -84,7 +85,7 @@ def main() -> None:
         lines.append(
             {
                 "format": way,
-                "seconds": f"{small[0]:.2f}, {large[0]:.2f}",
+                "CPU seconds": f"{small[0]:.2f}, {large[0]:.2f}",
                 "time": f"{large[0] / small[0]:.1f}x",
                 "megabytes": f"{small[1]:.0f}, {large[1]:.0f}",
                 "memory": f"{large[1] / max(small[1], 1):.1f}x",
