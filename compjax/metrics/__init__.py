@@ -1,16 +1,10 @@
 """Every metric of an analysis, as a function of plain arrays.
 
-They take NumPy or JAX arrays, and work on the host in float64.
+They take NumPy or JAX arrays, and work on the host in float64. Those with a closed form also work
+under `jit`, `vmap` and `grad`, where they stay on the device.
 """
 
-from compjax.metrics.desiderata import (
-    Accuracy,
-    Stability,
-    direction_cosine,
-    divisible,
-    readout_stability,
-    transfer_accuracy,
-)
+from compjax.metrics.divisibility import divisible
 from compjax.metrics.encoding import encode_concepts
 from compjax.metrics.factors import Factors, factorization_r2, fit_factors, projected_r2
 from compjax.metrics.geometry import (
@@ -21,20 +15,24 @@ from compjax.metrics.geometry import (
     orthogonality,
     principal_angles,
 )
+from compjax.metrics.held_out import Additivity, PairAdditivity, held_out_additivity
 from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
 from compjax.metrics.probes import Linearity, linearity
 from compjax.metrics.shift import ProbeTransfer, probe_transfer
-from compjax.metrics.transfer import auroc
+from compjax.metrics.stability import Stability, direction_cosine, readout_stability
+from compjax.metrics.transfer import Accuracy, auroc, transfer_accuracy
 from compjax.metrics.variance import Interaction, VarianceSplit, interactions, variance_split
 
 __all__ = [
     "Accuracy",
+    "Additivity",
     "FactorSpectrum",
     "Factors",
     "Interaction",
     "Interval",
     "Linearity",
     "Orthogonality",
+    "PairAdditivity",
     "ProbeTransfer",
     "Stability",
     "VarianceSplit",
@@ -46,6 +44,7 @@ __all__ = [
     "factor_spectra",
     "factorization_r2",
     "fit_factors",
+    "held_out_additivity",
     "interactions",
     "interval",
     "linearity",
