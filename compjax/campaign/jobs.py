@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,24 @@ from compjax.analysis.analysis import carry_out
 from compjax.analysis.study import Study
 from compjax.campaign.comparison import Comparison, tabulate
 from compjax.campaign.config import Job, read_jobs
-from compjax.io.results_folder import check_destination, claim, load_results
+from compjax.io.formats import Unreadable, reading
+from compjax.io.ownership import COMPARISON_FILES
+from compjax.io.results_folder import (
+    check_complete,
+    check_destination,
+    check_replaceable,
+    claim,
+    load_results,
+    result_files,
+    set_aside,
+)
 from compjax.messages import InputError, Occupied, byte_size
+from compjax.report.terminal import printable
 from compjax.results import Results
 from compjax.sweep import cluster
 
 _JOBS = "jobs"
-_FINISHED, _NEW, _CHANGED = "finished", "to run", "changed"
+_FINISHED, _NEW, _CHANGED, _DAMAGED = "finished", "to run", "changed", "damaged"
 _log = logging.getLogger("compjax")
 
 
@@ -29,15 +41,18 @@ def run_sweep(
 ) -> Comparison:
     """Run every job of a TOML configuration that `out` does not hold yet, and compare them.
 
-    Each job gets a results folder under `out/jobs`. Call it again to resume, or to extend.
+    Each job gets a results folder under `out/jobs`. Call it again to resume, or to extend. A job
+    whose folder is damaged runs again, with a warning.
     """
     jobs, folder = read_jobs(Path(config)), Path(out)
-    cluster.on_primary(lambda: check_destination(folder))
+    cluster.on_primary(lambda: check_replaceable(folder, COMPARISON_FILES))
     statuses = survey(jobs, folder)["status"].tolist()
     with ExitStack() as held:
         cluster.on_primary(lambda: held.enter_context(claim(folder)))
         for number, (job, status) in enumerate(zip(jobs, statuses, strict=True), 1):
             _log.info("Job %d of %d (%s): %s", number, len(jobs), status, job.name)
+            if status == _DAMAGED:
+                cluster.on_primary(partial(_make_room, job, folder / _JOBS / job.folder))
             if status != _FINISHED:
                 _run(job, folder / _JOBS / job.folder, progress)
         cluster.gather({})  # No host may read a folder before it is written.
@@ -81,14 +96,33 @@ def _study(job: Job) -> Study:
 
 
 def _status(study: Study, folder: Path) -> str:
-    def look() -> cluster.State:
+    def look() -> str:
+        if not result_files(folder):
+            if os.path.lexists(folder.parent):
+                check_destination(folder)
+            return _NEW
         try:
-            done = study.gave(load_results(folder, whole=False))
+            check_complete(folder)
+            with reading(folder, "results"):
+                if study.gave(results := load_results(folder, whole=False)):
+                    tabulate({"": results}, None)  # It fails if figures are lost.
+                    return _FINISHED
+            check_destination(folder)
+        except Unreadable:
+            raise
         except InputError:
-            return {"status": np.array(_NEW)}
-        return {"status": np.array(_FINISHED if done else _CHANGED)}
+            return _DAMAGED
+        return _CHANGED
 
-    return str(cluster.on_primary(look)["status"])
+    return str(cluster.on_primary(lambda: {"status": np.array(look())})["status"])
+
+
+def _make_room(job: Job, folder: Path) -> None:
+    message = (
+        f"The results of {job.name} are damaged or incomplete, so it runs again. What was left "
+        f"of them is in {set_aside(folder)}."
+    )
+    _log.warning("%s", printable(message))
 
 
 def _run(job: Job, folder: Path, progress: bool | None) -> None:
@@ -96,8 +130,9 @@ def _run(job: Job, folder: Path, progress: bool | None) -> None:
     try:
         carry_out(study, folder, report=False, restart=False, progress=progress)
     except Occupied:
-        # The folder's name fixes the settings, so it is the input that changed.
-        _log.warning("The checkpoint of %s does not fit its input. It starts afresh.", job.name)
+        # The folder's name fixes the settings, so the input changed, or the files are damaged.
+        message = "The checkpoint of %s is damaged or of other input. It starts afresh."
+        _log.warning(message, printable(job.name))
         carry_out(study, folder, report=False, restart=True, progress=progress)
 
 

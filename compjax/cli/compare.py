@@ -10,6 +10,8 @@ from compjax.campaign import comparison, jobs
 from compjax.campaign.config import read_jobs
 from compjax.cli.analyze import unfinished_folders
 from compjax.cli.options import Coordinator, Processes, ProcessId, show, start
+from compjax.io.ownership import COMPARISON_FILES, foreign_files
+from compjax.io.results_folder import check_replaceable
 from compjax.messages import InputError
 from compjax.report.terminal import printable
 from compjax.sweep import cluster
@@ -29,12 +31,14 @@ def compare(
     titles = [name.strip() for name in names.split(",")] if names else []
     if titles and not len(folders) == len(titles) == len(set(titles)):
         raise InputError(f"--names needs {len(folders)} different names, one for each folder.")
+    unused = unfinished_folders("compjax-comparison", "comparison.html")
+    folder = out or next(path for path in unused if not foreign_files(path, COMPARISON_FILES))
+    check_replaceable(folder, COMPARISON_FILES)
     result = comparison.compare(
         dict(zip(titles, folders, strict=True)) if titles else folders,
         clusters=[name.strip() for name in clusters.split(",")] if clusters else None,
     )
-    folder = result.save(out or next(unfinished_folders("compjax-comparison", "comparison.html")))
-    _finish(result, folder)
+    _finish(result, result.save(folder))
 
 
 def sweep(

@@ -52,6 +52,10 @@ _NO_MEMORY = re.compile(
 )
 
 
+class Unreadable(InputError):
+    """A file that may well be whole, but that this machine or this version cannot read."""
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn a library's failure on a file into one message, which blames the file only if it is."""
@@ -81,7 +85,7 @@ def lacks_memory(error: BaseException) -> bool:
 
 
 def out_of_memory(source: str) -> InputError:
-    return InputError(
+    return Unreadable(
         f"Memory ran out while reading {source}. Free some, ask for more, or save fewer rows. "
         "From a .npy file, --max-rows reads only the rows that it keeps."
     )

@@ -13,6 +13,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from filelock import FileLock, Timeout
 
 from compjax.io.arrays import open_npz
 from compjax.io.atomic import replacing
-from compjax.io.formats import reading
+from compjax.io.formats import Unreadable, reading
 from compjax.io.ownership import foreign_files, record
 from compjax.io.spreadsheet import count_rows, read_csv, write_csv
 from compjax.messages import InputError, Occupied, listing
@@ -132,6 +133,25 @@ def check_complete(folder: Path) -> None:
             _check_length(path, count_rows(path), results)
 
 
+def result_files(folder: Path) -> list[Path]:
+    """What stands in a folder under the names of results, whole or not."""
+    return [folder / name for name in (_READY, *_OWN_FILES) if os.path.lexists(folder / name)]
+
+
+def set_aside(folder: Path) -> Path:
+    """Make room for new results. The old files may hold someone's edits, so they are kept."""
+    with claim(folder):
+        names = (folder / f"damaged-{number}" for number in count(1))
+        aside = next(path for path in names if not os.path.lexists(path))
+        try:
+            aside.mkdir()
+            for path in result_files(folder):
+                path.rename(aside / path.name)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+    return aside
+
+
 def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
     for name, table in results.tables.items():
         write_csv(table, staging / f"{name}.csv")
@@ -175,7 +195,7 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         summary = json.loads(path.read_bytes())
     version = summary.get("format_version") if isinstance(summary, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
+        raise Unreadable(
             f"{path} has format version {version}, and this compjax reads up to {FORMAT_VERSION}. "
             "Upgrade compjax."
         )
