@@ -21,9 +21,8 @@ _SMALLER = "Save it as Parquet or .npy."
 
 
 def decode(raw: bytes, path: Path) -> str:
-    # Tried in this order. Libraries that weigh letters instead misjudge tables of short words.
-    encodings = [json.detect_encoding(raw), "cp1252"]
-    read = UnicodeDammit(raw, user_encodings=encodings)
+    # Detectors that weigh letters misread tables of short words, or take "BMI," for a bitmap.
+    read = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw), "cp1252"])
     text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
     guessed = read.contains_replacement_characters or not used.startswith(("utf", "cp1252"))
     if guessed or re.search("[\x00-\x08]", text):
@@ -72,11 +71,16 @@ def read_cells(path: Path, delimiter: str = "") -> tuple[pd.DataFrame, str]:
 
 def _delimiter(sample: list[str]) -> str:
     """Spaces separate only where nothing else does, and the rows have equally many words."""
+    # A mark that some rows or the header lack belongs to the cells, as a comma does in a caption.
+    lines = [line for line in sample if not line.startswith("# ")] or sample
+    held = {mark: sum(mark in line for line in lines) for mark in "\t;,|"}
+    marks = [mark for mark in held if held[mark] == max(held.values())]
     # Short and alike, since the library matches each distinct cell against slow patterns.
-    shapes = re.sub(r"[^\t;,|\n]{24,}|://", "x", re.sub(r"\d+", "1", "\n".join(sample[:50])))
-    dialect = clevercsv.Sniffer().detect(shapes[: 2**17], delimiters="\t;,|")
-    if dialect and dialect.delimiter and median_low(_widths(sample, dialect.delimiter)) > 1:
-        return str(dialect.delimiter)
+    shapes = re.sub(r"[^\t;,|\n]{24,}|://", "x", re.sub(r"\d+", "1", "\n".join(lines[:50])))
+    dialect = clevercsv.Sniffer().detect(shapes[: 2**17], delimiters=marks)
+    mark = (dialect and dialect.delimiter) or marks[0]
+    if 2 * held[mark] > len(lines):
+        return str(mark)
     words = _widths(sample[min(3, len(sample) // 2) : -1] or sample, " ")
     usual = median_low(words)
     return " " if usual > 1 and words.count(usual) >= 0.9 * len(words) else ","

@@ -14,6 +14,8 @@ from compjax.messages import InputError
 _NUMBER = r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"  # noqa: RUF001
 _FRACTION = r" *[+-]?\d*[.,]\d+([eE][+-]?\d+)? *"
 _ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT = 100, 64
+VOCABULARY = "vocabulary"
+"""The name of the first column in word2vec's format."""
 
 
 class Layout(NamedTuple):
@@ -63,13 +65,16 @@ def find_layout(cells: pd.DataFrame, source: str, rows: int | None) -> Layout:
     kept = np.flatnonzero(filled[top:].any(axis=0))
     body = cells.iloc[top:, kept]
     names = [f"column_{i + 1}" for i in range(len(kept))]
-    if rows is None:
+    counts = list(cells.iloc[top - 1][filled[top - 1]]) if top and rows is None else []
+    if len(counts) == 2 and counts[0].isdigit() and counts[1] == str(len(kept) - 1):
+        names = [VOCABULARY, *(f"e{i}" for i in range(len(kept) - 1))]
+    elif rows is None:
         span = _vector_span(body)
         names[span] = [f"e{i}" for i in range(len(names[span]))]
     return Layout(body, names, ~filled[top:].any(axis=1), has_header=False)
 
 
-def holds_phrases(cells: pd.DataFrame, *, unless_crossed: bool) -> bool:
+def holds_phrases(cells: pd.DataFrame, *, unless_crossed: bool, even_numbers: bool) -> bool:
     """Whether cells that were split at spaces may be one column of names such as 'dark red'.
 
     Words are crossed, as concepts are, if none of their columns fixes the others.
@@ -77,7 +82,7 @@ def holds_phrases(cells: pd.DataFrame, *, unless_crossed: bool) -> bool:
     body = cells[cells.iloc[:, 0] != ""].iloc[:, :_COLUMNS_LOOKED_AT]
     body = body.iloc[min(3, len(body) // 4) :]
     words = pd.Series(body.iloc[0].to_numpy())
-    if body.iloc[:, 0].is_unique or _mostly_numbers(words[words != ""]):
+    if body.iloc[:, 0].is_unique or (_mostly_numbers(words[words != ""]) and not even_numbers):
         return False
     return not unless_crossed or len(body.drop_duplicates()) == body.nunique().max()
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compjax.io.columns import holds_lists, read_column, resolve_name
+from compjax.io.header import VOCABULARY
 from compjax.io.inference import FILE_VALUE, ID_NAME, INDEX_NAME
 from compjax.io.tables import Table
 from compjax.messages import InputError, Notice, listing
@@ -92,7 +93,11 @@ class _Match(NamedTuple):
     def is_telling(self) -> bool:
         """Whether it shows the order without the user's word."""
         both = (self.ours, self.theirs)
-        return not (any(ids.is_row_number for ids in both) or all(ids.is_index for ids in both))
+        if all(ids.is_index for ids in both):
+            # The same pick of a longer table's numbers is no accident.
+            same = self.found == len(self.rows) == self.ours.distinct == self.theirs.distinct
+            return same and np.ptp(np.asarray(self.ours.keys, float)) >= len(self.rows)
+        return self.ours.name == VOCABULARY or not any(ids.is_row_number for ids in both)
 
 
 def join(embedded: Table | None, labels: Table, named: str | None, *, drop: bool) -> Joined:
@@ -166,7 +171,8 @@ def _match(ours: _Ids, theirs: _Ids, named: str | None) -> _Match | None:
         return None
     positions = pc.index_in(ours.keys, theirs.keys, skip_nulls=True)
     match = _Match(ours, theirs, np.asarray(pc.fill_null(positions, -1)))
-    return match if match.found > (0 if sure else len(ours.keys) // 2) else None
+    most = min(len(ours.keys), len(theirs.keys)) // 2
+    return match if match.found > (0 if sure else most) else None
 
 
 def _best(matches: list[_Match], labels: Table) -> _Match:
@@ -241,8 +247,11 @@ def _doubts(
     ours: list[_Ids], theirs: list[_Ids], matches: list[_Match], named: str | None, source: str
 ) -> Iterator[Notice]:
     """Why pairing the rows by position may be wrong."""
-    mine = [ids for ids in ours if ids.is_evident and not ids.is_row_number]
-    others = [ids for ids in theirs if named or (ids.is_evident and not ids.is_row_number)]
+
+    def name_rows(ids: _Ids) -> bool:
+        return (ids.is_evident or ids.distinct == len(ids.keys)) and not ids.is_row_number
+
+    mine, others = list(filter(name_rows, ours)), [t for t in theirs if named or name_rows(t)]
     if complete := [match for match in matches if match.found == len(match.rows)]:
         name = complete[0].theirs.name
         why = (
@@ -251,7 +260,7 @@ def _doubts(
         )
     elif mine and others:
         why = (
-            f"they have nothing in common. {mine[0].name!r} begins with "
+            f"they have little or nothing in common. {mine[0].name!r} begins with "
             f"{listing(mine[0].keys[:2].to_pylist())}, and {others[0].name!r} in {source} with "
             f"{listing(others[0].keys[:2].to_pylist())}. Write them alike to join on them."
         )

@@ -16,7 +16,7 @@ _CAPTION_NAME = re.compile(r"(caption|prompt|text|sentence|description|comment|n
 FILE_VALUE = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|wav|mp[34]|npy|pt|txt)$", re.IGNORECASE)
 # With fewer values than this, a column that mostly repeats itself is a concept all the same.
 _MANY_VALUES = 50
-_MANY_FRACTIONS = 30
+_MANY_FRACTIONS, _FEW_TEXTS = 30, 5
 # The share of the labelled rows below which a column is a remark.
 _NEARLY_EMPTY = 0.2
 _PART = r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|h[eo]ld[ _-]?out)"
@@ -67,7 +67,8 @@ def judge(column: Column, domains: int = 1) -> Verdict:
         return Verdict("continuous", "it has many fractions, of which many occur once")
     if not column.numeric:
         texts = set(column.values[np.isnan(column.numbers)])
-        if (measured or mostly_differ) and texts <= set(likely_markers(column)):
+        marked = mostly_differ and texts <= set(likely_markers(column))
+        if marked or (measured and len(texts) <= _FEW_TEXTS):
             return Verdict("other", f"its numbers need --missing {','.join(sorted(texts))!r}")
         if all(FILE_VALUE.search(value) for value in column.values[:100]) or (
             _FILE_NAME.fullmatch(name) and mostly_differ
@@ -86,8 +87,8 @@ def _is_split(column: Column) -> bool:
         return False
     values = {value.casefold() for value in column.values}
     coded = values <= {"0", "1", "2", "true", "false"}
-    if coded and _SPLIT_NAME.fullmatch(column.name.casefold()):
-        return True
+    if _SPLIT_NAME.fullmatch(column.name.casefold()):
+        return coded or any(map(_SPLIT_VALUE.fullmatch, values))
     parts = values - {marker.casefold() for marker in likely_markers(column)}
     return len(parts) > 1 and all(map(_SPLIT_VALUE.fullmatch, parts))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compjax.io.arrays import as_array
-from compjax.io.columns import holds_lists
 from compjax.io.numbers import column_numbers, split_number
 from compjax.io.tables import Table
 from compjax.limits import MAX_DIM, check_limit
@@ -97,16 +97,18 @@ def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
 
 
 def _holds_vectors(series: pd.Series) -> bool:
-    present = series.head(20).dropna()
-    if present.empty:
+    """By most of its first rows, so that a faulty one gets a message of its own."""
+    present = series.head(20).dropna().head(3).tolist()
+    return 2 * sum(map(_is_vector, present)) > len(present)
+
+
+def _is_vector(entry: object) -> bool:
+    if isinstance(entry, str):
+        opening = _OPENING.match(entry)
+        return bool(opening and any(map(str.isdigit, entry[opening.end() :][:11])))
+    if pd.api.types.is_scalar(entry) or isinstance(entry, dict):
         return False
-    first = present.iloc[0]
-    if isinstance(first, str):
-        opening = _OPENING.match(first)
-        return bool(opening and any(map(str.isdigit, first[opening.end() :][:11])))
-    if not holds_lists(present) or isinstance(first, dict):
-        return False
-    return as_array(first, "a list").dtype.kind in "fiuV"
+    return as_array(entry, "a list").dtype.kind in "fiuV"
 
 
 def _stack_vectors(table: Table, name: str) -> np.ndarray:
@@ -131,7 +133,10 @@ def _vector(entry: object, table: Table, row: int, name: str) -> np.ndarray:
     if pd.api.types.is_scalar(entry) and not isinstance(entry, str):
         return np.empty(0)
     if not isinstance(entry, str):
-        return as_array(entry, table.place(row, name))
+        vector = as_array(entry, table.place(row, name))
+        if vector.dtype.kind in "OSU" and not all(isinstance(x, Real) for x in vector.flat):
+            raise InputError(f"{table.place(row, name)} holds a null or text among its numbers.")
+        return vector
     if "..." in entry or "…" in entry:
         raise InputError(
             f"{table.place(row, name)} was shortened with '...' when it was saved, so most of its "

@@ -176,7 +176,7 @@ def _text_table(path: Path, rows: int | None) -> Table:
     one_title = len(lengths) > 0 and lengths.iloc[0] == 1 and rows in (None, len(lengths) - 1)
     one_title = one_title and not cells[0][lengths.index[0]].isdigit()
     as_csv = one_title or path.suffix.lower() in (".csv", ".tsv")
-    if holds_phrases(cells, unless_crossed=not as_csv):
+    if holds_phrases(cells, unless_crossed=not as_csv, even_numbers=one_title and bool(rows)):
         table = _of_cells(read_cells(path, ",")[0], str(path), ".", rows)
         if not one_title:
             message = f"{path} was read as one column. If it has more, put commas between them."

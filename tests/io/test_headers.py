@@ -54,7 +54,14 @@ def test_word_vectors(counts, saved):
     words = ["the", ",", '"', "The", "#", "7", ";", "[", "]", "|", *(f"w{i}" for i in range(14))]
     lines = (" ".join([word, *map(str, row)]) for word, row in zip(words, NUMBERS, strict=True))
     labels = LABELS.assign(word=words).iloc[SHUFFLE]
-    assert_planted(read(saved(counts + " \n".join(lines)), labels), "no_header", "joined_on_ids")
+    doubts = [] if counts else ["no_header"]
+    assert_planted(read(saved(counts + " \n".join(lines)), labels), *doubts, "joined_on_ids")
+
+
+def test_numbered_nodes_in_word2vecs_format_are_ids(saved):
+    vectors = saved("24 4\n" + VECTORS.iloc[SHUFFLE].to_csv(sep=" ", header=False), "x.emb")
+    labels = saved(LABELS.to_csv(sep=" ", header=False))
+    assert_planted(read(vectors, labels), "no_header", "joined_on_ids", rows=SHUFFLE)
 
 
 R = {"index_label": False, "quoting": csv.QUOTE_ALL}
@@ -105,6 +112,26 @@ def test_names_of_two_words_stay_one_column(title, name, notices, saved):
     dataset = read(NUMBERS, saved("\n".join([title, *looks]), name))
     assert [(c.name, len(c.values)) for c in dataset.grid.concepts] == [(title, 6)]
     assert [notice.code for notice in dataset.notices] == notices
+
+
+def test_numbers_with_spaces_stay_one_column_under_one_name(saved):
+    dataset = read(NUMBERS, saved("price\n" + "1 000\n2 500\n" * 12))
+    assert [tuple(c) for c in dataset.grid.concepts] == [("price", ("1000", "2500"), True)]
+
+
+@pytest.mark.parametrize("sep", "\t;|")
+@pytest.mark.parametrize("title", ["", "My study\n\n", "# exported today, by a script\n"])
+def test_commas_in_every_row_are_not_taken_for_the_delimiter(sep, title, saved):
+    labels = LABELS.replace({"blue": "(0, 1]", "green": "(1, 2]", "red": "(2, 3]"})
+    labels["caption"] = [f"a photo, blurred, number {row}" for row in range(24)]
+    assert_planted(read(NUMBERS, saved(title + labels.to_csv(sep=sep, index=False))))
+
+
+def test_a_faulty_first_vector_is_named(saved):
+    for first, message in [("lost", "row 1.*no list"), ([None, 1, 2, 3], "row 1.*a null")]:
+        table = LABELS.assign(embedding=[first, *NUMBERS.tolist()[1:]])
+        with pytest.raises(InputError, match=message):
+            read(saved(table.to_json(lines=True, orient="records")))
 
 
 def test_a_row_with_another_number_of_words_is_named(saved):

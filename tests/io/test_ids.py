@@ -96,6 +96,19 @@ def test_row_numbers_join_only_on_request():
     assert_planted(read(VECTORS, LABELS.reset_index().iloc[SHUFFLE], id="index"), JOINED)
 
 
+def test_indices_that_hold_the_same_pick_of_a_longer_table_are_joined():
+    vectors, labels = VECTORS.set_axis(ROWS * 3), LABELS.set_axis(ROWS * 3)
+    assert_planted(read(vectors, labels.iloc[SHUFFLE]), JOINED)
+    assert_planted(read(VECTORS.set_axis(ROWS[::-1]), LABELS.set_axis(SHUFFLE)), "unmatched_ids")
+
+
+def test_numbered_ids_need_not_all_have_labels_or_be_called_ids():
+    vectors, labels = VECTORS.assign(id=ROWS * 7), LABELS.assign(image_id=ROWS * 7)
+    assert_planted(read(vectors, labels[:10], drop_missing=True), JOINED, rows=slice(10))
+    apart = VECTORS.assign(sample=ROWS + 100), LABELS.assign(item=ROWS + 500)
+    assert_planted(read(*apart), "unmatched_ids")
+
+
 def test_columns_that_agree_by_chance_hide_no_ids():
     shared = {"id": ROWS, "batch_id": ROWS // 24}
     assert_planted(read(NAMED.assign(**shared), SHUFFLED.assign(id=ROWS)), JOINED)

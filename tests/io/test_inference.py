@@ -13,6 +13,7 @@ ROWS = np.arange(24)
     ("name", "cells", "reason"),
     [
         ("part", np.array(["train", "Val", "test"])[ROWS % 3], "--where"),
+        ("split", np.array(["train", "test", "extra"])[ROWS % 3], "--where"),
         ("is_training_image", ROWS % 2, "--where"),
         ("check", ["blurred", "dark", "dark"] + [""] * 21, "nearly empty"),
         ("length", ["NA", *np.linspace(1, 2, 23)], "--missing 'NA'"),
@@ -37,6 +38,12 @@ def test_a_rounded_measurement_is_continuous_and_a_grid_is_not(rows, spread):
     dataset = read(np.ones((rows, 2)), {"angle": np.arange(rows) % 40 * 0.157, "length": length})
     assert dataset.grid.names == ("angle",)
     assert np.array_equal(dataset.continuous["length"], length)
+
+
+def test_a_measurement_with_a_word_in_it_is_no_concept():
+    length = ["about 44", *np.random.default_rng(0).normal(44, 1.2, 119).round(1)]
+    dataset = read(np.ones((120, 2)), {"side": np.arange(120) % 2, "length": length})
+    assert dataset.left_out == {"length": "its numbers need --missing 'about 44'"}
 
 
 @pytest.mark.parametrize("marker", ["NA", "N/A", "NaN", "?", "-1"])

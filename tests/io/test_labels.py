@@ -105,6 +105,12 @@ def test_short_names_full_of_symbols_keep_their_encoding(encoding, tmp_path):
     assert read(tmp_path / "x.tsv").grid.concepts[0].values == ("…", "€5")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_table_may_begin_as_a_bitmap_does(encoding, tmp_path):
+    (tmp_path / "x.csv").write_text("BMI,x\n" + "é,1\nè,2\n" * 6, encoding)
+    assert tuple(read(tmp_path / "x.csv").grid.concepts[0]) == ("BMI", ("è", "é"), False)
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
