@@ -148,7 +148,7 @@ def _json_lines(path: Path) -> Table:
 
     def record(line: str, number: int) -> dict[str, Any]:
         try:
-            return dict(json.loads(line).items())
+            return {key: _packed(entry) for key, entry in json.loads(line).items()}
         except (ValueError, AttributeError) as error:
             raise InputError(
                 f"{path}, line {number}: it is not one JSON object ({getattr(error, 'msg', error)})"
@@ -164,6 +164,12 @@ def _json_lines(path: Path) -> Table:
             raise InputError(f"{path} holds one JSON object. Save one for each row, on its line.")
         table = table_of(pd.json_normalize(list(records.values())), str(path))
     return Table(table.frame.set_axis(list(records)), str(path), counted_from=1)
+
+
+def _packed(entry: Any) -> Any:
+    """An array takes a quarter of a list's memory, and the garbage collector passes it over."""
+    numbers = isinstance(entry, list) and set(map(type, entry)) in ({float}, {float, int})
+    return np.array(entry, float) if numbers else entry
 
 
 def _text_table(path: Path, rows: int | None) -> Table:

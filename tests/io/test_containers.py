@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from PIL import Image
 from scipy.io import savemat
 
 from compjax import InputError
+from compjax.datasets import pictures
 from compjax.io import dataset
 from tests.io.planted import CODES, FILES, LABELS, NUMBERS, SHUFFLE, assert_planted, read
 
@@ -189,3 +191,9 @@ def test_a_lack_of_memory_is_not_called_damage(owner, function, error, tmp_path,
     monkeypatch.setattr(owner, function, fail)
     with pytest.raises(InputError, match="Memory ran out while reading"):
         read(tmp_path / "x.npy", tmp_path / "labels.csv")
+
+
+def test_a_lack_of_memory_is_not_blamed_on_a_picture(tmp_path):
+    Image.new("RGB", (2, 2)).save(tmp_path / "x.png")
+    with pytest.raises(InputError, match="Memory ran out"), pictures.opened(tmp_path / "x.png"):
+        raise MemoryError
