@@ -22,10 +22,10 @@ _SMALLER = "Save it as Parquet or .npy."
 
 def decode(raw: bytes, path: Path) -> str:
     # Detectors that weigh letters misread tables of short words, or take "BMI," for a bitmap.
-    read = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw), "cp1252"])
+    read = UnicodeDammit(raw or "", user_encodings=[json.detect_encoding(raw), "cp1252"])
     text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
     guessed = read.contains_replacement_characters or not used.startswith(("utf", "cp1252"))
-    if guessed or re.search("[\x00-\x08]", text):
+    if text and (guessed or re.search("[\x00-\x08]", text)):
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor another format that "
             "compjax reads. Save all of it as UTF-8."

@@ -71,7 +71,7 @@ def find_layout(cells: pd.DataFrame, source: str, rows: int | None) -> Layout:
     elif rows is None:
         span = _vector_span(body)
         names[span] = [f"e{i}" for i in range(len(names[span]))]
-    return Layout(body, names, ~filled[top:].any(axis=1), has_header=False)
+    return Layout(body, names, np.asarray(~filled[top:].any(axis=1)), has_header=False)
 
 
 def holds_phrases(cells: pd.DataFrame, *, unless_crossed: bool, even_numbers: bool) -> bool:
@@ -121,7 +121,7 @@ def _below(
     repeated = _repeats(cells, header) & (len(kept) > 1)
     names = [titles[position].strip() or f"Unnamed: {i}" for i, position in enumerate(kept)]
     body = body.iloc[:, kept]
-    blank = ~filled.any(axis=1)[~repeated]
+    blank = np.asarray(~filled[~repeated].any(axis=1))
     return Layout(body[~repeated] if repeated.any() else body, names, blank, has_header=True)
 
 
@@ -147,7 +147,7 @@ def _skips_row_names(cells: pd.DataFrame, filled: np.ndarray, header: int) -> bo
     # word2vec and CelebA begin with counts.
     if titles.iloc[0].startswith("#") or (width <= 2 and titles.str.isdigit().all()):
         return False
-    rest = cells.iloc[header + 1 :][body.any(axis=1)]
+    rest = cells.iloc[header + 1 + np.flatnonzero(body.any(axis=1))]
     return len(rest) > 1 and rest.iloc[:, 0].is_unique and _starts_with_data(rest.iloc[:, 1:])
 
 

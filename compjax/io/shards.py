@@ -3,6 +3,7 @@
 import glob
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -69,7 +70,7 @@ def _in_order(files: list[Path], path: Path) -> list[Path]:
     return [file for _, file in sorted(zip(found, files, strict=True))]
 
 
-def join_arrays(shards: dict[Path, Arrays], source: str) -> dict[str, StoredArray]:
+def join_arrays(shards: Mapping[Path, Arrays], source: str) -> dict[str, StoredArray]:
     (first_path, first), *_ = shards.items()
     for path, arrays in shards.items():
         if not arrays or arrays.keys() != first.keys():

@@ -55,7 +55,7 @@ def open_sources(embeddings: Any, labels: Any, settings: Settings) -> Sources:
         sources.table, _, sources.id_column, sources.labelled = joined
         sources.notices += [*table.notices, *joined.notices]
     elif settings.id is not None and beside is not None:
-        sources.id_column = resolve_name(settings.id, list(beside.frame), beside.source)
+        sources.id_column = resolve_name(settings.id, list(map(str, beside.frame)), beside.source)
     elif beside is None and not sources.declared.columns:
         raise InputError(
             f"There are no labels in {sources.source}. Give a table with a row for each "
