@@ -22,7 +22,7 @@ _SMALLER = "Save it as Parquet or .npy."
 
 def decode(raw: bytes, path: Path) -> str:
     # Detectors that weigh letters misread tables of short words, or take "BMI," for a bitmap.
-    read = UnicodeDammit(raw or "", user_encodings=[json.detect_encoding(raw), "cp1252"])
+    read = UnicodeDammit(raw or b"\n", user_encodings=[json.detect_encoding(raw), "cp1252"])
     text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
     guessed = read.contains_replacement_characters or not used.startswith(("utf", "cp1252"))
     if text and (guessed or re.search("[\x00-\x08]", text)):
