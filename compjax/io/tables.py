@@ -148,7 +148,7 @@ def _json_lines(path: Path) -> Table:
 
     def record(line: str, number: int) -> dict[str, Any]:
         try:
-            return dict(json.loads(line).items())
+            return {key: _packed(entry) for key, entry in json.loads(line).items()}
         except (ValueError, AttributeError) as error:
             raise InputError(
                 f"{path}, line {number}: it is not one JSON object ({getattr(error, 'msg', error)})"
@@ -166,6 +166,12 @@ def _json_lines(path: Path) -> Table:
     return Table(table.frame.set_axis(list(records)), str(path), counted_from=1)
 
 
+def _packed(entry: Any) -> Any:
+    """An array takes a quarter of a list's memory, and the garbage collector passes it over."""
+    numbers = isinstance(entry, list) and set(map(type, entry)) in ({float}, {float, int})
+    return np.array(entry, float) if numbers else entry
+
+
 def _text_table(path: Path, rows: int | None) -> Table:
     cells, delimiter = read_cells(path)
     if delimiter != " ":
@@ -176,7 +182,7 @@ def _text_table(path: Path, rows: int | None) -> Table:
     one_title = len(lengths) > 0 and lengths.iloc[0] == 1 and rows in (None, len(lengths) - 1)
     one_title = one_title and not cells[0][lengths.index[0]].isdigit()
     as_csv = one_title or path.suffix.lower() in (".csv", ".tsv")
-    if holds_phrases(cells, unless_crossed=not as_csv):
+    if holds_phrases(cells, unless_crossed=not as_csv, even_numbers=one_title and bool(rows)):
         table = _of_cells(read_cells(path, ",")[0], str(path), ".", rows)
         if not one_title:
             message = f"{path} was read as one column. If it has more, put commas between them."
