@@ -4,6 +4,7 @@ from compjax import concepts, metrics, readouts, sweep
 from compjax.analysis.analysis import Analysis, analyze, load
 from compjax.campaign.comparison import Comparison, compare
 from compjax.campaign.jobs import run_sweep
+from compjax.campaign.layers import analyze_layers
 from compjax.data import demo_path
 from compjax.embedding import embed
 from compjax.messages import InputError
@@ -19,6 +20,7 @@ __all__ = [
     "Weights",
     "__version__",
     "analyze",
+    "analyze_layers",
     "compare",
     "concepts",
     "demo_path",

@@ -27,6 +27,10 @@ class Stream(IntEnum):
     TWIN = 16
     SCREEN = 17
     REFITS = 18
+    ROW_FOLDS = 30
+    PERMUTATIONS = 31
+    TUNING = 32
+    DOMAIN_FOLDS = 33
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

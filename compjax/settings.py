@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Self, TypeVar
@@ -18,15 +19,16 @@ from compjax.readouts.learners import LEARNERS, AnyReadout, as_learner, options_
 
 _T = TypeVar("_T")
 Names = str | Sequence[str]
+DEFAULT_L2 = 1e-4
 
 # Each section, and how many concepts it needs.
-SECTIONS = {"composition": 2, "readouts": 1, "geometry": 1, "linearity": 0}
+SECTIONS = {"composition": 2, "readouts": 1, "across": 1, "geometry": 1, "linearity": 0}
 # What may change between a run and its resumption. The supports are compared by their contents.
 RUN_ONLY = frozenset(
     {"supports", "supports_from", "controls", "encoding", "only"}
     | {"checkpoint_every", "memory", "chunk_size"}
 )
-LISTS = ("concepts", "continuous", "encoding", "missing", "only", "where")
+LISTS = ("concepts", "continuous", "encoding", "missing", "only", "target", "where")
 _CHOICES = {
     "weight": ("rows", "cells", "classes"),
     "precision": ("float32", "float64"),
@@ -42,6 +44,8 @@ _WHOLE_RANGES = {
     "batch_size": (1, 2**20),
     "chunk_size": (1, 65_536),
     "pairs": (1, 10**6),
+    "deals": (1, 10**6),
+    "permutations": (0, 10**6),
     "max_rows": (2, 2**62),
     "min_cell_rows": (1, 2**62),
 }
@@ -72,11 +76,14 @@ class Settings:
     concepts: Names | None = _option(
         None, str, "Data", "The label columns that are concepts, as a,b. Default: inferred."
     )
+    target: Names | None = _option(
+        None, str, "Data", "Fit and report only these concepts. The others still define the cells."
+    )
     continuous: Names | None = _option(
         None, str, "Data", "The label columns that are continuous factors, as x,y."
     )
     domain: str | None = _option(
-        None, str, "Data", "A column (style, site) between whose values probes are transferred."
+        None, str, "Data", "A column (style, site) between whose values readouts are transferred."
     )
     group: str | None = _option(
         None, str, "Data", "A column (person, scene) whose groups are never on both sides."
@@ -105,8 +112,11 @@ class Settings:
         str,
         "Supports",
         "auto, fraction:F, size:N, leave-out:M, covering:N, identifying:N, majority, cross, "
-        "diagonal:M,a,b, checkerboard:a,b, interpolation:a, extrapolation:a, holdout:a=v,b=w "
-        "or pairs.",
+        "diagonal:M,a,b, checkerboard:a,b, interpolation:a, extrapolation:a, holdout:a=v,b=w, "
+        "pairs, or folds:K for plain cross-validation.",
+    )
+    split: str | None = _option(
+        None, str, "Supports", "A column of train, validation and test, in place of a rule."
     )
     supports: int | None = _option(
         None, int, "Supports", "How many supports. Default: 1000; all for pairs and for masks."
@@ -115,6 +125,8 @@ class Settings:
         None, str, "Supports", "A .npy file of boolean (supports, rows) masks, in place of a rule."
     )
     controls: int = _option(32, int, "Supports", "How many i.i.d. splits the control uses.")
+    deals: int = _option(1, int, "Supports", "With --group: how often each support's are dealt.")
+    permutations: int = _option(0, int, "Supports", "Refits on shuffled labels, for a p-value.")
     seed: int = _option(0, int, "Supports", "Seeds every random choice.")
     pairs: int = _option(21, int, "Supports", "The most pairs of concepts that composition tests.")
 
@@ -125,7 +137,9 @@ class Settings:
     shrinkage: float | None = _option(
         None, float, "Readouts", "Of the factor readout. Default: chosen on each support."
     )
-    l2: float = _option(1e-4, float, "Readouts", "The penalty on the weights.")
+    l2: float | str = _option(
+        DEFAULT_L2, str, "Readouts", "The penalty on the weights, or auto to choose it."
+    )
     weight: str = _option("rows", str, "Readouts", "What counts equally: rows, cells or classes.")
     unit_norm: bool = _option(False, bool, "Readouts", "First scale each row to length 1.")
     standardize: bool = _option(False, bool, "Readouts", "Scale each column to equal variance.")
@@ -167,8 +181,8 @@ class Settings:
         for section in self.only or ():
             if section not in SECTIONS:
                 raise unknown("section", section, SECTIONS)
-        if self.supports_from is not None and self.rule != "auto":
-            raise InputError("Give --rule or --supports-from, not both.")
+        if (self.rule != "auto") + (self.supports_from is not None) + (self.split is not None) > 1:
+            raise InputError("Give only one of --rule, --supports-from and --split.")
         if self.recipe not in ("logistic", self.readout_name):
             raise InputError("--recipe is another name for --readout. Give one of them.")
         named = self.readout_name if isinstance(self.readout, str | None) else "logistic"
@@ -176,7 +190,14 @@ class Settings:
             if getattr(self, name) != getattr(Settings, name) and name not in options_of(named):
                 takers = " or ".join(n for n in LEARNERS if name in options_of(n))
                 raise InputError(f"--{name.replace('_', '-')} needs --readout {takers}.")
+        if self.l2 == "auto" and not hasattr(self.learner(), "l2"):
+            raise InputError(f"--l2 auto needs a readout with a penalty, not {self.readout_name}.")
         self.memory_bytes()
+
+    @property
+    def penalty(self) -> float:
+        """`l2`, for the fits that do not choose their own."""
+        return DEFAULT_L2 if self.l2 == "auto" else float(self.l2)
 
     @property
     def readout_name(self) -> str:
@@ -192,7 +213,7 @@ class Settings:
 
     def learner(self, name: str | None = None) -> Learner:
         """The chosen readout, or the one of this name, with the options that it takes."""
-        return as_learner(name or self.readout or self.recipe, **vars(self))
+        return as_learner(name or self.readout or self.recipe, **vars(self) | {"l2": self.penalty})
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -233,6 +254,11 @@ def completed(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def _checked(name: str, kind: type, value: Any) -> Any:
     flag = "--" + name.replace("_", "-")
+    if name == "l2" and isinstance(value, str):
+        if value.strip().lower() == "auto":
+            return "auto"
+        with suppress(ValueError):
+            value = float(value)
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if name in _WHOLE_RANGES:
         low, high = _WHOLE_RANGES[name]

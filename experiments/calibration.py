@@ -181,10 +181,26 @@ def main(
         print(tables[-1].round(3).to_string(), flush=True)
     table = pd.concat(tables)
     table.round(4).to_csv(out / "calibration.csv")
-    # Few data sets say little of any one key, so this judges the means over keys and designs.
-    coverage, alarms = table["coverage"].mean(), table["false_alarms"].mean()
-    print(f"Mean coverage: {coverage:.1%}. Mean share of false alarms: {alarms:.1%}.")
-    if coverage < 0.9 or alarms > 0.08:
+    by_design = table.groupby("design", sort=False).agg(
+        coverage=("coverage", "mean"),
+        lowest=("coverage", "min"),
+        width=("width", "median"),
+        false_alarms=("false_alarms", "mean"),
+        most=("false_alarms", "max"),
+        paired_width=("paired_width", "median"),
+        widest=("paired_width", "max"),
+        interaction_verdicts=("interaction_verdicts", "first"),
+    )
+    print(f"\nOver all keys:\n{by_design.round(3).to_string()}")
+    additive = [name for name in by_design.index if not DESIGNS[name].cell_effect]
+    passed = (
+        by_design["coverage"].min() >= 0.9
+        and by_design["false_alarms"].max() <= 0.08
+        and not (by_design["interaction_verdicts"][additive] > 0.08).any()
+        # A dozen data sets tell the true spread too roughly to judge a width by.
+        and (quick or by_design["paired_width"].max() <= 1.5)
+    )
+    if not passed:
         raise typer.Exit(1)
 
 

@@ -36,6 +36,31 @@ def by_the_papers_recipe():
     return compjax.analyze(*toy(), recipe="paper", epochs=30, **QUICK)
 
 
+_COLOR, _SHAPE, _ = toy()[1].values()
+PARTS = np.where(_COLOR % 3 == _SHAPE, "Test", np.tile(["train", "val", "train", "Test"], 24))
+# Centred and scaled on all rows, these would give other readouts.
+SHIFTED = toy()[0] + 30 * (PARTS == "val")[:, None]
+
+
+@cache
+def with_a_split():
+    labels = {"color": _COLOR, "shape": _SHAPE, "part": PARTS}
+    return compjax.analyze(SHIFTED, labels, split="part", permutations=9, only="readouts")
+
+
+def negated():
+    """One label column, whose direction turns round in the second domain."""
+    truth, turned = np.arange(ROWS) % 2, np.arange(ROWS) >= ROWS // 2
+    embeddings = np.random.default_rng(2).normal(size=(ROWS, 10))
+    embeddings[:, 0] += 3 * (truth ^ turned)
+    return embeddings, {"truth": truth, "form": np.where(turned, "negated", "plain")}
+
+
+@cache
+def with_negation():
+    return compjax.analyze(*negated(), domain="form", only="across")
+
+
 def zero_shot_file(folder):
     """Text embeddings for color and size, but not for shape."""
     embeddings, labels = toy()

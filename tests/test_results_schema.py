@@ -28,6 +28,8 @@ KINDS = {
     "domains and continuous factors": lambda _: analyses.with_everything(),
     "the paper's recipe": lambda _: analyses.by_the_papers_recipe(),
     "zero-shot": lambda folder: compjax.analyze(analyses.zero_shot_file(folder), **analyses.QUICK),
+    "a split": lambda _: analyses.with_a_split(),
+    "across": lambda _: analyses.with_negation(),
     "no concepts": lambda _: compjax.analyze(toy()[0], {"depth": analyses.DEPTH}),
     "one support": lambda _: compjax.analyze(*toy(), rule="holdout:color=0,shape=0", controls=0),
     "three rows": lambda _: tiny(),
@@ -52,7 +54,7 @@ def test_results_follow_the_schema_and_explain_their_nulls(kind, tmp_path):
     for key in nulls({name: part for name, part in results.items() if name != "settings"}):
         assert {key, re.sub(r"^per_concept\.\w+\.", "", key)} & explained
     assert "<p>" in analysis._repr_html_()
-    assert "Additive R²" in analysis.summary() or kind == "no concepts"
+    assert "Additive R²" in analysis.summary() or kind in ("no concepts", "a split", "across")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ _NO_SEEN_ROWS = (
 
 
 def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
-    results, grid = Results(), inputs.dataset.grid
+    results, grid = Results(), inputs.dataset.whole
     setup, too_large = _setup(inputs, choice)
     left_out = choice.left_out | too_large
     tested: dict[tuple[int, int], Tested] = {}
@@ -63,10 +63,10 @@ def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
 
 def _setup(inputs: Inputs, choice: Choice) -> tuple[Setup | None, dict[tuple[int, int], str]]:
     """Also the pairs that have more combinations than the readout takes rows."""
-    grid, settings, learner = inputs.dataset.grid, inputs.settings, inputs.settings.learner()
+    grid, settings, learner = inputs.dataset.whole, inputs.settings, inputs.settings.learner()
     total, dim = inputs.dataset.embeddings.shape
     needed = {pair: Combinations.of(grid.cells[:, pair]).trained for pair in choice.tested}
-    limit = learner.most_rows(grid.sizes, min(total, dim))
+    limit = learner.most_rows(inputs.dataset.grid.sizes, min(total, dim))
     why = f"it needs more than the {limit} rows that --readout {settings.readout_name} takes"
     too_large = {pair: why for pair, count in needed.items() if limit is not None and count > limit}
     if not (most := max((n for pair, n in needed.items() if pair not in too_large), default=0)):
@@ -78,7 +78,9 @@ def _setup(inputs: Inputs, choice: Choice) -> tuple[Setup | None, dict[tuple[int
         wanted = min(wanted, max(most, limit // 2))
     schedule = Schedule(SUPPORTS, np.zeros, wanted)
     work = workload(learner, (rows, dim), grid.sizes, schedule, settings.precision)
-    version = vet(learner, {}, work, inputs.weight_columns)
+    version = vet(
+        learner, {}, work._replace(sizes=inputs.dataset.grid.sizes), inputs.weight_columns
+    )
     return Setup(
         rows, wanted, plan_for(work, settings.memory_bytes(), settings.chunk_size), version
     ), too_large
@@ -87,7 +89,7 @@ def _setup(inputs: Inputs, choice: Choice) -> tuple[Setup | None, dict[tuple[int
 def _entry(inputs: Inputs, pair: tuple[int, int], tested: Tested, tests: int) -> dict[str, Any]:
     sampling = pair_test.sampling_of(inputs, tested.trained)
     return {
-        "concepts": [inputs.dataset.grid.names[i] for i in pair],
+        "concepts": [inputs.dataset.whole.names[i] for i in pair],
         "verdict": pair_test.verdict(tested, sampling, tests),
         **{name: terms.estimate for name, terms in tested.figures.items()},
         "parallelism": tested.parallelism,
@@ -140,7 +142,7 @@ def _notices(
     left_out: dict[tuple[int, int], str],
     setup: Setup | None,
 ) -> Iterator[Notice]:
-    settings, names = inputs.settings, inputs.dataset.grid.names
+    settings, names = inputs.settings, inputs.dataset.whole.names
 
     def named(pairs: Any) -> str:
         return listing((f"{names[i]!r} with {names[j]!r}" for i, j in pairs), 4)

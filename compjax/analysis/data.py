@@ -15,14 +15,15 @@ _TOWERING = 10
 
 
 def describe(dataset: Dataset, design: Design | None, checksum: str) -> dict[str, Any]:
-    grid = dataset.grid
+    grid, targets = dataset.whole, dataset.grid
     return {
         "source": dataset.source,
         "rows": len(dataset.rows),
         "dim": dataset.embeddings.shape[1],
         "fingerprint": dataset.fingerprint(),
         "checksum": checksum,
-        "concepts": [concept._asdict() for concept in grid.concepts],
+        "concepts": [concept._asdict() for concept in targets.concepts],
+        "other_concepts": [c._asdict() for c in grid.concepts if c not in targets.concepts],
         "continuous": list(dataset.continuous),
         "domains": list(dataset.domain.values) if dataset.domain else [],
         "cells": len(grid.cells),
@@ -39,7 +40,7 @@ def describe(dataset: Dataset, design: Design | None, checksum: str) -> dict[str
 def design_notices(dataset: Dataset, design: Design | None) -> list[Notice]:
     if design is None or design.rank == design.full_rank:
         return []
-    names = listing(repr(dataset.grid.names[i]) for i in design.confounded())
+    names = listing(repr(dataset.whole.names[i]) for i in design.confounded())
     message = (
         f"These concepts are confounded: {names}. The observed cells give the design rank "
         f"{design.rank}, not {design.full_rank}, so a readout of one can score by reading "

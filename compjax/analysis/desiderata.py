@@ -1,5 +1,6 @@
 """Transfer, stability and divisibility, from a sweep's totals to the keys of the results."""
 
+import statistics
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from compjax.sweep import Agreed, Divided, Transferred
 from compjax.sweep.totals import Totals
 
 _ONE_SUPPORT = "There is one support, and this compares several."
-_NO_CONTROL = "The i.i.d. control was turned off with --controls 0."
+_NO_CONTROL = "There is no i.i.d. control under --controls 0 or --split."
 _NO_OPTIMUM = "This readout claims no optimum that it could converge to."
 _NOT_LINEAR = "This readout is not linear, so it has no weights."
 _NO_DIRECTIONS = "Fewer than two supports gave converged weights that differ from zero."
@@ -72,6 +73,8 @@ def record(results: Results, inputs: Inputs, main: Run, control: Run | None, dim
     }
     for key, value in counts.items():
         results.put(f"readouts.{key}", value, undefined=_NO_OPTIMUM)
+    if "l2" in table:
+        results.put("readouts.l2", statistics.median_low(table["l2"].ravel()))
     results.put_parts("transfer.accuracy", main.transfer.accuracy_parts)
     for key in ("disagreement", "js_divergence"):
         mean = getattr(main.agreement.rows, key).mean(axis=0)

@@ -196,7 +196,7 @@ class _Projecting:
                 values[rows],
                 labels[rows],
                 sizes=self._sizes,
-                l2=settings.l2,
+                l2=settings.penalty,
                 row_weights=trained[rows].astype(values.dtype),
                 tolerance=settings.tolerance,
                 max_steps=settings.max_steps,

@@ -8,6 +8,7 @@ import numpy as np
 
 from compjax.analysis.intervals import codes_of
 from compjax.io.dataset import Dataset
+from compjax.io.parts import Part
 from compjax.io.scenes import units_of
 from compjax.metrics.halves import random_test_half
 from compjax.metrics.uncertainty import Sampling
@@ -15,7 +16,10 @@ from compjax.readouts import Learner
 from compjax.readouts.features import Features, features_in, prepare_features
 from compjax.seeds import Stream, generator
 from compjax.settings import Settings
-from compjax.sweep.tally import Task
+from compjax.sweep.tally import Task, Tuning
+
+# From the default outwards, so that an edge is chosen only where it is better.
+PENALTIES = (1e-4, 1e-3, 1e-5, 1e-2, 1e-1, 1e-6, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class Inputs:
 
     @cached_property
     def sampling(self) -> Sampling:
-        return Sampling(codes_of(self.dataset.grid.labels, self.units))
+        return Sampling(codes_of(self.dataset.whole.labels, self.units))
 
     @property
     def nuisances(self) -> dict[str, np.ndarray | None]:
@@ -57,15 +61,37 @@ class Inputs:
 
     def task(self, learner: Learner) -> Task:
         """Reading the concepts with this learner."""
-        grid, settings = self.dataset.grid, self.settings
+        grid, whole, settings = self.dataset.grid, self.dataset.whole, self.settings
         view = learner.axes, learner.precision or settings.precision
         if view not in self._views:
             embeddings = self.dataset.embeddings
             self._views[view] = features_in(*view, embeddings, self.features, **self._scaling)
         labels = grid.labels
-        classes = {"cells": grid.row_cells[:, None], "classes": labels}.get(settings.weight)
-        return Task(learner, self._views[view], labels, grid.sizes, settings.seed, classes)
+        classes = {"cells": whole.row_cells[:, None], "classes": labels}.get(settings.weight)
+        others = [i for i, name in enumerate(whole.names) if name not in grid.names]
+        return Task(
+            learner,
+            self._views[view],
+            labels,
+            grid.sizes,
+            settings.seed,
+            classes,
+            whole.labels[:, others] if others and learner.joint else None,
+            self._tuning if settings.l2 == "auto" and hasattr(learner, "l2") else None,
+        )
+
+    @property
+    def _tuning(self) -> Tuning:
+        validation = np.asarray(self.dataset.parts == Part.VALIDATION)
+        score = "balanced_accuracy" if self.settings.weight == "classes" else "accuracy"
+        return Tuning("l2", PENALTIES, self.units, validation if validation.any() else None, score)
 
     @property
     def _scaling(self) -> dict[str, Any]:
-        return {"unit_norm": self.settings.unit_norm, "standardize": self.settings.standardize}
+        settings, parts = self.settings, self.dataset.parts
+        trained = None if parts is None else parts == Part.TRAIN
+        return {
+            "unit_norm": settings.unit_norm,
+            "standardize": settings.standardize,
+            "trained": trained,
+        }

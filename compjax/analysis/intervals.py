@@ -13,12 +13,27 @@ from compjax.results.keys import HEADLINES
 _WHY = f"An interval takes at least {FEWEST_UNITS} scored rows or groups."
 # The most bits in the masks of a family of supports. A longer family is known by its first ones.
 MOST_HELD = 2**24
+ON_SUPPORTS = ("transfer", "stability", "ridge")
+# Stability is about training rows. In simulations, they move it this much more than scored ones.
+_TRAINING = {"disagreement": 4.0, "heldout_disagreement": 4.0, "js_divergence": 32.0}
+
+
+def suited(sampling: Sampling, results: Results, key: str) -> Sampling:
+    """For one key. Where a rule splits rows, the same cells train and are scored, and are fixed."""
+    (section, _, name), rule = key.partition("."), results.get("readouts.rule") or ""
+    if section in (*ON_SUPPORTS, "split") and rule.lower().startswith(("split", "folds")):
+        sampling = replace(sampling, codes={"units": sampling.codes["units"]})
+    return replace(sampling, training=_TRAINING.get(name, 1.0))
 
 
 def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
     _, low, high = sampling.interval(terms)
     if np.isnan(low):
         return None
+    if key.endswith(("accuracy", "auroc", "disagreement", "seen")) and "r2" not in key:
+        # The rule of three: rows that all agree do not prove that others would.
+        reach = 3 / np.count_nonzero(np.bincount(sampling.codes["units"], terms.weights))
+        return [max(min(low, 1 - reach), 0), min(max(high, reach), 1)]
     return [max(low, 0), min(high, 1)] if key in HEADLINES and HEADLINES[key].share else [low, high]
 
 
@@ -26,7 +41,9 @@ def put(results: Results, sampling: Sampling, key: str, terms: Terms, *place: st
     """The interval of a figure that is defined. Only a headline's terms are kept."""
     if not np.isfinite(terms.estimate):
         return
-    results.put(key, bounds(sampling, key, terms), *place, "intervals", undefined=_WHY)
+    results.put(
+        key, bounds(suited(sampling, results, key), key, terms), *place, "intervals", undefined=_WHY
+    )
     if place or key not in HEADLINES:
         return
     stored: dict[str, Any] = {"rows": [terms.rows, terms.weights], "refits": terms.refits}
@@ -48,7 +65,9 @@ def put_ratio(
 
 def stored_sampling(results: Results) -> Sampling:
     """Results of format version 1 have their labels and units, but no families."""
-    codes = codes_of(results.arrays["labels"], results.arrays["row_units"])
+    codes = codes_of(
+        results.arrays.get("cell_labels", results.arrays["labels"]), results.arrays["row_units"]
+    )
     families = {
         name: Family(
             int(total),
@@ -67,7 +86,8 @@ def stored_terms(results: Results, key: str) -> Terms | None:
         parts = results.arrays.get(ROW_PARTS + key)
         return None if parts is None else Terms.of_ratio(parts)
     supports = {n: part.astype(float) for n, part in _below(results, f"{key}.supports").items()}
-    return Terms(results.get(key), *stored["rows"].astype(float), supports, stored["refits"])
+    rows, weights = stored["rows"].astype(float)
+    return Terms(results.get(key), rows, weights, supports, stored["refits"])
 
 
 def codes_of(labels: np.ndarray, units: np.ndarray) -> dict[str, np.ndarray]:

@@ -69,11 +69,15 @@ class Tested(NamedTuple):
 
 
 def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> Tested:
-    grid, settings, domain = inputs.dataset.grid, inputs.settings, inputs.dataset.domain
+    grid, settings, domain = inputs.dataset.whole, inputs.settings, inputs.dataset.domain
     number = pair[0] * len(grid.sizes) + pair[1]
     rng, noise = (
         generator(settings.seed, stream, number) for stream in (Stream.COMPOSITION, Stream.TWIN)
     )
+    # Where only one of the two is a target, it is scored twice over.
+    targets = inputs.dataset.grid.names
+    sides_scored = np.resize([i for i in (0, 1) if grid.names[pair[i]] in targets], 2)
+    concepts = np.array([targets.index(grid.names[pair[i]]) for i in sides_scored])
     labels = grid.labels
     rows = evenly(Combinations.of(labels[:, pair]).of_row, setup.rows, rng)
     labels, units = labels[rows], inputs.units[rows]
@@ -95,9 +99,7 @@ def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> Tested:
     schedule = Schedule(SUPPORTS, roles.__getitem__, setup.support_rows)
     # So few supports are not worth a learner's pilots.
     sweep = Sweep(tasks, schedule._replace(total=1), setup.plan, setup.version)
-    totals = sweep.run(
-        schedule, {name: {"hits": PairHits(concepts=np.array(pair))} for name in tasks}
-    )
+    totals = sweep.run(schedule, {name: {"hits": PairHits(concepts=concepts)} for name in tasks})
     hits = {name: totals.finish(name)["hits"] for name in tasks}
     hits.setdefault("chosen", hits["factor"])
     right = {name: found["right"] for name, found in hits.items()}
@@ -109,7 +111,7 @@ def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> Tested:
         combined(on_unseen.by_concept(right.get(name, nothing)))
         for name in ("chosen", "factor", "twin")
     )
-    chances = [np.bincount(codes).max() / len(codes) for codes in observed.values.T]
+    chances = [np.bincount(codes).max() / len(codes) for codes in observed.values.T[sides_scored]]
     trained = np.zeros((SUPPORTS, len(inputs.units)), bool)
     trained[:, rows] = sides.trained
     return Tested(
@@ -145,7 +147,7 @@ def sampling_of(inputs: Inputs, trained: np.ndarray) -> Sampling:
     # Where each cell is one unit, the two kinds are the same.
     kinds = (
         {"cells": codes["cells"]}
-        if inputs.dataset.grid.cell_rows.max() == 1 and inputs.dataset.groups is None
+        if inputs.dataset.whole.cell_rows.max() == 1 and inputs.dataset.groups is None
         else codes
     )
     return Sampling(codes, {FAMILY: Family.of(len(trained), trained, kinds)})
@@ -165,11 +167,16 @@ def _split(seen: Terms, unseen: Terms, factor: Terms, twinned: Terms) -> dict[st
 
 
 def _on_rows(task: Task, rows: np.ndarray) -> Task:
+    task = task._replace(tuning=task.tuning and task.tuning._replace(validation=None))
     if len(rows) == len(task.labels):
         return task
     features = replace(task.features, values=task.features.values[rows])
-    classes = None if task.classes is None else task.classes[rows]
-    return task._replace(features=features, labels=task.labels[rows], classes=classes)
+    by_row = {n: getattr(task, n) for n in ("labels", "classes", "context")}
+    kept: dict[str, Any] = {
+        name: None if array is None else array[rows] for name, array in by_row.items()
+    }
+    tuning = task.tuning and task.tuning._replace(units=task.tuning.units[rows])
+    return task._replace(features=features, tuning=tuning, **kept)
 
 
 class _Scoring:

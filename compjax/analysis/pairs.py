@@ -27,9 +27,10 @@ class Choice(NamedTuple):
 
 def choose(inputs: Inputs) -> Choice:
     """All that can be tested; or, of too many, those that interact most beyond chance."""
-    grid, budget = inputs.dataset.grid, inputs.settings.pairs
+    grid, budget = inputs.dataset.whole, inputs.settings.pairs
     rng = generator(inputs.settings.seed, Stream.SCREEN)
-    pairs = list(combinations(range(len(grid.sizes)), 2))
+    targets = set(map(grid.position, inputs.dataset.grid.names))
+    pairs = [pair for pair in combinations(range(len(grid.sizes)), 2) if targets & set(pair)]
     left_out = dict.fromkeys(pairs, OVER_BUDGET)
     possible = []
     for pair in (
@@ -53,7 +54,7 @@ def _interactions(
     inputs: Inputs, pairs: list[tuple[int, int]], rng: np.random.Generator
 ) -> np.ndarray:
     """On a sample, the additive residuals' mean square between each pair's combinations."""
-    grid, values = inputs.dataset.grid, inputs.features.values
+    grid, values = inputs.dataset.whole, inputs.features.values
     rows = np.sort(rng.permutation(len(values))[:_SCREEN_ROWS])
     sample, labels = values[rows, :_SCREEN_COLUMNS], grid.labels[rows]
     fit = fit_additive(sample, labels, grid.sizes)

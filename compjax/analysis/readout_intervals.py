@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from compjax.analysis import intervals
 from compjax.analysis.desiderata import Run
 from compjax.analysis.inputs import Inputs
 from compjax.analysis.ridge import support_r2
+from compjax.analysis.split import GivenSplit
 from compjax.arrays import share
 from compjax.concepts.design import Role
 from compjax.concepts.splits import Splits
@@ -31,33 +32,36 @@ from compjax.sweep.tallies.stability import SAMPLED_SUPPORTS
 
 # Fewer supports cannot show what their training rows do, so they are refitted without each fold.
 _FEWEST_SUPPORTS, _FOLDS = 4, 8
-_BY_CONCEPT = ("transfer.accuracy", "transfer.balanced_accuracy", "stability.heldout_disagreement")
+_BY_CONCEPT = (
+    "transfer.accuracy",
+    "transfer.balanced_accuracy",
+    "stability.heldout_disagreement",
+    "split.seen_accuracy",
+    "split.unseen_accuracy",
+)
 
 
 def record(
     results: Results,
     inputs: Inputs,
     splits: Splits,
-    schedule: Schedule,
-    main: Run,
-    controls: tuple[Schedule, Run | None],
+    runs: dict[str, tuple[Schedule, Any]],
     run: Callable[[Schedule], Run],
+    split: GivenSplit | None,
 ) -> None:
-    labels, families, figures = splits.grid.labels, {}, {}
-    for name, (supports, done) in {"main": (schedule, main), "control": controls}.items():
-        if done is None:
-            continue
-        whole_cells = name == "main" and all(
-            n.code != "split_cells" for n in splits.supports.notices
-        )
-        family, scored = _family(
-            inputs, supports, splits, whole_cells=whole_cells, main=name == "main"
-        )
-        few = supports.total < _FEWEST_SUPPORTS
-        figures[name] = _figures(done, labels, None if few else _Sample(name, scored))
-        families[name] = family
+    """`runs` has the 'main' supports and the 'control', with their `Run` if there is one."""
+    grid, schedule, families, figures = inputs.dataset.grid, runs["main"][0], {}, {}
+
+    def figures_of(done: Run, sample: _Sample | None = None) -> dict[str, list[Terms]]:
+        return _figures(done, grid.labels, sample) | (split.figures(done) if split else {})
+
+    for name, (supports, done) in runs.items():
+        if done is not None:
+            families[name], scored = _family(inputs, supports, splits, main=name == "main")
+            few = supports.total < _FEWEST_SUPPORTS
+            figures[name] = figures_of(done, None if few else _Sample(name, scored))
     if schedule.total < _FEWEST_SUPPORTS:
-        refitted = [_figures(run(part), labels, None) for part in _folds(inputs, splits, schedule)]
+        refitted = [figures_of(run(part)) for part in _folds(inputs, splits, schedule)]
         for key, each in figures["main"].items():
             estimates = np.array([[terms.estimate for terms in refit[key]] for refit in refitted])
             deviations = jackknife(estimates)
@@ -67,8 +71,8 @@ def record(
     means = {key: combined(each) for key, each in figures["main"].items()}
     for key, terms in means.items():
         intervals.put(results, sampling, key, terms)
-    for key in _BY_CONCEPT:
-        for name, terms in zip(splits.grid.names, figures["main"][key], strict=True):
+    for key in (key for key in _BY_CONCEPT if key in means):
+        for name, terms in zip(grid.names, figures["main"][key], strict=True):
             intervals.put(results, sampling, key, terms, "per_concept", name)
     for kind in ("", "balanced_") if "control" in figures else ():
         control = combined(figures["control"][key := f"transfer.{kind}accuracy"])
@@ -83,10 +87,10 @@ class _Sample(NamedTuple):
 
 
 def _family(
-    inputs: Inputs, schedule: Schedule, splits: Splits, *, whole_cells: bool, main: bool
+    inputs: Inputs, schedule: Schedule, splits: Splits, *, main: bool
 ) -> tuple[Family, np.ndarray]:
     codes = inputs.sampling.codes
-    kinds = ["cells"] if whole_cells and "cells" in codes else []
+    kinds = ["cells"] if main and splits.supports.whole_cells and "cells" in codes else []
     if not kinds or inputs.dataset.groups is not None:
         kinds.append("units")
     count = min(schedule.total, SAMPLED_SUPPORTS, max(32, intervals.MOST_HELD // len(inputs.units)))
@@ -102,7 +106,9 @@ def _folds(inputs: Inputs, splits: Splits, schedule: Schedule) -> list[Schedule]
     """Whole cells are left out where supports have many to spare, and else rows or groups."""
     cells = splits.grid.row_cells
     spare = len(np.unique(cells[splits.sides(0)[0]])) >= 4 * splits.design.rank
-    units = cells if spare and inputs.dataset.groups is None else inputs.units
+    units = (
+        cells if spare and splits.supports.whole_cells and splits.groups is None else inputs.units
+    )
     folds = deal(units, _FOLDS, inputs.settings.seed, Stream.REFITS)
 
     def without(fold: int) -> Schedule:

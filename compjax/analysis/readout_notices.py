@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from compjax.analysis.desiderata import Run
+from compjax.analysis.inputs import PENALTIES
+from compjax.arrays import share
 from compjax.concepts.grid import Grid
 from compjax.messages import Notice, listing
 from compjax.readouts import Status
 from compjax.settings import Settings
 
-_SKEW = 0.2
+_SKEW, _AT_EDGE, _LOW_AUROC = 0.2, 0.25, 0.35
 _TIED_SHARE = 0.02
 _ABOVE_GUESSING = 0.02
 
@@ -72,10 +75,31 @@ def notices(grid: Grid, main: Run, control: Run | None, settings: Settings) -> I
             message += " On a grid this sparse, --rule pairs finds the combinations that fail."
         yield Notice("skewed_labels", "transfer.balanced_accuracy", message)
 
+    inverted = _inverted(table)
+    if inverted.any():
+        j, i = np.unravel_index(np.where(inverted, table["auroc"], 1).argmin(), inverted.shape)
+        message = (
+            f"Readouts of {names(inverted.any(axis=0))} come out inverted on "
+            f"{inverted.any(axis=1).sum():,} of {main.supports:,} supports: on support {j}, the "
+            f"AUROC of {grid.names[i]!r} is {table['auroc'][j, i]:.2f}. They read something that "
+            "turns round on the held-out cells, which the mean hides. See supports.csv."
+        )
+        yield Notice("inverted", "transfer.auroc", message)
+    if "l2" in table:
+        low, high = (np.mean(table["l2"] == edge) for edge in (min(PENALTIES), max(PENALTIES)))
+        if max(low, high) > _AT_EDGE:
+            edge, beyond = (min(PENALTIES), "smaller") if low > high else (max(PENALTIES), "larger")
+            message = (
+                f"{max(low, high):.0%} of the supports chose l2 = {edge:g}, at the edge of the "
+                f"range. A {beyond} --l2 may do better still."
+            )
+            yield Notice("l2_at_edge", "readouts.l2", message)
+
     gain = (table["balanced_accuracy"] - table["baseline_balanced_accuracy"]).mean(axis=0)
     # Where held-out rows show a single value, guessing is perfect or hopeless, and no yardstick.
     comparable = (
         ~absent.all(axis=0)
+        & ~inverted.any(axis=0)
         & (settings.rule != "pairs")
         & (table["baseline_balanced_accuracy"].mean(axis=0) < 0.75)
     )
@@ -95,3 +119,12 @@ def notices(grid: Grid, main: Run, control: Run | None, settings: Settings) -> I
             "are exact."
         )
         yield Notice("tied_predictions", "transfer.accuracy", message)
+
+
+def _inverted(table: dict[str, np.ndarray]) -> np.ndarray:
+    """Which fits have an AUROC that is low, and beyond chance among so many."""
+    # A checkpoint of format version 1 lacks these counts.
+    rows, rare = table["held_out_rows"], 1.0 * table.get("rarest_rows", np.zeros(1))
+    spread = np.sqrt(share(rows + 1.0, 12 * rare * (rows - rare), np.inf))
+    areas = np.nan_to_num(table["auroc"], nan=0.5)
+    return (areas < _LOW_AUROC) & (ndtr((areas - 0.5) / spread) < 0.025 / areas.size)

@@ -10,6 +10,7 @@ from compjax.analysis.desiderata import Run
 from compjax.arrays import share
 from compjax.concepts.grid import Grid
 from compjax.concepts.supports import Supports
+from compjax.io.dataset import Dataset
 from compjax.metrics.factors import one_hot_design
 from compjax.readouts.stacking import concept_of_value
 from compjax.results import Results
@@ -18,14 +19,15 @@ _WORST_CELLS, _WORST_COMBINATIONS = 10, 20
 _MOST_MAPPED_VALUES = 2048
 
 
-def record(results: Results, grid: Grid, run: Run, supports: Supports) -> None:
+def record(results: Results, dataset: Dataset, run: Run, supports: Supports) -> None:
+    grid, whole = dataset.grid, dataset.whole
     results.tables["supports"] = _support_table(grid, run, supports)
-    results.tables["cells"] = cells = _cell_table(grid, run)
+    results.tables["cells"] = cells = _cell_table(whole, grid.names, run)
     worst = cells["accuracy"].dropna().sort_values(kind="stable").index[:_WORST_CELLS]
     shown = ("rows", "times_held_out", "accuracy", "joint_accuracy")
     results.put(
         "transfer.worst_cells",
-        [{"cell": grid.describe(i), **{key: cells[key][i] for key in shown}} for i in worst],
+        [{"cell": whole.describe(i), **{key: cells[key][i] for key in shown}} for i in worst],
     )
     if supports.held_out is not None:
         results.put("transfer.worst_combinations", _combinations(grid, run, supports.held_out))
@@ -87,7 +89,7 @@ def _support_table(grid: Grid, run: Run, supports: Supports) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _cell_table(grid: Grid, run: Run) -> pd.DataFrame:
+def _cell_table(grid: Grid, targets: tuple[str, ...], run: Run) -> pd.DataFrame:
     def by_cell(per_row: np.ndarray) -> np.ndarray:
         return np.stack([np.bincount(grid.row_cells, row) for row in np.atleast_2d(per_row)])
 
@@ -105,7 +107,7 @@ def _cell_table(grid: Grid, run: Run) -> pd.DataFrame:
         "js_divergence": by_cell(stability.js_divergence).mean(axis=0) / grid.cell_rows,
     }
     for prefix, rows in (("accuracy", accuracy), ("disagreement", disagreement)):
-        figures |= {f"{prefix}.{name}": row for name, row in zip(grid.names, rows, strict=True)}
+        figures |= {f"{prefix}.{name}": row for name, row in zip(targets, rows, strict=True)}
     labels = {}
     for (name, values, _), codes in zip(grid.concepts, grid.cells.T, strict=True):
         title = name
@@ -118,14 +120,14 @@ def _cell_table(grid: Grid, run: Run) -> pd.DataFrame:
 def _combinations(
     grid: Grid, run: Run, held_out: Callable[[int], dict[str, str]]
 ) -> list[dict[str, object]]:
-    """Held-out combinations, by the mean accuracy on the concepts that they name."""
+    """Held-out combinations, by the mean accuracy on the targets that they name, or on all."""
     table = run.transfer.supports
-    accuracy = np.array(
-        [
-            table["accuracy"][j, [*map(grid.position, held_out(j))]].mean()
-            for j in range(run.supports)
-        ]
-    )
+
+    def on_named(j: int) -> float:
+        named = np.isin(grid.names, list(held_out(j)))
+        return table["accuracy"][j, named | ~named.any()].mean()
+
+    accuracy = np.array([*map(on_named, range(run.supports))])
     rows = table["held_out_rows"][:, 0]
     return [
         {

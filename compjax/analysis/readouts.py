@@ -9,6 +9,7 @@ import numpy as np
 
 from compjax.analysis import desiderata, readout_intervals, readout_notices, readout_tables, ridge
 from compjax.analysis.inputs import Inputs
+from compjax.analysis.split import GivenSplit
 from compjax.concepts.design import Design, Role
 from compjax.concepts.splits import Splits
 from compjax.concepts.supports import (
@@ -45,6 +46,12 @@ class ReadoutSweep:
     own_tallies: dict[str, Tally]
     version: str
     """A hash of the user's own readout and tallies, if there are any."""
+    split: GivenSplit | None
+
+    @property
+    def controls(self) -> int:
+        """A random split would train on a given split's test rows."""
+        return 0 if self.split else self.inputs.settings.controls
 
     @cached_property
     def sweep(self) -> Sweep:
@@ -62,7 +69,7 @@ class ReadoutSweep:
             )
         roles = np.where(self.splits.sides(j)[0], Role.TRAINED, Role.UNUSED)
         readout, info = self.sweep.fit_one("readouts", roles, labels)
-        values = {concept.name: concept.values for concept in self.splits.grid.concepts}
+        values = {concept.name: concept.values for concept in self.inputs.dataset.grid.concepts}
         return weights_by_concept(
             values, *task.features.to_user(*readout), info.converged, settings.unit_norm
         )
@@ -85,15 +92,22 @@ def check(
         what = f"The results of {count:,} supports"
         check_memory(each * count, what, "Ask for fewer, or go without --keep-weights.")
 
-    splits = Splits(
-        grid, design, _supports(inputs, design, accept, check_count), dataset.groups, settings.seed
-    )
+    split = None if dataset.parts is None else GivenSplit(inputs)
+    supports = split.supports if split else _supports(inputs, design, accept, check_count)
+    splits = Splits(dataset.whole, design, supports, dataset.groups, settings.seed)
+    if split and accept:
+        raise InputError("`accept` filters the supports of a rule, and a split has one.")
+    if settings.deals > 1:
+        if dataset.groups is None or split:
+            raise InputError("--deals needs --group, and a rule in place of --split.")
+        splits = splits.dealt(settings.deals)
+    check_count(max(splits.supports.total, settings.controls))
     schedule = schedule_of(splits)
     work = workload(learner, dataset.embeddings.shape, grid.sizes, schedule, settings.precision)
     version = vet(learner, tallies, work, inputs.weight_columns)
     work = work._replace(supports=max(work.supports, settings.controls))
     plan = plan_for(work, settings.memory_bytes(), settings.chunk_size)
-    return ReadoutSweep(inputs, splits, schedule, plan, dict(tallies), version)
+    return ReadoutSweep(inputs, splits, schedule, plan, dict(tallies), version, split)
 
 
 def _supports(
@@ -101,29 +115,33 @@ def _supports(
 ) -> Supports:
     dataset, settings = inputs.dataset, inputs.settings
     if settings.supports_from is None:
-        options = {"wanted": settings.supports, "seed": settings.seed}
         return supports_of_rule(
-            settings.rule, dataset.grid, design, accept=accept, check_count=check_count, **options
+            settings.rule,
+            dataset.whole,
+            design,
+            wanted=settings.supports,
+            seed=settings.seed,
+            accept=accept,
+            check_count=check_count,
+            units=inputs.units,
+            strata=dataset.grid.labels,
         )
     if accept is not None:
         raise InputError("`accept` filters the supports of a rule. Filter masks yourself.")
     masks = read_masks(settings.supports_from, dataset.input_rows)
     check_count(len(masks[: settings.supports]))
     kept = masks if len(dataset.rows) == dataset.input_rows else masks[:, dataset.rows]
-    return supports_of_masks(kept, dataset.grid, wanted=settings.supports)
+    return supports_of_masks(kept, dataset.whole, wanted=settings.supports)
 
 
 def measure(checked: ReadoutSweep, checkpoints: Checkpoints | None, advance: Advance) -> Results:
-    inputs, sweep, schedule, splits = (
-        checked.inputs,
-        checked.sweep,
-        checked.schedule,
-        checked.splits,
-    )
+    inputs, sweep, schedule, split = checked.inputs, checked.sweep, checked.schedule, checked.split
+    splits, dataset = checked.splits, inputs.dataset
     settings, learner = inputs.settings, sweep.tasks["readouts"].learner
     shared: dict[str, dict[str, Tally]] = {
         "readouts": {"transfer": Transfer(), "agreement": Agreement()}
     }
+    shared["readouts"] |= split.tallies if split else {}
     further = {_OWN + name: tally for name, tally in checked.own_tallies.items()}
     if learner.linear:
         shared["readouts"]["directions"], further["divisibility"] = Directions(), Divisibility()
@@ -139,7 +157,7 @@ def measure(checked: ReadoutSweep, checkpoints: Checkpoints | None, advance: Adv
         schedule, shared | {"readouts": shared["readouts"] | further}, advance, checkpoints
     )
     main, control = desiderata.run_of(totals), None
-    controls = Schedule(settings.controls, splits.control_roles, schedule.most_rows)
+    controls = Schedule(checked.controls, splits.control_roles, schedule.most_rows)
     if controls.total:
         control = run(controls, advance)
 
@@ -147,11 +165,14 @@ def measure(checked: ReadoutSweep, checkpoints: Checkpoints | None, advance: Adv
     desiderata.record(
         results, inputs, main, control, sweep.tasks["readouts"].features.values.shape[1]
     )
-    readout_tables.record(results, splits.grid, main, splits.supports)
-    results.note(*readout_notices.notices(splits.grid, main, control, settings))
+    readout_tables.record(results, dataset, main, splits.supports)
+    results.note(*readout_notices.notices(dataset.grid, main, control, settings))
     if main.ridge:
         ridge.record(results, inputs, sweep.tasks["ridge"], main, control)
-    readout_intervals.record(results, inputs, splits, schedule, main, (controls, control), run)
+    if split:
+        split.record(results, main)
+    runs = {"main": (schedule, main), "control": (controls, control)}
+    readout_intervals.record(results, inputs, splits, runs, run, split)
     if settings.keep_weights:
         weights, biases = main.others["weights"]
         results.arrays |= {"weights": weights, "biases": biases, **main.others["masks"]}

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from compjax.analysis import composition, data, geometry, linearity, pairs, readouts, zero_shot
+from compjax.analysis import (
+    across,
+    composition,
+    data,
+    geometry,
+    linearity,
+    null,
+    pairs,
+    readouts,
+    zero_shot,
+)
 from compjax.analysis.inputs import Inputs
 from compjax.concepts.design import Design
 from compjax.concepts.rules import parse_rule
@@ -41,10 +51,14 @@ class Study:
         if isinstance(settings.rule, str):
             parse_rule(settings.rule)
         self.settings, self.dataset = settings, read_dataset(embeddings, labels, settings)
-        dataset, grid = self.dataset, self.dataset.grid
+        dataset, grid = self.dataset, self.dataset.whole
         self._inputs = Inputs(dataset, settings)
         self._design = Design(grid.cells, grid.sizes) if grid.sizes else None
         possible = [name for name, concepts in SECTIONS.items() if len(grid.sizes) >= concepts]
+        if not dataset.domain and "across" in possible:
+            if "across" in (settings.only or ()):
+                raise InputError("The section across needs --domain, with two values or more.")
+            possible.remove("across")
         self.sections = list(settings.only or possible)
         for name in self.sections:
             if name not in possible:
@@ -56,8 +70,9 @@ class Study:
         self.sweep = None
         if self._design and "readouts" in self.sections:
             self.sweep = readouts.check(self._inputs, self._design, accept, tallies or {})
-        elif tallies:
-            raise InputError("Tallies count the readouts section: add it to `only`.")
+        elif tallies or settings.permutations or settings.split:
+            asked = "Tallies" if tallies else "--split" if settings.split else "--permutations"
+            raise InputError(f"{asked}: this needs concepts, and the readouts section in --only.")
         elif "geometry" in self.sections and settings.follows_paper:
             raise InputError("With --recipe paper, geometry needs readouts: add them to --only.")
         self._encoded = (
@@ -71,11 +86,12 @@ class Study:
         A section that their version did not run by default is not missed.
         """
         stored, asked = completed(results.get("settings")), self.settings.to_dict()
-        excused = (
-            set() if self.settings.only or "pairs" in results.get("settings") else {"composition"}
-        )
+        older = not self.settings.only and "pairs" not in results.get("settings")
+        excused = {"composition", "across"} if older else set()
         return (
-            all(
+            # A user's own code can change under the same name.
+            isinstance(self.settings.readout, str | None)
+            and all(
                 results.get("data")[key] == self.description[key]
                 for key in ("checksum", "fingerprint")
             )
@@ -90,16 +106,16 @@ class Study:
     def run(self, folder: Path | None, *, restart: bool, progress: bool | None) -> Results:
         """`folder` holds the checkpoints, and must be claimed already."""
         results, settings, sweep = self._opening(), self.settings, self.sweep
-        identity = {k: v for k, v in settings.to_dict().items() if k not in RUN_ONLY | {"pairs"}}
+        # These leave the sweep's totals as they are.
+        beside = {"pairs": settings.pairs, "permutations": settings.permutations}
+        identity = {k: v for k, v in settings.to_dict().items() if k not in RUN_ONLY | {*beside}}
         identity |= {
             "embeddings": self.description["checksum"],
             "own_code": sweep and sweep.version,
             "learner": repr(settings.readout) if isinstance(settings.readout, Learner) else "",
         }
         identity["labels"] = self.description["fingerprint"]
-        own = repr(
-            (identity, sweep and sweep.schedule.fingerprint(), settings.controls, settings.pairs)
-        )
+        own = repr((identity, sweep and sweep.schedule.fingerprint(), settings.controls, beside))
         if len({str(state["own"]) for state in cluster.gather({"own": np.array(own)})}) > 1:
             raise InputError("The processes of this run were given different inputs or settings.")
         checkpoints = None
@@ -125,7 +141,7 @@ class Study:
         results.note(*dataset.notices, *data.design_notices(dataset, self._design))
         if self.sweep:
             supports = self.sweep.splits.supports
-            chosen = settings.rule == "auto" and settings.supports_from is None
+            chosen = settings.rule == "auto" and settings.supports_from is settings.split is None
             how = " (chosen by auto)" if chosen else ""
             _log.info("Rule: %s%s. Supports: %s.", supports.rule, how, f"{supports.total:,}")
             results.note(*supports.notices, *self.sweep.splits.notices())
@@ -136,16 +152,28 @@ class Study:
             "row_units": inputs.units,
             "test_mask": inputs.test,
         }
+        if dataset.whole is not dataset.grid:
+            results.arrays["cell_labels"] = dataset.whole.labels
         return results
 
     def _sections(self, checkpoints: Checkpoints | None, shown: bool | None) -> Iterator[Results]:
         inputs, sweep = self._inputs, self.sweep
         if sweep:
-            total = sweep.schedule.total + self.settings.controls
+            total = sweep.schedule.total + sweep.controls
             with terminal.progress_bar(total, shown=shown) as advance:
                 yield readouts.measure(sweep, checkpoints, advance)
             if self.dataset.texts:
                 yield zero_shot.measure(inputs)
+            if shuffles := self.settings.permutations:
+                total = (1 + shuffles) * null.supports_each(sweep)
+                with terminal.progress_bar(
+                    total, shown=shown, title="Shuffled supports"
+                ) as advance:
+                    yield null.measure(inputs, sweep, advance)
+        if "across" in self.sections:
+            total = len(self.description["domains"]) * across.SUPPORTS_EACH
+            with terminal.progress_bar(total, shown=shown, title="Supports in domains") as advance:
+                yield across.measure(inputs, advance)
         if "composition" in self.sections:
             choice = pairs.choose(inputs)
             with terminal.progress_bar(

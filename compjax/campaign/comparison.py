@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import combinations, product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from compjax.analysis.analysis import Analysis
-from compjax.analysis.intervals import stored_sampling, stored_terms
+from compjax.analysis.intervals import ON_SUPPORTS, stored_sampling, stored_terms, suited
 from compjax.io.results_folder import load_results, replace_files
 from compjax.io.spreadsheet import write_csv
 from compjax.messages import InputError, listing
 from compjax.metrics.intervals import rank_correlation
-from compjax.metrics.uncertainty import Terms
+from compjax.metrics.selection import optimism
+from compjax.metrics.uncertainty import Sampling, Terms
 from compjax.report import comparison as views
 from compjax.report.headlines import headlines
 from compjax.results import Results
@@ -33,7 +34,8 @@ Given = Analysis | str | os.PathLike[str]
 
 # Of more analyses, each is set against the first alone.
 _MOST_FOR_ALL_PAIRS = 5
-_FEWEST_TO_CORRELATE = 3
+_FEWEST_TO_CORRELATE, _MOST_TO_CHOOSE_FROM = 3, 130
+_CHOSEN_BY = [key for key in OUTCOMES if key.endswith("accuracy")]
 _PASSED_ON = {
     "not_converged": "Some fits did not converge",
     "dominant_columns": "A few columns hold most of the variance",
@@ -52,8 +54,14 @@ _HARMLESS_SETTINGS = frozenset(
 )
 
 
+class _Alike(NamedTuple):
+    key: str
+    terms: dict[str, Terms]
+    sampling: Callable[[], Sampling]
+
+
 class Comparison:
-    """The results of `compare` or `run_sweep`."""
+    """The results of `compare`, `run_sweep` or `analyze_layers`."""
 
     def __init__(self, tables: views.Tables) -> None:
         self._tables = tables
@@ -72,6 +80,11 @@ class Comparison:
     def correlations(self) -> pd.DataFrame:
         """Each diagnostic's rank correlation with transfer and with stability."""
         return self._tables.correlations.copy()
+
+    @property
+    def best(self) -> pd.DataFrame:
+        """Of layers: for each accuracy the highest, and the `optimism` that picking it adds."""
+        return self._tables.best.copy()
 
     @property
     def warnings(self) -> list[str]:
@@ -137,16 +150,25 @@ def tabulate(
         figures = table.drop(columns=["name", *map(str, columns)], errors="ignore")
         table = pd.concat([table[["name"]], columns, figures], axis=1)
     varied = list(axes)
+    alike = _alike(named)
     differences = pd.DataFrame(
-        _differences(named),
+        [row for key, terms, sampling in alike for row in _differences(key, terms, sampling())],
         columns=["name", "reference", "key", "difference", "low", "high"],
+    )
+    best = pd.DataFrame(
+        [
+            _best(key, terms, sampling())
+            for key, terms, sampling in alike
+            if "layer" in axes and key in _CHOSEN_BY and len(terms) <= _MOST_TO_CHOOSE_FROM
+        ],
+        columns=["key", "name", "value", "optimism", "corrected", "analyses"],
     )
     correlations = pd.DataFrame(
         _correlations(table, np.array(list(map(str, named if clusters is None else clusters)))),
         columns=["diagnostic", "outcome", "correlation", "low", "high", "analyses", "clusters"],
     )
     warnings = list(_warnings(named, varied))
-    return Comparison(views.Tables(table, differences, correlations, warnings, varied))
+    return Comparison(views.Tables(table, differences, correlations, warnings, varied, best))
 
 
 def _results_of(given: Given) -> Results:
@@ -178,23 +200,36 @@ def _row(name: str, results: Results) -> dict[str, Any]:
     return row
 
 
-def _differences(named: Mapping[str, Results]) -> Iterator[tuple[Any, ...]]:
-    # For each figure, the analyses that measured it on the same rows, supports and targets.
+def _alike(named: Mapping[str, Results]) -> list[_Alike]:
+    """For each figure, the analyses that measured it on the same rows, supports and targets."""
     alike: dict[tuple[str, str], dict[str, Terms]] = defaultdict(dict)
     for (name, results), key in product(named.items(), HEADLINES):
         if results.get(key) is not None and (terms := stored_terms(results, key)):
             alike[key, _measured_on(results, key, terms)][name] = terms
-    sampling = lru_cache(8)(lambda name: stored_sampling(named[name]))
-    for (key, _), terms_of in alike.items():
-        names = list(terms_of)
-        for first, second in combinations(names, 2):
-            if first == names[0] or len(names) <= _MOST_FOR_ALL_PAIRS:
-                yield (
-                    second,
-                    first,
-                    key,
-                    *sampling(names[0]).interval(terms_of[second] - terms_of[first]),
-                )
+    stored = lru_cache(8)(lambda name: stored_sampling(named[name]))
+
+    def sampling(key: str, name: str) -> Sampling:
+        return suited(stored(name), named[name], key)
+
+    return [
+        _Alike(key, terms, partial(sampling, key, next(iter(terms))))
+        for (key, _), terms in alike.items()
+        if len(terms) > 1
+    ]
+
+
+def _differences(
+    key: str, terms: dict[str, Terms], sampling: Sampling
+) -> Iterator[tuple[Any, ...]]:
+    for first, second in combinations(names := list(terms), 2):
+        if first == names[0] or len(names) <= _MOST_FOR_ALL_PAIRS:
+            yield second, first, key, *sampling.interval(terms[second] - terms[first])
+
+
+def _best(key: str, terms: dict[str, Terms], sampling: Sampling) -> tuple[Any, ...]:
+    name = max(terms, key=lambda name: terms[name].estimate)
+    excess = optimism(sampling, list(terms.values()))
+    return key, name, terms[name].estimate, excess, terms[name].estimate - excess, len(terms)
 
 
 def _measured_on(results: Results, key: str, terms: Terms) -> str:
@@ -202,7 +237,7 @@ def _measured_on(results: Results, key: str, terms: Terms) -> str:
     shared = [results.get("data.fingerprint"), sorted(terms.supports), len(terms.refits)]
     if section == "composition":
         shared += [results.get("composition.fingerprint"), *map(len, terms.supports.values())]
-    elif section in ("transfer", "stability", "ridge"):
+    elif section in ON_SUPPORTS:
         shared.append(results.get("readouts.fingerprint"))
         if "control" in terms.supports:
             shared += [results.get("settings.seed"), results.get("settings.controls")]

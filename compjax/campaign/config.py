@@ -37,8 +37,8 @@ class Job(NamedTuple):
     name: str
     folder: str
     """Made from the file's name and the settings, so that other settings never share it."""
-    embeddings: Path
-    labels: Path | None
+    embeddings: Any
+    labels: Any
     settings: Settings
     captures: dict[str, str]
     axes: dict[str, Any]
@@ -96,7 +96,9 @@ def _jobs(config: dict[str, Any], base: Path) -> list[Job]:
     for capture in {capture for file in files for capture in file.captures}:
         if capture in (*_ALWAYS_SHOWN, *named, *_TABLE_COLUMNS):
             raise InputError(f"The table has a column {capture!r} already. Rename {{{capture}}}.")
-    jobs = [_job(file, base, labels, one, named) for file in files for one in settings]
+    jobs = [
+        job_of(file, base / file.name, labels, one, named) for file in files for one in settings
+    ]
     seen: set[str] = set()
     for job in jobs:
         if job.folder in seen:
@@ -135,9 +137,7 @@ def _path(value: Any, key: str, base: Path) -> Path:
     return base / Path(value).expanduser()
 
 
-def _job(
-    file: Match, base: Path, labels: Path | None, settings: Settings, varied: list[str]
-) -> Job:
+def job_of(file: Match, embeddings: Any, labels: Any, settings: Settings, varied: list[str]) -> Job:
     plain, defaults = settings.to_dict(), Settings().to_dict()
     # Defaults stay out, so that an option added later renames no folder.
     chosen = {k: v for k, v in plain.items() if k not in RUN_ONLY and v != defaults[k]}
@@ -147,4 +147,4 @@ def _job(
     name = " ".join([file.name, *(f"{key}={plain[key]}" for key in varied)])
     axes = {"file": file.name} | {key: plain[key] for key in (*_ALWAYS_SHOWN, *varied)}
     folder = f"{stem}-{digest[:10]}"
-    return Job(name, folder, base / file.name, labels, settings, file.captures, axes)
+    return Job(name, folder, embeddings, labels, settings, file.captures, axes)

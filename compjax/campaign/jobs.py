@@ -44,7 +44,15 @@ def run_sweep(
     Each job gets a results folder under `out/jobs`. Call it again to resume, or to extend. A job
     whose folder is damaged runs again, with a warning.
     """
-    jobs, folder = read_jobs(Path(config)), Path(out)
+    return run_jobs(read_jobs(Path(config)), Path(out), progress)
+
+
+def run_jobs(jobs: Sequence[Job], folder: Path | None, progress: bool | None) -> Comparison:
+    if folder is None:
+        survey(jobs, None)
+        return _gathered(
+            jobs, [_study(j).run(None, restart=False, progress=progress) for j in jobs]
+        )
     cluster.on_primary(lambda: check_replaceable(folder, COMPARISON_FILES))
     statuses = survey(jobs, folder)["status"].tolist()
     with ExitStack() as held:
@@ -56,7 +64,9 @@ def run_sweep(
             if status != _FINISHED:
                 _run(job, folder / _JOBS / job.folder, progress)
         cluster.gather({})  # No host may read a folder before it is written.
-        comparison = _gathered(jobs, folder)
+        places = [f"{_JOBS}/{job.folder}" for job in jobs]
+        stored = [load_results(folder / place, whole=False) for place in places]
+        comparison = _gathered(jobs, stored, folder=places)
 
         def save() -> None:
             comparison.save(folder)
@@ -136,10 +146,8 @@ def _run(job: Job, folder: Path, progress: bool | None) -> None:
         carry_out(study, folder, report=False, restart=True, progress=progress)
 
 
-def _gathered(jobs: Sequence[Job], folder: Path) -> Comparison:
-    named: dict[str, Results] = {
-        job.name: load_results(folder / _JOBS / job.folder, whole=False) for job in jobs
-    }
+def _gathered(jobs: Sequence[Job], results: list[Results], **columns: list[str]) -> Comparison:
+    named = {job.name: own for job, own in zip(jobs, results, strict=True)}
     captures = pd.DataFrame([job.captures for job in jobs], range(len(jobs))).apply(_typed)
     settings = pd.DataFrame([job.axes for job in jobs])
     axes = pd.concat([settings[["file"]], captures, settings.drop(columns="file")], axis=1)
@@ -147,8 +155,7 @@ def _gathered(jobs: Sequence[Job], folder: Path) -> Comparison:
     told_apart = len(captures.drop_duplicates()) == settings["file"].nunique() and captures.size
     varied = [str(name) for name in axes if name != "file" or not told_apart]
     clusters = (captures.iloc[:, 0] if captures.shape[1] > 1 else settings["file"]).tolist()
-    columns = axes.assign(folder=[f"{_JOBS}/{job.folder}" for job in jobs])
-    return tabulate(named, clusters, columns, varied)
+    return tabulate(named, clusters, axes.assign(**columns), varied)
 
 
 def _typed(column: pd.Series) -> Any:

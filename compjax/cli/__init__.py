@@ -19,6 +19,7 @@ app.command("analyze")(analyze.analyze)
 app.command("report")(analyze.report)
 app.command("compare")(compare.compare)
 app.command("sweep")(compare.sweep)
+app.command("layers")(compare.layers)
 app.command("embed")(embed.embed)
 app.command("preview")(embed.preview)
 

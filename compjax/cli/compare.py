@@ -1,15 +1,16 @@
-"""`compjax compare` and `compjax sweep`."""
+"""`compjax compare`, `sweep` and `layers`."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from compjax.campaign import comparison, jobs
 from compjax.campaign.config import read_jobs
+from compjax.campaign.layers import analyze_layers
 from compjax.cli.analyze import unfinished_folders
-from compjax.cli.options import Coordinator, Processes, ProcessId, show, start
+from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
 from compjax.io.ownership import COMPARISON_FILES, foreign_files
 from compjax.io.results_folder import check_replaceable
 from compjax.messages import InputError
@@ -63,6 +64,29 @@ def sweep(
     result = jobs.run_sweep(config, out)
     if cluster.is_primary():
         _finish(result, out)
+
+
+@with_settings
+def layers(
+    embeddings: Annotated[
+        str, typer.Argument(help="A pattern such as 'x-{layer}.npz', or one file of all layers.")
+    ],
+    labels: Annotated[str | None, typer.Option(metavar="TABLE", help="For all layers.")] = None,
+    layer_axis: Annotated[int | None, typer.Option(help="In one file, the layers' axis.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: a new one, compjax-layers.")
+    ] = None,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
+    **options: Any,
+) -> None:
+    """Analyse each layer of a model on the same supports. Run it again to resume."""
+    start(coordinator, processes, process_id)
+    folder = out or next(unfinished_folders("compjax-layers", "comparison.html"))
+    result = analyze_layers(embeddings, labels, layer_axis=layer_axis, out=folder, **given(options))
+    if cluster.is_primary():
+        _finish(result, folder)
 
 
 def _finish(result: comparison.Comparison, folder: Path) -> None:

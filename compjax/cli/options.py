@@ -33,9 +33,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             "--" + option.name.replace("_", "-"),
             help=option.metadata["help"],
             rich_help_panel=option.metadata["panel"],
-            show_default=str(default)
-            if (default is not None and kind in (int, float)) or isinstance(default, str)
-            else False,
+            show_default=str(default) if type(default) in (int, float, str) else False,
         )
         annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
         parameters.append(

@@ -25,10 +25,11 @@ EXAMPLES = {
     "extrapolation": "extrapolation:size",
     "holdout": "holdout:color=red,shape=cube",
     "pairs": "pairs",
+    "folds": "folds:5",
 }
 UNSTRUCTURED = frozenset({"fraction", "size", "leave-out", "covering", "identifying", "majority"})
 
-_AUTO_FRACTION, _AUTO_PROBES, _AUTO_FAILURES = 0.1, 200, 10
+_AUTO_FRACTION, _AUTO_PROBES, _AUTO_FAILURES, _AUTO_FOLDS = 0.1, 200, 10, 5
 
 
 class Rule(NamedTuple):
@@ -47,9 +48,11 @@ def parse_rule(text: str) -> Rule:
     return Rule(text.strip(), name, [field.strip() for field in fields])
 
 
-def choose_rule(design: Design) -> tuple[str, list[Notice]]:
+def choose_rule(design: Design, units: int) -> tuple[str, list[Notice]]:
     """What `auto` stands for. The seed plays no part, so that it cannot flip the choice."""
     cells = len(design.everything)
+    if len(design.sizes) == 1:
+        return f"folds:{min(units, _AUTO_FOLDS)}", []
     if design.rank == cells:
         message = (
             f"No cell can be held out and stay determined: each of the {cells} observed cells is "
@@ -106,6 +109,16 @@ def family_of(rule: Rule, grid: Grid, design: Design) -> Family:
         case "pairs", []:
             return structured.pairs(grid)
     raise _malformed(rule)
+
+
+def folds_of_rule(rule: Rule, units: int) -> int:
+    if len(rule.arguments) != 1:
+        raise _malformed(rule)
+    if not 2 <= (folds := _whole(rule, rule.arguments[0])) <= units:
+        raise InputError(
+            f"The rule {rule.text!r} needs 2 to {units:,} folds: there are so many rows or groups."
+        )
+    return folds
 
 
 def _combination(rule: Rule, grid: Grid) -> dict[int, int]:

@@ -1,6 +1,6 @@
 """From a support to the role of each row, with groups kept on one side; and the i.i.d. control."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from compjax.concepts.supports import Supports
 from compjax.messages import Notice
 from compjax.seeds import Stream, generator
 
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _ENOUGH_DEALS = 0.9, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,8 @@ class Splits:
     def sides(self, j: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that support j trains on, and the rows that it is scored on."""
         inside = self.supports.rows(j)
+        if self.supports.scored is not None:
+            return inside, self.supports.scored
         if self.groups is None:
             return inside, ~inside
         trains = _choose_sides(self.groups, inside, generator(self.seed, Stream.GROUP_SIDES, j))
@@ -37,7 +39,32 @@ class Splits:
         held_out = self.design.held_out_roles(np.flatnonzero(cells))
         return _roles(trained, scored, held_out[self.grid.row_cells])
 
+    def dealt(self, deals: int) -> "Splits":
+        """Each support this many times, with its groups dealt anew."""
+        given, total = self.supports, self.supports.total
+        held_out = given.held_out
+        repeated = given._replace(
+            total=total * deals,
+            rows=lambda j: given.rows(j % total),
+            held_out=held_out and (lambda j: held_out(j % total)),
+        )
+        return replace(self, supports=repeated)
+
     def notices(self) -> list[Notice]:
+        if self.supports.scored is not None:
+            return []
+        return [*self._random_split(), *self._few_deals()]
+
+    def _few_deals(self) -> list[Notice]:
+        if self.supports.total >= _ENOUGH_DEALS or np.all(np.logical_or(*self.sides(0))):
+            return []
+        message = (
+            "Groups with rows on both sides of a support are dealt out at random, and with so few "
+            "supports the luck of that deal decides the figures. Repeat it with --deals 20."
+        )
+        return [Notice("few_deals", "transfer.accuracy", message)]
+
+    def _random_split(self) -> list[Notice]:
         """Whether the first few supports leave nothing much that is new to their held-out rows."""
         concepts, shown = len(self.grid.sizes), []
         for j in range(min(self.supports.total, 4) if concepts > 1 else 0):

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -10,12 +11,13 @@ import numpy as np
 from compjax.concepts import structured
 from compjax.concepts.design import Design
 from compjax.concepts.families import Family, Listed
+from compjax.concepts.folds import deal_strata, strata_of
 from compjax.concepts.grid import Grid
-from compjax.concepts.rules import choose_rule, family_of, parse_rule
+from compjax.concepts.rules import choose_rule, family_of, folds_of_rule, parse_rule
 from compjax.messages import InputError, Notice, listing
 from compjax.seeds import Stream, generator
 
-DEFAULT_SUPPORTS = 1000
+DEFAULT_SUPPORTS, _REPEATS = 1000, 10
 _REMEMBERED_CELLS = 2**20
 
 CellPredicate = Callable[[dict[str, str]], bool]
@@ -30,6 +32,10 @@ class Supports(NamedTuple):
     notices: list[Notice]
     held_out: Callable[[int], dict[str, str]] | None = None
     """The combination that support j leaves out, for the rules that name one."""
+    whole_cells: bool = True
+    """Whether all rows of a cell lie on one side."""
+    scored: np.ndarray | None = None
+    """The rows to score, if they are given and not simply the others."""
 
 
 def supports_of_rule(
@@ -41,8 +47,14 @@ def supports_of_rule(
     seed: int,
     accept: SupportPredicate | None = None,
     check_count: Callable[[int], None] = lambda _: None,
+    units: np.ndarray | None = None,
+    strata: np.ndarray | None = None,
 ) -> Supports:
-    """`check_count` may refuse the number of supports, before any is drawn."""
+    """`check_count` may refuse the number of supports, before any is drawn.
+
+    Folds keep each of `units` whole, and are stratified by the labels `strata`.
+    """
+    units = np.arange(len(grid.row_cells)) if units is None else units
     notices: list[Notice] = []
     family: Family
     if callable(rule):
@@ -50,8 +62,15 @@ def supports_of_rule(
     else:
         parsed = parse_rule(rule)
         if parsed.name == "auto" and not parsed.arguments:
-            choice, notices = choose_rule(design)
+            choice, notices = choose_rule(design, int(units.max()) + 1)
             parsed = parse_rule(choice)
+        if parsed.name == "folds":
+            if accept is not None:
+                raise InputError("`accept` filters supports of cells, and folds split rows.")
+            folds = folds_of_rule(parsed, int(units.max()) + 1)
+            check_count(goal := wanted or _REPEATS * folds)
+            labels = grid.labels if strata is None else strata
+            return _folds(parsed.text, folds, goal, labels, units, seed)
         text, family = parsed.text, family_of(parsed, grid, design)
 
     exhaustive = isinstance(family, Listed) and family.exhaustive
@@ -81,6 +100,31 @@ def supports_of_rule(
     return Supports(text, len(chosen), rows, notices, name and (lambda j: name(chosen[j])))
 
 
+def _folds(
+    rule: str, folds: int, goal: int, labels: np.ndarray, units: np.ndarray, seed: int
+) -> Supports:
+    """Whole rounds of cross-validation, each unlike the earlier ones."""
+    strata = strata_of(labels, units, folds)
+
+    @lru_cache(4)
+    def dealt(repeat: int) -> np.ndarray:
+        return deal_strata(strata, folds, generator(seed, Stream.ROW_FOLDS, repeat))
+
+    repeats: dict[bytes, int] = {}
+    for repeat in count():
+        if len(repeats) * folds >= goal or repeat > 200 + 12 * len(repeats):
+            break
+        firsts = np.unique(dealt(repeat), return_index=True)[1]
+        repeats.setdefault(_digest(firsts[dealt(repeat)]), repeat)
+    kept = list(repeats.values())
+    total = min(goal, len(kept) * folds)
+
+    def rows(j: int) -> np.ndarray:
+        return dealt(kept[j // folds])[units] != j % folds
+
+    return Supports(rule, total, rows, _count_notices(rule, total, goal, None), whole_cells=False)
+
+
 def supports_of_masks(masks: np.ndarray, grid: Grid, *, wanted: int | None) -> Supports:
     """The user's own masks over rows, used as given."""
     total = min(len(masks), wanted or len(masks))
@@ -105,7 +149,9 @@ def supports_of_masks(masks: np.ndarray, grid: Grid, *, wanted: int | None) -> S
     if len(digests) < total:
         message = f"{total - len(digests):,} masks repeat earlier ones, which flatters stability."
         notices.append(Notice("repeated_supports", "stability.disagreement", message))
-    return Supports("masks", total, lambda j: np.asarray(masks[j]), notices)
+    return Supports(
+        "masks", total, lambda j: np.asarray(masks[j]), notices, whole_cells=not splitting
+    )
 
 
 def _candidates(family: Family, seed: int) -> tuple[Callable[[int], np.ndarray], Iterable[int]]:

@@ -13,6 +13,7 @@ from compjax import limits
 from compjax.concepts.grid import Concept, Grid
 from compjax.io import table_embeddings
 from compjax.io.columns import (
+    MISSING,
     Column,
     holds_lists,
     likely_markers,
@@ -24,6 +25,7 @@ from compjax.io.embeddings_file import Texts
 from compjax.io.finite_rows import take_rows
 from compjax.io.formats import out_of_memory
 from compjax.io.inference import Verdict, judge_all, refuse_nested
+from compjax.io.parts import parts_of
 from compjax.io.scenes import first_of_scene
 from compjax.io.selection import Selection
 from compjax.io.sources import Sources, open_sources
@@ -38,6 +40,11 @@ _FEWEST_EMBEDDING_COLUMNS = 16
 class Dataset:
     embeddings: np.ndarray
     grid: Grid
+    """Of the concepts that are fitted and reported."""
+    whole: Grid
+    """Of all concepts, which define the cells. Without targets it is `grid` itself."""
+    parts: np.ndarray | None
+    """Each row's `Part` of a given split."""
     continuous: dict[str, np.ndarray]
     groups: np.ndarray | None
     domain: Column | None
@@ -46,6 +53,8 @@ class Dataset:
     logit_scale: float | None
     row_ids: np.ndarray
     """One scene's rows in several domains share theirs."""
+    given_ids: np.ndarray
+    """The user's own ids, or else positions. Unlike `row_ids`, they hold no guess."""
     rows: np.ndarray
     """The positions of the kept rows in the input."""
     input_rows: int
@@ -63,6 +72,8 @@ class Dataset:
         domains = self.domain.codes if self.domain else None
         for codes in (self.grid.labels, self.groups, domains):
             digest.update(b"" if codes is None else codes.astype("<i4").tobytes())
+        for codes in (self.parts, None if self.whole is self.grid else self.whole.labels):
+            digest.update(b"" if codes is None else b"+" + codes.astype("<i4").tobytes())
         for name, factor in self.continuous.items():
             digest.update(json.dumps(name).encode() + factor.astype("<f8").tobytes())
         return digest.hexdigest()
@@ -107,6 +118,7 @@ class _Uses:
     continuous: list[str]
     group: str | None
     domain: str | None
+    split: str | None
     left_out: dict[str, str]
     notices: list[Notice]
 
@@ -129,10 +141,8 @@ def _interpret(sources: Sources, settings: Settings) -> Dataset:
     for condition in settings.where:
         selection.where(condition, table.column)
     uses = _assign_uses(table, settings, selection.rows, sources.id_column)
-    used = [
-        table.column(name)
-        for name in (*uses.concepts, *uses.continuous, *filter(None, [uses.group, uses.domain]))
-    ]
+    others = filter(None, [uses.group, uses.domain, uses.split])
+    used = [table.column(name) for name in (*uses.concepts, *uses.continuous, *others)]
     selection.complete(used, drop=settings.drop_missing, place=table.place)
     if settings.max_rows is not None:
         selection.sample(settings.max_rows, settings.seed)
@@ -155,12 +165,19 @@ def _interpret(sources: Sources, settings: Settings) -> Dataset:
         row_ids = declared.row_ids[rows]
     else:
         row_ids = rows[first_of_scene([*concepts, *factors], domain)] if domain else rows
-    codes = np.array([column.codes for column in concepts], int).reshape(-1, len(rows)).T
+    given_ids = rows if declared.row_ids is None else row_ids
+    if declared.row_ids is None and sources.id_column in table.tabled:
+        codes = table.column(str(sources.id_column)).codes[rows]
+        given_ids = np.where(codes == MISSING, -1 - rows, codes)
+    whole = _grid(concepts, len(rows))
+    if settings.target:
+        concepts = _targets(concepts, [*map(table.resolve, settings.target)], uses)
     return Dataset(
         embeddings=take_rows(sources, rows, settings.token_pool),
-        grid=Grid.from_labels(
-            [Concept(c.name, tuple(c.values), c.ordered) for c in concepts], codes
-        ),
+        grid=whole if len(concepts) == len(whole.sizes) else _grid(concepts, len(rows)),
+        whole=whole,
+        parts=parts_of(columns[uses.split]) if uses.split else None,
+        given_ids=given_ids,
         continuous={column.name: _factor(column, table.source) for column in factors},
         domain=domain,
         texts={
@@ -181,6 +198,17 @@ def _interpret(sources: Sources, settings: Settings) -> Dataset:
     )
 
 
+def _grid(concepts: list[Column], rows: int) -> Grid:
+    codes = np.array([column.codes for column in concepts], int).reshape(-1, rows).T
+    return Grid.from_labels([Concept(c.name, tuple(c.values), c.ordered) for c in concepts], codes)
+
+
+def _targets(concepts: list[Column], names: list[str], uses: _Uses) -> list[Column]:
+    for name in set(names) - {column.name for column in concepts}:
+        raise InputError(f"The target {name!r} is no concept: {uses.left_out[name]}.")
+    return [column for column in concepts if column.name in names]
+
+
 def _assign_uses(
     table: _Labels, settings: Settings, rows: np.ndarray, id_column: str | None
 ) -> _Uses:
@@ -189,15 +217,19 @@ def _assign_uses(
     continuous = [table.resolve(name) for name in settings.continuous or ()]
     group = table.resolve(settings.group) if settings.group else declared.group
     domain = table.resolve(settings.domain) if settings.domain else declared.domain
-    if not settings.domain and domain in (*concepts, *continuous, group):
+    split = table.resolve(settings.split) if settings.split else None
+    targets = [
+        n for n in dict.fromkeys(map(table.resolve, settings.target or ())) if n not in concepts
+    ]
+    if not settings.domain and domain in (*concepts, *targets, *continuous, group, split):
         domain = None
-    named = [*concepts, *continuous, *filter(None, [group, domain])]
+    named = [*concepts, *targets, *continuous, *filter(None, [group, domain, split])]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(
-            f"{twice[0]!r} can be only one of a concept, a continuous factor, the group and the "
-            "domain."
+            f"{twice[0]!r} can be only one of a concept, a continuous factor, the group, the "
+            "domain and the split."
         )
-    uses = _Uses(concepts, continuous, group, domain, {}, [])
+    uses = _Uses(concepts, continuous, group, domain, split, {}, [])
     vectors = _vector_columns(table) if settings.concepts is None else {}
     unclaimed = [name for name in table.tabled if settings.concepts is None and name not in named]
     unclaimed = [name for name in unclaimed if name not in vectors and name != id_column]
@@ -206,6 +238,8 @@ def _assign_uses(
         max(len(table.column(domain).take(rows).values), 1) if domain else 1,
     )
     for name in table.names:
+        if name in targets:
+            concepts.append(name)
         if name in named:
             continue
         if name in declared.continuous and settings.continuous is None:

@@ -22,7 +22,9 @@ _NEARLY_EMPTY = 0.2
 _PART = r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|h[eo]ld[ _-]?out)"
 _SPLIT_VALUE = re.compile(rf"{_PART}([ _-]?(set|id|ood|(un)?seen|\d+))?|restval|trainval")
 _SPLIT_NAME = re.compile(rf"split|partition|is[ _-]?{_PART}([ _-]\w+)?")
-_SPLIT_REASON = "it divides the rows into training and test sets, of which --where picks one"
+_SPLIT_REASON = (
+    "it divides the rows into training and test sets, for --split, or for --where to pick one"
+)
 
 
 class Verdict(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 import os
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from compjax.io.embeddings_file import (
 from compjax.io.formats import identify
 from compjax.io.shards import find_shards, join_arrays, join_tables
 from compjax.io.tables import Table, is_table, read_table, table_of
-from compjax.limits import MAX_CONCEPTS, MAX_DIM, MAX_ROWS, check_limit
+from compjax.limits import MAX_CONCEPTS, MAX_DIM, MAX_JOBS, MAX_ROWS, check_limit
 from compjax.messages import InputError, Notice, listing
 from compjax.settings import Settings
 
@@ -41,6 +42,17 @@ class Sources:
     id_column: str | None = None
     labelled: np.ndarray | None = None
     """Which rows have labels, where a join on ids left some without."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One slice of a larger array, with whatever its file holds beside it."""
+
+    source: str
+    contents: StoredArray | dict[str, StoredArray]
+
+    def open(self) -> tuple[str, _Contents]:
+        return self.source, copy(self.contents)
 
 
 def open_sources(embeddings: Any, labels: Any, settings: Settings) -> Sources:
@@ -123,16 +135,40 @@ def _open_path(path: Path, notices: list[Notice], rows: int | None = None) -> _C
     return join_arrays(named, str(path)) if named else join_arrays(lone, str(path))[""]
 
 
+def _open(given: Any, notices: list[Notice]) -> tuple[str, _Contents]:
+    if isinstance(given, str | os.PathLike):
+        return str(Path(given)), _open_path(Path(given), notices)
+    source = "the embeddings"
+    return source, table_of(given, "the table") if is_table(given) else held(
+        as_array(given, source)
+    )
+
+
+def layers_along(given: Any, axis: int, key: str | None) -> list[Layer]:
+    """Of one array or file that holds several."""
+    source, contents = _open(given, [])
+    if isinstance(contents, Table):
+        raise InputError(f"--layer-axis needs an array, and {source} is a table.")
+    arrays = contents if isinstance(contents, dict) else {"": contents}
+    name = embeddings_key(arrays, source, key) if isinstance(contents, dict) else ""
+    shape = arrays[name].shape
+    if len(shape) < 3 or not -len(shape) <= axis < len(shape) - 1 or axis == -1:
+        raise InputError(
+            f"The shape of {source} is {shape}, in which axis {axis} cannot be the layers. "
+            "It takes an axis for layers, and one for rows, before the last one for the width."
+        )
+    check_limit(shape[axis], MAX_JOBS, f"Layers along axis {axis}", "Check --layer-axis.")
+    stack = np.moveaxis(arrays[name].read(), axis, 0)
+    return [
+        Layer(f"{source}, layer {i}", arrays | {name: held(layer)} if name else held(layer))
+        for i, layer in enumerate(stack)
+    ]
+
+
 def _open_embeddings(given: Any, settings: Settings, *, with_labels: bool) -> Sources:
     """Its table has what lies beside the embeddings: their labels, or else their ids."""
     notices: list[Notice] = []
-    source = "the embeddings"
-    if isinstance(given, str | os.PathLike):
-        source, contents = str(Path(given)), _open_path(Path(given), notices)
-    else:
-        contents = (
-            table_of(given, "the table") if is_table(given) else held(as_array(given, source))
-        )
+    source, contents = given.open() if isinstance(given, Layer) else _open(given, notices)
     if isinstance(contents, Table):
         sources = _from_table(contents, settings, with_labels)
     elif isinstance(contents, dict):

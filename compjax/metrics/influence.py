@@ -40,7 +40,7 @@ def unseen_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit
     in_errors = own + gain**2.5 * between
     in_total = own + np.sqrt(gain) * (between + 2 * np.concatenate(along))
     terms = (missed / total * in_total - in_errors) / total
-    count = np.count_nonzero(cells.free)
+    count = int(np.count_nonzero(cells.free))
     return scored * (terms - terms[scored].mean()) * np.sqrt(count / max(count - 1, 1))
 
 

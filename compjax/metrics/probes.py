@@ -120,7 +120,7 @@ class Probing:
                 (from_factors.fit(features, alphas["reverse"]), factors, features),
                 (from_factors.fit(top, alphas["spectral"]), factors, top),
             )
-            scores.append([probe_errors(*fit, test).r2 for fit in fits])
+            scores.append([probe_errors(probe, x, y, test).r2 for probe, x, y in fits])
         return dict(zip(found.row_parts, np.transpose(scores), strict=True))
 
     def measure(self, factors: Numbers, alpha: Scalar) -> Measured:

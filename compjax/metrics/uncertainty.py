@@ -9,7 +9,6 @@ All terms are linear in the data, so those of two analyses subtract.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,12 @@ from scipy.special import stdtrit
 
 from compjax.arrays import share
 from compjax.metrics.intervals import FEWEST_UNITS, Interval
+
+# Set by simulation: `python -m experiments.calibration` shows what they achieve on other seeds.
+_COUNTED_TWICE, _QUANTILE = 0.85, 0.6
+# Between a row's effects as scored and as training data; and the supports at which the measured
+# correlation counts as much as that.
+_USUAL_CORRELATION, _HALF_TRUSTED = 0.75, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,8 @@ def scored_terms(estimate: float, by_row: np.ndarray, weights: np.ndarray) -> Te
 
 def jackknife(estimates: np.ndarray) -> np.ndarray:
     """`Terms.refits`, from a figure's values without each fold of the training rows."""
-    return (estimates - estimates.mean(axis=0)) * np.sqrt(1 - 1 / len(estimates))
+    # Half its usual variance: training rows act largely in pairs, which a jackknife counts twice.
+    return (estimates - estimates.mean(axis=0)) * np.sqrt((1 - 1 / len(estimates)) / 2)
 
 
 def training_deviations(
@@ -122,6 +128,8 @@ class Sampling:
     codes: Mapping[str, np.ndarray]
     """Each row's code among the 'units' (rows, scenes or groups), and perhaps the 'cells'."""
     families: Mapping[str, Family] = field(default_factory=dict)
+    training: float = 1.0
+    """The variance expected from training rows, over that from scored ones, before any is seen."""
 
     def interval(self, terms: Terms, tests: int = 1) -> Interval:
         """At 95%, for this many figures at once."""
@@ -130,19 +138,35 @@ class Sampling:
             return Interval(terms.estimate, np.nan, np.nan)
         scored = self._product(terms.rows, terms.rows, ways)
         freedom = min(freedom for _, sign, freedom in ways if sign > 0)
-        scored *= 1 + 1 / freedom
-        effects, parts = [_Effect(terms.rows, scored)], []
+        parts, counts = [], []
         for name, deviations in terms.supports.items():
-            if (known := int(np.isfinite(deviations).sum())) < 2:
+            counts.append(known := int(np.isfinite(deviations).sum()))
+            if known < 2:
                 return Interval(terms.estimate, np.nan, np.nan)
-            family = self.families[name]
-            parts.append((np.nanvar(deviations, ddof=1) / family.total, known - 1.0))
-            effects += [self._trained(family, kind, deviations, scored) for kind in family.holds]
-        variance = sum(effect.variance for effect in effects)
-        for left, right in combinations(effects, 2):
-            most = np.sqrt(left.variance * right.variance)
-            variance += 2 * np.clip(self._product(left.by_row, right.by_row, ways), -most, most)
-        parts += [(max(variance, scored), freedom), (np.sum(terms.refits**2), len(terms.refits))]
+            parts.append((np.nanvar(deviations, ddof=1) / self.families[name].total, known - 1.0))
+        # What one support does on one row is in the spread of both the rows and the supports.
+        # It makes up most of either where they are alike, and little where the rows' is larger.
+        alike = min(float(share(sum(part for part, _ in parts), scored, 0)), 1)
+        variance = scored = scored * (1 - _COUNTED_TWICE * alike**2)
+        effects = [
+            [
+                self._trained(self.families[name], kind, own, scored)
+                for kind in self.families[name].holds
+            ]
+            for name, own in terms.supports.items()
+        ]
+        # Cells and units measure the same training rows. Between two families they partly cancel.
+        if effects := [found for each in effects if (found := [e for e in each if e.variance])]:
+            trained = np.mean([np.mean([effect.variance for effect in each]) for each in effects])
+            trained /= len(effects)
+            both = np.sqrt(scored * trained)
+            seen = np.mean(
+                [self._product(terms.rows, e.by_row, ways) for each in effects for e in each]
+            )
+            trust = min(counts) / (min(counts) + _HALF_TRUSTED)
+            together = trust * np.clip(seen, -both, both) + (1 - trust) * _USUAL_CORRELATION * both
+            variance = max(scored + trained + 2 * together, scored)
+        parts += [(variance, freedom), (np.sum(terms.refits**2), len(terms.refits))]
         # Welch and Satterthwaite's degrees of freedom.
         total = sum(variance for variance, _ in parts)
         freedom = float(share(total**2, sum(v**2 / count for v, count in parts), 1))
@@ -197,17 +221,17 @@ class Sampling:
         found = (sums @ sums - own * total) / information * (held @ held)
         doubt = most * own * np.sqrt(2 / information)
         by_unit = share(held * sums, spreads * np.bincount(codes, minlength=len(held)), 0)
-        return _Effect(by_unit[codes], _likely(found, doubt, most, scored))
+        return _Effect(by_unit[codes], _likely(found, doubt, most, self.training * scored))
 
 
 def _likely(found: float, doubt: float, most: float, usual: float) -> float:
-    """The posterior median of a variance between 0 and `most`, measured with a normal error.
+    """A cautious estimate of a variance between 0 and `most`, measured with a normal error.
 
-    Few supports measure it poorly. The prior is wide, and has the scored rows' variance as median.
+    Few supports measure it poorly. The prior is wide, and has `usual` as its median.
     """
     usual = max(usual, 1e-3 * most)
     shares = (np.arange(512) + 0.5) / 512 * most / (most + usual)
     candidates = usual * shares / (1 - shares)
     misfit = np.square((candidates - found) / doubt) / 2
     mass = np.cumsum(np.exp(misfit.min() - misfit))
-    return float(candidates[np.searchsorted(mass, mass[-1] / 2)])
+    return float(candidates[np.searchsorted(mass, mass[-1] * _QUANTILE)])

@@ -112,6 +112,7 @@ class Factor(Learner):
     """`fit_factor`: a closed form that is meant for combinations that the support lacks."""
 
     axes: ClassVar = "principal"
+    joint: ClassVar = True
     advice: ClassVar = "Raise --shrinkage, or use --precision float64."
     shrinkage: Any = None
     _dim: Any = None

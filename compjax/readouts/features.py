@@ -63,19 +63,25 @@ def prepare_features(
     unit_norm: bool = False,
     standardize: bool = False,
     dtype: str = "float32",
+    trained: np.ndarray | None = None,
 ) -> Features:
+    """Given a mask of `trained` rows, those alone decide the centre and the scale."""
     rows, dim = embeddings.shape
     step = max(1, _BLOCK_NUMBERS // dim)
 
-    def blocks() -> Iterator[np.ndarray]:
+    def blocks(mask: np.ndarray | None = None) -> Iterator[np.ndarray]:
         for start in range(0, rows, step):
             block = np.array(embeddings[start : start + step], float, order="C")
-            yield unit_rows(block) if unit_norm else block
+            block = block if mask is None else block[mask[start : start + step]]
+            if len(block):
+                yield unit_rows(block) if unit_norm else block
 
-    mean, deviation = _moments(blocks, rows)
+    counted = rows if trained is None else int(trained.sum())
+    mean, deviation = _moments(lambda: blocks(trained), counted)
     if not deviation.any():
         cause = " once they have length 1" if unit_norm else ""
-        raise InputError(f"All {rows:,} rows of the embeddings are equal{cause}.")
+        kind = "rows" if trained is None else "training rows"
+        raise InputError(f"All {counted:,} {kind} of the embeddings are equal{cause}.")
     varying = deviation > 0
     if standardize:
         scale = np.where(varying, deviation, 1) * np.sqrt(varying.sum())
@@ -114,13 +120,14 @@ def features_in(
     *,
     unit_norm: bool = False,
     standardize: bool = False,
+    trained: np.ndarray | None = None,
 ) -> Features:
     """As a learner's `axes` ask. Raw embeddings have only the scaling that the user asked for."""
     if axes == "principal":
         if prepared.values.dtype == dtype:
             return prepared
         return prepare_features(
-            embeddings, unit_norm=unit_norm, standardize=standardize, dtype=dtype
+            embeddings, unit_norm=unit_norm, standardize=standardize, dtype=dtype, trained=trained
         )
     dim, mean, scale, unit = embeddings.shape[1], prepared.mean, prepared.scale, prepared.unit
     if axes == "raw":

@@ -13,6 +13,8 @@ from compjax.readouts.logistic.fit import FitInfo, Status
 from compjax.readouts.readout import Readout
 from compjax.readouts.stacking import concept_reduce, matmul
 
+Axes = Literal["own", "principal", "raw"]
+
 
 class Pilot(NamedTuple):
     """What a learner may know of a sweep before it starts."""
@@ -32,10 +34,12 @@ class Learner(Pytree):
     Annotated class attributes become keywords. Both methods must be pure functions of JAX arrays.
     """
 
-    axes: ClassVar[Literal["own", "principal", "raw"]] = "own"
+    axes: ClassVar[Axes] = "own"
     """The embeddings are centred and scaled, in their `own` or their `principal` axes; or `raw`."""
     precision: ClassVar[str | None] = None
     """'float64', if the fit needs it whatever the sweep's precision."""
+    joint: ClassVar[bool] = False
+    """Whether a linear readout of the targets needs the labels of the other concepts too."""
     advice: ClassVar[str] = "Check the readout."
     """What to do about a fit that fails."""
 
@@ -91,6 +95,25 @@ class FromFunction(Learner):
     def name(self) -> str:
         function = getattr(self.function, "func", self.function)
         return getattr(function, "__name__", type(function).__name__)
+
+
+def fit_with_context(
+    learner: Learner,
+    key: Array,
+    features: Array,
+    labels: Array,
+    weights: Array,
+    sizes: tuple[int, ...],
+    context: tuple[int, ...],
+) -> tuple[Any, FitInfo]:
+    """`labels` may go on with concepts of the sizes `context`, whose readouts are dropped."""
+    if context and weights.ndim > 1:
+        weights = weights.mean(axis=1)
+    fitted = learner.fit(key, features, labels, sizes=sizes + context, row_weights=weights)
+    model, info = with_info(fitted, sizes + context)
+    if not context:
+        return model, info
+    return Readout(*(p[: sum(sizes)] for p in model)), FitInfo(*(p[: len(sizes)] for p in info))
 
 
 def with_info(fitted: Any, sizes: tuple[int, ...]) -> tuple[Any, FitInfo]:

@@ -23,7 +23,10 @@ _SUPERSEDED = {
     "factorization.r2_projected": "factorization.r2_projected_heldout",
     "factorization.r2": "factorization.r2_projected_heldout",
 }
-_MAIN_KEYS = sorted((path for path, key in HEADLINES.items() if key.role), key=_UNSEEN.__ne__)
+_MAIN_KEYS = sorted(
+    (path for path, key in HEADLINES.items() if key.role),
+    key=lambda path: not (path == _UNSEEN or path.startswith("split")),
+)
 _CAPTIONS = {
     "overview": ("Side by side", "Lines are 95% intervals, not paired."),
     "diagnostics": (
@@ -48,6 +51,7 @@ class Tables(NamedTuple):
     warnings: list[str]
     axes: list[str]
     """The columns of `table` that a sweep varied."""
+    best: pd.DataFrame
 
     @property
     def keys(self) -> list[str]:
@@ -77,7 +81,7 @@ def figures(tables: Tables) -> dict[str, Any]:
     from compjax.report import canvas
     from compjax.report.figures import comparison
 
-    drawn = comparison.all_curves(tables.table, tables.axes)
+    drawn = comparison.all_curves(tables.table, tables.axes, tables.keys)
     with canvas.style():
         keys = [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)]
         if keys and len(tables.table) <= 200:
@@ -90,7 +94,7 @@ def figures(tables: Tables) -> dict[str, Any]:
 def html(tables: Tables) -> str:
     pictures = []
     for place, (name, figure) in enumerate(figures(tables).items()):
-        curves = f"Against {name}", "Lines are means over seeds, and bands their range."
+        curves = f"Against {name}", "Bands are 95% intervals, or the range over several seeds."
         pictures.append(page.picture(figure, f"figure{place}", *_CAPTIONS.get(name, curves)))
     return page.render(
         "comparison.html",
@@ -118,6 +122,7 @@ def text(tables: Tables, width: int) -> str:
             table.add_row(Text(terminal.printable(name)), *(c.value + "*" * c.clear for c in cells))
         marked = any(cell.clear for _, cells in grid.rows for cell in cells)
         parts += [grid.title + " (*: the 95% interval excludes 0)" * marked, table]
+    parts += [finding.text for finding in _best_layers(tables)]
     return terminal.as_text([*parts, *(f"Warning: {w}" for w in tables.warnings)], width)
 
 
@@ -140,10 +145,23 @@ def _escape(plain: str) -> str:
     return "".join(_LATEX.get(letter, letter) for letter in line)
 
 
+def _best_layers(tables: Tables) -> Iterator[Finding]:
+    for row in tables.best.dropna().to_dict("records"):
+        text = (
+            f"{HEADLINES[row['key']].label} is highest for “{row['name']}”, at {row['value']:.3f}. "
+            f"The best of {row['analyses']} is optimistic by about {row['optimism']:z.3f}, so "
+            f"expect {row['corrected']:.3f} on new data."
+        )
+        yield Finding("Best layer", f"{row['corrected']:.3f}", "expected accuracy", text)
+
+
 def _findings(tables: Tables) -> Iterator[Finding]:
+    yield from _best_layers(tables)
     table = tables.table.set_index("name")
     stability = [key for key in tables.keys if key.startswith("stability")]
     for topic, key in (
+        ("Unseen test rows", "split.unseen_accuracy"),
+        ("Worst group", "split.worst_group_accuracy"),
         ("Composition", _UNSEEN),
         ("Interactions", "composition.interaction_loss"),
         ("Held-out cells", _BALANCED if _BALANCED in tables.keys else _ACCURACY),
@@ -154,7 +172,7 @@ def _findings(tables: Tables) -> Iterator[Finding]:
             word = "highest" if HEADLINES[key].better > 0 else "lowest"
             ranked = known.sort_values(ascending=word == "lowest", kind="stable")
             best, second = map(str, ranked.index[:2])
-            unit = SHORT_NAMES[key] + " accuracy" * (key in (_BALANCED, _UNSEEN))
+            unit = SHORT_NAMES[key] + " accuracy" * key.endswith("_accuracy")
             text = (
                 f"“{best}” has the {word} {unit}; “{second}” comes next, at "
                 f"{ranked.iloc[1]:z.3f}.{_verdict(tables.differences, key, {best, second})}"

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.report import composition
+from compjax.report import composition, questions
 from compjax.report.headlines import headline
 from compjax.report.words import (
     combination,
     estimate,
     leading_accuracy,
     number,
+    penalty,
     quoted_pair,
     warns_of,
 )
@@ -26,16 +27,23 @@ class Finding(NamedTuple):
     unit: str
     """What `number` is."""
     text: str
+    key: str = ""
 
 
 def findings(results: Results) -> list[Finding]:
     lead = leading_accuracy(results)
     # Each topic's key, what that is, and the sentences. A topic that lacks its key is left out.
+    side = "seen" if results.get("split.unseen_accuracy") is None else "unseen"
     topics = (
+        ("The test rows", f"split.{side}_accuracy", f"on {side} combinations", questions.split),
+        ("Worst group", "split.worst_group_accuracy", "accuracy", questions.worst_group),
+        ("Seen against unseen", "split.auc", "area under the curve", questions.curve),
         ("Composition", "composition.unseen_accuracy", "on new combinations", composition.answer),
         ("The readout's part", "composition.readout_loss", "points", composition.readouts_part),
         ("The encoder's part", "composition.interaction_loss", "points", composition.encoders_part),
         ("Held-out cells", f"transfer.{lead}", lead.replace("_", " "), _transfer),
+        ("Shuffled labels", "null.p_value", "p-value", questions.null),
+        ("Across domains", "across", "accuracy in another domain", questions.across),
         ("Stability", _disagreement(results), "disagreement", _stability),
         ("Additivity", "factorization.r2_worst_pair", "R² of the worst pair", _additivity),
         ("Interference", "orthogonality.across", "mean cosine", _interference),
@@ -45,9 +53,9 @@ def findings(results: Results) -> list[Finding]:
         ("Zero-shot", "zero_shot.accuracy", "accuracy", _zero_shot),
     )
     return [
-        Finding(topic, _lead(key, value), unit, " ".join(write(results)))
+        Finding(topic, _lead(key, value), unit, " ".join(write(results)), key)
         for topic, key, unit, write in topics
-        if (value := results.get(key)) is not None
+        if (value := results.get(key)) not in (None, [])
     ]
 
 
@@ -56,7 +64,11 @@ def hardest_combinations(results: Results) -> list[dict[str, Any]]:
     return results.get("transfer.worst_combinations") or results.get("transfer.worst_pairs") or []
 
 
-def _lead(key: str, value: float) -> str:
+def _lead(key: str, value: Any) -> str:
+    if key == "across":
+        return number(questions.mean_accuracy(value, crossing=True), _PERCENT)
+    if key.endswith(("p_value", "auc")):
+        return f"{value:.3g}"
     if key.endswith("loss"):
         return f"{100 * value:z.1f}"
     return format(value, _PERCENT if key.endswith(("accuracy", "disagreement")) else _PLAIN)
@@ -83,6 +95,12 @@ def _transfer(results: Results) -> Iterator[str]:
         f"Trained on {portion} of the rows, readouts reach {lead.replace('_', ' ')} "
         f"{_beside_baseline(results, key, _PERCENT)} on the held-out ones."
     )
+    if results.get("null") is not None:
+        yield f"With shuffled labels, they reach accuracy {results.get('null.accuracy'):.1%}."
+    if warns_of(results, "inverted", "transfer.auroc"):
+        yield "This mean hides supports whose readouts come out inverted: see the warnings."
+    if results.get("readouts.l2") is not None:
+        yield f"The penalty was chosen without the scored rows: {penalty(results)}."
     if results.get(iid) is not None:
         yield f"A random split of as many rows gives {estimate(results, iid)}."
     if warns_of(results, "random_split"):
@@ -106,7 +124,7 @@ def _disagreement(results: Results) -> str:
 
 def _stability(results: Results) -> Iterator[str]:
     key, readout = _disagreement(results), results.get("settings.recipe")
-    setting = f"At l2 = {results.get('settings.l2'):g}, the" if readout == "logistic" else "The"
+    setting = f"At {penalty(results)}, the" if readout == "logistic" else "The"
     rows = "rows that both hold out" if "heldout" in key else "all rows, training rows included"
     yield (
         f"{setting} readouts of two supports disagree on "

@@ -16,7 +16,13 @@ from compjax.messages import listing
 from compjax.report import composition
 from compjax.report.findings import findings
 from compjax.report.headlines import headlines
-from compjax.report.words import MOST_IN_A_COMBINATION, combination, leading_accuracy, number
+from compjax.report.words import (
+    MOST_IN_A_COMBINATION,
+    combination,
+    leading_accuracy,
+    number,
+    penalty,
+)
 from compjax.results import UNDEFINED, Results
 
 _MOST_PAIRS = 21
@@ -45,6 +51,8 @@ def understood(data: dict[str, Any]) -> str:
     ]
     if not data["concepts"]:
         del lines[1:]
+    if others := data.get("other_concepts"):
+        lines.append(f"Not fitted, but part of the cells: {listing(c['name'] for c in others)}.")
     if data["domains"]:
         lines.append(f"Domains: {listing(data['domains'])}.")
     if data["continuous"]:
@@ -62,7 +70,8 @@ def understood(data: dict[str, Any]) -> str:
 
 
 def summary(results: Results, width: int = 100) -> str:
-    parts = [*_composition_parts(results), *_readout_parts(results), *_diagnostic_parts(results)]
+    parts = [*_answers(results, "split"), *_composition_parts(results), *_readout_parts(results)]
+    parts += [*_answers(results, "null", "across"), *_diagnostic_parts(results)]
     codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
     if codes:
         parts.append(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
@@ -106,12 +115,18 @@ def progress_bar(
         yield lambda done: bar.advance(task, done)
 
 
+def _answers(results: Results, *sections: str) -> Iterator[str]:
+    for finding in findings(results):
+        if finding.key.startswith(sections):
+            yield f"{finding.text}\n"
+
+
 def _composition_parts(results: Results) -> Iterator[str | Table]:
     if results.get("composition.unseen_accuracy") is None:
         return
     yield "Do readouts work on combinations that they never saw? (95% intervals in brackets)"
     for finding in findings(results):
-        if finding.topic == "Composition" or finding.unit == "points":
+        if finding.key.startswith("composition"):
             yield f"\n{finding.text}"
     pairs = composition.ranked_pairs(results)
     table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
@@ -135,10 +150,10 @@ def _readout_parts(results: Results) -> Iterator[str | Table]:
     ending = (
         "" if readouts["converged"] is None else f", of which {readouts['converged']:,} converged"
     )
-    penalty = f" l2 = {results.get('settings.l2'):g}." if name == "logistic" else ""
+    setting = f" With {penalty(results)}." if name == "logistic" or "l2" in readouts else ""
     yield (
         f"Supports: {readouts['supports']:,} ({readouts['rule']}). Readouts ({name}): "
-        f"{readouts['fits']:,}{ending}.{penalty}"
+        f"{readouts['fits']:,}{ending}.{setting}"
     )
     yield _concept_table(results, leading_accuracy(results))
 
@@ -205,7 +220,7 @@ def _diagnostic_parts(results: Results) -> Iterator[str | Table]:
     for title in ("diagnostic", "value", "95% interval", "baseline"):
         table.add_column(title, justify="right" if title == "value" else "left")
     for key, name, value, interval, baseline, kind in headlines(results):
-        if not key.startswith(("composition", "transfer", "stability")):
+        if not key.startswith(("split", "composition", "transfer", "stability")):
             span = " to ".join(map(number, interval or ()))
             table.add_row(
                 name, number(value), span, "" if baseline is None else f"{baseline:z.3f} ({kind})"

@@ -33,6 +33,15 @@ _GUESS, _CHANCE, _SHUFFLED, _RELABELLED, _SPLITS, _OWN = BASELINES
 
 # fmt: off
 HEADLINES = {
+    "split.seen_accuracy": Key("Test accuracy, seen combinations", "test seen", 1, "", True, "shown"),
+    "split.unseen_accuracy": Key("Test accuracy, unseen combinations", "test unseen", 1, "", True, "outcome"),
+    "split.seen_joint_accuracy": Key("All concepts right, seen", "joint seen", 1, "", True),
+    "split.unseen_joint_accuracy": Key("All concepts right, unseen", "joint unseen", 1, "", True),
+    "split.worst_group_accuracy": Key("Worst-group accuracy", "worst group", 1, "", True, "shown"),
+    "split.best_seen": Key("Best seen accuracy of pairs", "best seen", 1, "", True),
+    "split.best_unseen": Key("Best unseen accuracy of pairs", "best unseen", 1, "", True),
+    "split.best_harmonic_mean": Key("Best harmonic mean of the two", "best HM", 1, "", True),
+    "split.auc": Key("Area under the seen-unseen curve", "AUC", 1, "", True, "shown"),
     "composition.seen_accuracy": Key("Accuracy on seen combinations", "seen", 1, _CHANCE, True, "shown"),
     "composition.unseen_accuracy": Key("Accuracy on unseen combinations", "unseen", 1, _CHANCE, True, "outcome"),
     "composition.factor_accuracy": Key("The factor readout on unseen ones", "factor", 1, _CHANCE, True, "shown"),
@@ -76,9 +85,12 @@ OUTCOMES, DIAGNOSTICS = (
 SHORT_NAMES = {path: key.short for path, key in HEADLINES.items()}
 
 _OTHERS = {
+    "split": "train_rows validation_rows test_rows seen_rows unseen_rows worst_group "
+    "worst_group_rows worst_group_concept curve",
+    "null": "accuracy p_value observed_accuracy range permutations supports",
     "composition": "chance pairs left_out supports fingerprint",
     "readouts": "rule fingerprint supports fits converged control_supports control_converged "
-    "absent_values mean_train_rows mean_steps max_steps chunk_size",
+    "absent_values mean_train_rows mean_steps max_steps chunk_size l2",
     "transfer": "train_accuracy auroc accuracy_std worst_accuracy worst_support iid_accuracy "
     "iid_balanced_accuracy balanced_gap determined_accuracy undetermined_accuracy "
     "unseen_value_accuracy determined_share undetermined_share unseen_value_share worst_cells "
@@ -98,7 +110,7 @@ KEYS = frozenset(
     [*HEADLINES, *(f"{part}.{name}" for part, names in _OTHERS.items() for name in names.split())]
 )
 # What these hold is described elsewhere, or named by the user.
-OPEN = ("format_version", "data", "settings", "warnings", "tallies", "rank", "spectrum")
+OPEN = ("format_version", "data", "settings", "warnings", "tallies", "across", "rank", "spectrum")
 _KNOWN = KEYS | _OTHERS.keys()
 
 

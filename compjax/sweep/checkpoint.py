@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from compjax.io.formats import lacks_memory, out_of_memory
 from compjax.io.results_folder import unwritable
 from compjax.messages import InputError, Occupied, listing
 from compjax.packing import pack, unpack
@@ -130,6 +131,8 @@ class Checkpoints:
                 state = unpack(np.asarray(checkpointer.restore(step)[_STATE]))
             about = json.loads(state.pop(_ABOUT).item())
         except Exception as error:  # Orbax raises every kind there is on damaged files.
+            if lacks_memory(error):
+                raise out_of_memory(str(step)) from None
             raise Occupied(
                 f"The checkpoint in {self._folder} is damaged. {_START_AGAIN}"
             ) from error

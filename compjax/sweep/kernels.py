@@ -5,6 +5,7 @@ can launch chunks in any order. `version` only keeps apart the compiled code of 
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,28 +16,32 @@ from jax.sharding import Mesh, PartitionSpec
 
 from compjax.concepts.design import Role
 from compjax.readouts import FitInfo, Learner
-from compjax.readouts.learner import with_info
+from compjax.readouts.learner import fit_with_context
 from compjax.readouts.products import relative_logits
 from compjax.sweep.tally import Block, Counts, Tally
 
 AXIS = "supports"
-_compiled = partial(jax.jit, static_argnames=("sizes", "width", "mesh", "version"))
+_STATIC = ("sizes", "width", "mesh", "version")
 
 
 class Jobs(NamedTuple):
     """A chunk of supports. One that only fills the chunk has no weights."""
 
     rows: Any
+    label_rows: Any
     row_weights: Any
     seeds: Any
+    options: dict[str, Any]
+    """The learner's options that differ between supports."""
 
 
-@_compiled
+@partial(jax.jit, static_argnames=(*_STATIC, "context"))
 def fit_chunk(
     shared: tuple[Learner, Array, Array],
     jobs: Jobs,
     *,
     sizes: tuple[int, ...],
+    context: tuple[int, ...],
     width: int,
     mesh: Mesh,
     version: str,
@@ -50,10 +55,10 @@ def fit_chunk(
         def fit(job: Jobs) -> Any:
             key = jax.random.wrap_key_data(job.seeds, impl="threefry2x32")
             rows = features[job.rows].astype(job.row_weights.dtype)
-            fitted = learner.fit(
-                key, rows, labels[job.rows], sizes=sizes, row_weights=job.row_weights
+            own = replace(learner, **job.options) if job.options else learner
+            return fit_with_context(
+                own, key, rows, labels[job.label_rows], job.row_weights, sizes, context
             )
-            return with_info(fitted, sizes)
 
         def fit_unless_padding(job: Jobs) -> Any:
             nothing = jax.tree.map(
@@ -71,7 +76,7 @@ def fit_chunk(
     return _on_each_device(fit_share, mesh)(shared, jobs)
 
 
-@_compiled
+@partial(jax.jit, static_argnames=_STATIC)
 def tally_chunk(
     shared: tuple[Learner, Array, Array, Mapping[str, Tally]],
     fitted: tuple[Any, FitInfo, Array],

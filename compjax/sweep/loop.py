@@ -17,7 +17,7 @@ from compjax.sweep import cluster
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.plan import Plan, narrowed
 from compjax.sweep.runner import Runner
-from compjax.sweep.schedule import Schedule
+from compjax.sweep.schedule import Drawn, Schedule
 from compjax.sweep.tally import Task
 from compjax.sweep.totals import State, Tallies, Totals, state_of
 from compjax.threads import ahead
@@ -42,9 +42,11 @@ class Sweep:
             self._runners[name] = runner = Runner(task, plan, version, runner)
 
             def fit_first(learner: Any, count: int, runner: Runner = runner) -> Any:
-                return runner.fit_each(learner, _roles(schedule, range(count)), plan)
+                return runner.fit_each(learner, schedule.draw(range(count)), plan)
 
-            pilot = Pilot(task.features, task.sizes, schedule.total, plan.support_rows, fit_first)
+            # Supports with options of their own have nothing to share.
+            sharing = 1 if task.tuning else schedule.total
+            pilot = Pilot(task.features, task.sizes, sharing, plan.support_rows, fit_first)
             with jax.enable_x64(task.features.values.dtype == np.float64):
                 runner.learner = task.learner.prepare(pilot)
 
@@ -53,7 +55,9 @@ class Sweep:
         runner = own = self._runners[task]
         if labels is not None:
             runner = Runner(own.task._replace(labels=labels), self.plan, own.version, own)
-        ((model, *_, info),) = runner.fit_each(own.learner, roles[None], self.plan)
+        runner.learner = own.learner
+        drawn = runner.tuned(Drawn(roles[None]), self.plan)
+        ((model, *_, info),) = runner.fit_each(own.learner, drawn, self.plan)
         return model, info
 
     def run(
@@ -101,11 +105,14 @@ class Sweep:
         def work(supports: range, plan: Plan) -> Iterator[Callable[[], State]]:
             for start in range(0, len(supports), plan.chunk):
                 part = supports[start : start + plan.chunk]
-                roles = cache(partial(_roles, schedule, part))
-                yield from (partial(run, task, part, roles, plan) for task in tallies)
+                drawn = cache(partial(schedule.draw, part))
+                yield from (partial(run, task, part, drawn, plan) for task in tallies)
 
-        def run(task: str, part: range, roles: Callable[[], np.ndarray], plan: Plan) -> State:
-            return state_of(task, self._runners[task].run(part, roles(), tallies[task], plan))
+        def run(task: str, part: range, drawn: Callable[[], Drawn], plan: Plan) -> State:
+            runner = self._runners[task]
+            return state_of(
+                task, runner.run(part, runner.tuned(drawn(), plan), tallies[task], plan)
+            )
 
         while left:
             try:
@@ -132,7 +139,3 @@ class Sweep:
             ) from error
         self.plan = narrower
         _log.warning("Memory ran out. Going on in chunks of %d supports.", narrower.chunk)
-
-
-def _roles(schedule: Schedule, supports: range) -> np.ndarray:
-    return np.stack([schedule.roles(j) for j in supports])

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from functools import partial, reduce
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -14,7 +15,10 @@ from compjax.readouts import Learner
 from compjax.seeds import Stream, generator
 from compjax.sweep.kernels import AXIS, Jobs, fit_chunk, tally_chunk
 from compjax.sweep.plan import Plan, devices_for
+from compjax.sweep.schedule import Drawn
+from compjax.sweep.tallies.outcomes import Accuracies
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
+from compjax.sweep.tuning import choose
 
 
 class Runner:
@@ -30,23 +34,42 @@ class Runner:
         else:
             self._features = self._put(np.pad(task.features.values, (self._padding, (0, 0))))
         self._labels = self._put(np.pad(task.labels, (self._padding, (0, 0))))
+        self._fit_labels = self._labels
+        self._context: tuple[int, ...] = ()
+        if task.learner.joint and task.context is not None:
+            self._fit_labels = self._put(np.hstack([task.labels, task.context]))
+            self._context = tuple((task.context.max(axis=0) + 1).tolist())
 
-    def fit_each(self, learner: Learner, roles: np.ndarray, plan: Plan) -> list[tuple[Any, ...]]:
+    def tuned(self, drawn: Drawn, plan: Plan) -> Drawn:
+        """With the option that each support chooses, if there is one to choose."""
+        if (tuning := self.task.tuning) is None:
+            return drawn
+
+        def score(trials: Drawn) -> np.ndarray:
+            counts = self.run(range(len(trials.roles)), trials, {"": Accuracies()}, plan)[""]
+            return counts.per_support[tuning.score].mean(axis=1)
+
+        chosen = choose(tuning, drawn, score, plan.chunk, self.task.seed)
+        return drawn._replace(options={tuning.option: chosen})
+
+    def fit_each(self, learner: Learner, drawn: Drawn, plan: Plan) -> list[tuple[Any, ...]]:
         """For each support: its model, features, labels, row weights and `FitInfo`."""
         fits = []
-        for start in range(0, len(roles), plan.chunk):
-            jobs = self._jobs(roles[start : start + plan.chunk], plan)
+        for start in range(0, len(drawn.roles), plan.chunk):
+            part = jax.tree.map(itemgetter(slice(start, start + plan.chunk)), drawn)
+            jobs = self._jobs(part, plan)
             fitted = jax.device_get(self._fit(learner, jobs, plan))
-            for i, rows in enumerate(jobs.rows[: len(roles) - start]):
-                model, info = jax.tree.map(partial(np.take, indices=i, axis=0), fitted)
-                features, labels = self.task.features.values[rows], self.task.labels[rows]
+            for i in range(len(part.roles)):
+                model, info = jax.tree.map(itemgetter(i), fitted)
+                features = self.task.features.values[jobs.rows[i]]
+                labels = self.task.labels[jobs.label_rows[i]]
                 fits.append((model, features, labels, jobs.row_weights[i], info))
         return fits
 
     def run(
-        self, supports: range, roles: np.ndarray, tallies: Mapping[str, Tally], plan: Plan
+        self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
     ) -> dict[str, Counts]:
-        models, info = self._fit(self.learner, self._jobs(roles, plan), plan)
+        (models, info), roles = self._fit(self.learner, self._jobs(drawn, plan), plan), drawn.roles
         counting = {n: t for n, t in tallies.items() if type(t).update is not Tally.update}
         # A linear readout is scored alike whichever learner made it, and by the same code.
         scorer = Learner() if self.learner.linear else self.learner
@@ -56,7 +79,8 @@ class Runner:
             fitted = models, info, self._put(padded, AXIS)
             counted = tally_chunk(shared, fitted, width=plan.block, **self._options)
             counted, *fitted = jax.device_get((counted, models, info))
-        chunk = Chunk(supports, roles, *jax.tree.map(lambda part: part[: len(roles)], fitted))
+        models, info = jax.tree.map(lambda part: part[: len(roles)], fitted)
+        chunk = Chunk(supports, roles, models, info, drawn.sources, drawn.options)
         return {
             name: tally.collect(
                 self._trim(tally, counted.get(name, Counts()), roles), chunk, self.task
@@ -78,25 +102,31 @@ class Runner:
             {name: part[:supports, ..., :rows] for name, part in counts.passing.items()},
         )
 
-    def _jobs(self, roles: np.ndarray, plan: Plan) -> Jobs:
+    def _jobs(self, drawn: Drawn, plan: Plan) -> Jobs:
         classes, shape = self.task.classes, (plan.chunk, plan.support_rows)
         weights = np.zeros((*shape, 1 if classes is None else classes.shape[1]), self._dtype)
-        rows, seeds = np.zeros(shape, np.int32), np.zeros((plan.chunk, 2), np.uint32)
-        for i, support in enumerate(roles):
+        (rows, label_rows), seeds = np.zeros((2, *shape), np.int32), np.zeros((shape[0], 2), "u4")
+        for i, support in enumerate(drawn.roles):
             trained = np.flatnonzero(support == Role.TRAINED)
-            rows[i, : len(trained)] = trained
+            labelled = trained if drawn.sources is None else drawn.sources[i, trained]
+            rows[i, : len(trained)], label_rows[i, : len(trained)] = trained, labelled
             weights[i, : len(trained)] = 1
-            for column, codes in enumerate(() if classes is None else classes[trained].T):
+            for column, codes in enumerate(() if classes is None else classes[labelled].T):
                 weights[i, : len(trained), column] = 1 / np.bincount(codes)[codes]
             # From the support itself, so that its readout is the same wherever it comes up.
             index = zlib.crc32(trained.astype("<i8").tobytes())
             seeds[i] = generator(self.task.seed, Stream.DESCENT, index).integers(2**32, size=2)
-        return Jobs(rows, weights[..., 0] if weights.shape[2] == 1 else weights, seeds)
+        options = {
+            n: np.resize(v, plan.chunk).astype(self._dtype) for n, v in drawn.options.items()
+        }
+        weights = weights[..., 0] if weights.shape[2] == 1 else weights
+        return Jobs(rows, label_rows, weights, seeds, options)
 
     def _fit(self, learner: Learner, jobs: Jobs, plan: Plan) -> Any:
+        options = {"width": plan.batch, "context": self._context, **self._options}
         with self._precision():
-            shared = self._put(learner), self._features, self._labels
-            return fit_chunk(shared, self._put(jobs, AXIS), width=plan.batch, **self._options)
+            shared = self._put(learner), self._features, self._fit_labels
+            return fit_chunk(shared, self._put(jobs, AXIS), **options)
 
     def _put(self, arrays: Any, *axes: str) -> Any:
         """On every device, or split among them along `AXIS`."""

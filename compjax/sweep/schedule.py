@@ -1,12 +1,20 @@
 """Supports as a sweep sees them. None is stored: each is drawn again when it is needed."""
 
 import hashlib
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from compjax.concepts.splits import Splits
+
+
+class Drawn(NamedTuple):
+    """Some supports. Both arrays are (supports, rows)."""
+
+    roles: np.ndarray
+    sources: Any = None
+    options: Mapping[str, np.ndarray] = {}
 
 
 class Schedule(NamedTuple):
@@ -16,6 +24,12 @@ class Schedule(NamedTuple):
     most_rows: int
     """In any one support."""
     checksums: np.ndarray = np.empty(0)
+    sources: Callable[[int], np.ndarray] | None = None
+    """For support j, the row whose labels each row takes."""
+
+    def draw(self, supports: range) -> "Drawn":
+        roles = np.stack([self.roles(j) for j in supports])
+        return Drawn(roles, self.sources and np.stack([self.sources(j) for j in supports]))
 
     def fingerprint(self, count: int | None = None) -> str:
         """Of the first supports, or of all."""

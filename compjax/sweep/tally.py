@@ -17,6 +17,19 @@ from compjax.readouts.features import Features
 from compjax.readouts.stacking import concept_reduce, one_hot
 
 
+class Tuning(NamedTuple):
+    """An option of the learner that each support chooses, without a look at its scored rows."""
+
+    option: str
+    values: tuple[float, ...]
+    """Of equally accurate ones, the earlier wins."""
+    units: np.ndarray
+    """Rows that stay in one fold of the training rows."""
+    validation: np.ndarray | None = None
+    """Rows to choose by in place of folds, for a support that does not use them."""
+    score: str = "accuracy"
+
+
 class Task(NamedTuple):
     """What is learnt from what. `labels` holds codes, or real numbers where each size is 1."""
 
@@ -27,6 +40,9 @@ class Task(NamedTuple):
     seed: int = 0
     classes: np.ndarray | None = None
     """(rows, 1) or (rows, concepts) codes. In a support, each code gets the same total weight."""
+    context: np.ndarray | None = None
+    """The codes of further concepts, for a `joint` learner. They are not scored."""
+    tuning: Tuning | None = None
 
 
 @dataclass(eq=False)
@@ -68,6 +84,13 @@ class Block:
         return one_hot(self.labels, self.sizes)
 
     @cached_property
+    def chosen(self) -> Array:
+        """(concepts, supports, rows): the code of the likeliest value."""
+        codes = np.concatenate([np.arange(size) for size in self.sizes]).astype(self.logits.dtype)
+        picked = jnp.where(self.predictions.votes, codes[:, None, None], 0)
+        return concept_reduce(jnp.max, picked, self.sizes)
+
+    @cached_property
     def right(self) -> Array:
         """(concepts, supports, rows): 1 where the likeliest value is the label, and else 0."""
         hits = self.predictions.votes & self.targets[:, None, :]
@@ -92,6 +115,10 @@ class Chunk(NamedTuple):
     roles: np.ndarray
     models: Any
     info: FitInfo
+    sources: np.ndarray | None = None
+    """(supports, rows): the row whose labels each one has, if they are shuffled."""
+    options: Mapping[str, np.ndarray] = {}
+    """What the supports chose."""
 
 
 class Tally(Pytree):

@@ -73,7 +73,7 @@ def main() -> None:
     print(harness.hardware(), flush=True)
     with tempfile.TemporaryDirectory() as cache:
         turns = [
-            {name: per_support(root, Path(cache), *case) for name, (root, *case) in cases.items()}
+            {name: per_support(root, Path(cache), own, n) for name, (root, own, n) in cases.items()}
             for _ in range(options.repeats)
         ]
     best = {name: min(turn[name] for turn in turns) for name in cases}

@@ -1,3 +1,4 @@
+import math
 import re
 from xml.etree import ElementTree
 
@@ -57,7 +58,9 @@ def test_an_analysis_does_not_differ_from_itself():
 
 def test_correlations_are_spearmans(comparison):
     table = comparison.table
-    assert len(comparison.correlations) == (len(DIAGNOSTICS) - 1) * len(OUTCOMES)
+    assert len(comparison.correlations) == math.prod(
+        len(set(k) & set(table)) for k in (DIAGNOSTICS, OUTCOMES)
+    )
     for row in comparison.correlations.itertuples():
         expected = spearmanr(table[row.diagnostic], table[row.outcome]).statistic
         assert row.correlation == pytest.approx(expected)
@@ -72,9 +75,9 @@ def test_too_few_clusters_give_no_interval():
 def test_other_settings_are_warned_of_and_other_supports_are_not_paired():
     other = compjax.analyze(*toy(), seed=1, l2=0.01, **analyses.QUICK)
     result = compjax.compare({"first": analyses.plain(), "second": other})
-    assert result.differences.empty
+    assert not result.differences["key"].str.match("composition|transfer|stab|linearity").any()
     assert "The setting l2 differs: 0.0001 in first; 0.01 in second." in result.warnings
-    assert any("supports differ" in warning for warning in result.warnings)
+    assert any("supports of readouts differ" in warning for warning in result.warnings)
 
 
 def test_other_labels_are_not_paired_and_missing_sections_stay_empty():

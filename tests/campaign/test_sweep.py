@@ -71,7 +71,9 @@ def test_only_jobs_whose_input_changed_run_again(finished, tmp_path, monkeypatch
     shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
     np.save(tmp_path / "acts/early/layer2.npy", toy(NOISE["early", 10])[0])
     ran, run = [], Study.run
-    monkeypatch.setattr(Study, "run", lambda s, p: ran.append(s.dataset.source) or run(s, p))
+    monkeypatch.setattr(
+        Study, "run", lambda s, f, **o: ran.append(s.dataset.source) or run(s, f, **o)
+    )
     table = compjax.run_sweep(tmp_path / "sweep.toml", tmp_path / "out").table
     assert [source.endswith("layer2.npy") for source in ran] == [True] * 4
     assert table["transfer.accuracy"][:4].tolist() == table["transfer.accuracy"][4:].tolist()

@@ -122,10 +122,10 @@ def test_two_runs_cannot_write_to_one_folder(tmp_path):
 def out_of_memory_above(chunk, monkeypatch, *, from_support):
     run = Runner.run
 
-    def limited(self, supports, roles, tallies, plan):
+    def limited(self, supports, drawn, tallies, plan):
         if plan.chunk > chunk and supports.start >= from_support:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 1 GB.")
-        return run(self, supports, roles, tallies, plan)
+        return run(self, supports, drawn, tallies, plan)
 
     monkeypatch.setattr(Runner, "run", limited)
 

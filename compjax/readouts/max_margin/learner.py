@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from compjax.readouts.learner import Learner
+from compjax.readouts.learner import Axes, Learner
 from compjax.readouts.logistic.fit import FitInfo, Status
 from compjax.readouts.max_margin.fit import MarginStatus, fit_max_margin
 from compjax.readouts.readout import Readout
@@ -23,7 +23,7 @@ _STATUS = {
 class MaxMargin(Learner):
     """`fit_max_margin`. Where a concept is inseparable there is no readout, and it guesses."""
 
-    axes: ClassVar = "principal"
+    axes: ClassVar[Axes] = "principal"
     precision: ClassVar = "float64"
     advice: ClassVar = "Raise --max-steps, or use --readout logistic."
     max_steps: int = 10_000

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from compjax.messages import InputError, unknown
 from compjax.report import canvas
-from compjax.report.figures import composition, geometry, linearity, transfer
+from compjax.report.figures import composition, geometry, linearity, questions, transfer
 from compjax.results import Results
 
 __all__: list[str] = []
@@ -21,6 +21,14 @@ class Kind(NamedTuple):
 
 
 KINDS = {
+    "split": Kind(
+        "The test rows",
+        questions.split,
+        lambda results: results.get("split"),
+        "Accuracy on the test rows whose combination occurs among the training rows, on those "
+        "whose combination does not, and in the worst cell. Lines are 95% intervals. Where there "
+        "is a curve, it trades the accuracy of seen pairs for that of unseen ones.",
+    ),
     "composition": Kind(
         "Accuracy on combinations that were never seen",
         composition.losses,
@@ -37,6 +45,21 @@ KINDS = {
         "Each box holds the middle half of the supports, and its line runs from the worst to the "
         "best. A box left of its diamond has less varied training rows than a random split. "
         "A wide box, or a long bar on the right, means that the choice of support matters.",
+    ),
+    "null": Kind(
+        "Against shuffled labels",
+        questions.null,
+        lambda results: "null_accuracies" in results.arrays,
+        "Each grey line spans the accuracies that refits on shuffled labels reach, and its bar "
+        "holds 95% of them. A dot to the right of the bar is unlikely to be chance.",
+    ),
+    "across": Kind(
+        "Readouts across domains",
+        questions.across,
+        lambda results: results.get("across"),
+        "A readout trained in the row's domain is scored in the column's, by AUROC for two values "
+        "and else by accuracy. The diagonal is cross-validated. A red AUROC lies below 0.5: there "
+        "the readout comes out inverted. Of many concepts, the first six are shown.",
     ),
     "combinations": Kind(
         "Which combinations fail",

@@ -63,21 +63,31 @@ def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list
     placed = table.assign(_place=table[x] if numeric else [names.index(str(v)) for v in table[x]])
     groups = list(placed.groupby(lines, sort=False, dropna=False)) if lines else [((), placed)]
     named = 1 < len(groups) <= _MOST_LINES
+    columns = min(len(keys), 3)
+    rows = -(-len(keys) // columns)
     height = (
-        3.2
+        (3.2 if rows == 1 else 2.3 * rows)
         + 0.2 * named * -(-len(groups) // 2)
-        + 0.06 * max(map(len, map(label, names)), default=0)
+        + 0.06 * rows * max(map(len, map(label, names)), default=0)
     )
     figure = canvas.new_figure(9, height)
-    for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
-        handles = []
+    for place, key in enumerate(keys, 1):
+        axes, handles = figure.add_subplot(rows, columns, place), []
         for i, (_, group) in enumerate(groups):
             runs = group.groupby("_place")[key].agg(["mean", "min", "max"])
+            if len(runs) == len(group) and f"{key}.low" in group:
+                ends = group.set_index("_place")
+                runs = runs.assign(min=ends[f"{key}.low"], max=ends[f"{key}.high"])
             colour = mpl.colormaps["tab10"](i) if named else MAIN if len(groups) == 1 else GREY
             handles += axes.plot(runs.index, runs["mean"], "o-", color=colour, ms=3, lw=1.2)
             axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, lw=0)
         axes.set(xlabel=label(title), ylabel=SHORT_NAMES[key])
-        if numeric and table[x].min() > 0 and table[x].max() >= 20 * table[x].min():
+        if (
+            x != "layer"
+            and numeric
+            and table[x].min() > 0
+            and table[x].max() >= 20 * table[x].min()
+        ):
             axes.set_xscale("log")
         elif numeric:
             axes.locator_params(axis="x", nbins=6, integer=pd.api.types.is_integer_dtype(table[x]))
@@ -95,8 +105,11 @@ def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list
     return figure
 
 
-def all_curves(table: pd.DataFrame, axes: list[str]) -> dict[str, Figure]:
-    """Against support size, and each axis of a sweep but the seed, which makes the bands."""
+def all_curves(table: pd.DataFrame, axes: list[str], shown: list[str]) -> dict[str, Figure]:
+    """Against support size, and each axis of a sweep but the seed, which makes the bands.
+
+    Geometry too can change with the layer, so that gets a curve for all that is `shown`.
+    """
     keys = [key for key in OUTCOMES if key in table][:3]
     keys = keys or [key for key in ("linearity.forward_r2", "linearity.reverse_r2") if key in table]
     varied = [axis for axis in axes if axis != "seed" and table[axis].nunique(dropna=False) > 1]
@@ -114,5 +127,5 @@ def all_curves(table: pd.DataFrame, axes: list[str]) -> dict[str, Figure]:
                     sized, "train_rows", "rows in a support", lines, keys
                 )
             else:
-                figures[x] = curves(table, x, x, others, keys)
+                figures[x] = curves(table, x, x, others, shown if x == "layer" else keys)
     return figures

@@ -40,10 +40,8 @@ class Agreement(Tally):
         votes, dtype = block.predictions.votes, block.logits.dtype
         totals = row_totals(block.predictions, block.scored_rows > 0)
         totals["heldout_votes"] = jnp.sum(votes & block.scored[None], axis=1, dtype=dtype)
-        values = jnp.arange(len(votes), dtype=dtype)[:, None, None]
-        chosen = concept_reduce(jnp.max, jnp.where(votes, values, 0), block.sizes)
         sureness = concept_reduce(jnp.max, block.posteriors, block.sizes) * _SURE
-        said = jnp.concatenate([chosen, sureness]).astype(jnp.uint16)
+        said = jnp.concatenate([block.chosen, sureness]).astype(jnp.uint16)
         return Counts({}, totals, {"said": said.swapaxes(0, 1)})
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
@@ -69,6 +67,7 @@ class Agreement(Tally):
         rows = _sampled_rows(task)
         sample = totals.get("sample", np.zeros((0, 1 + 2 * len(sizes), len(rows)), int))
         scored, (chosen, sureness) = sample[:, :1] > 0, np.split(sample[:, 1:], 2, axis=1)
+        chosen = chosen + starts[:, None]
         supports = int(totals["supports"][0])
         by_row = row_stability(totals, supports, sizes)
 

@@ -1,5 +1,6 @@
 """How often each support is right on its held-out rows, and each row over the supports."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 KINDS = (Role.DETERMINED, Role.UNDETERMINED, Role.UNSEEN_VALUE)
 # Logits this close are level but for rounding, in multiples of their type's precision.
 _ROUNDING = 64
+_UNUSUALLY_CLOSE = 0.005
 
 
 class Transferred(NamedTuple):
@@ -31,6 +33,12 @@ class Transferred(NamedTuple):
     """(rows,): how many have every concept right."""
     accuracy_parts: np.ndarray
     """(rows, 2) terms whose sums have the mean accuracy as their ratio."""
+
+
+def log_odds(block: Block) -> Array:
+    """(supports, concepts of two values, rows). Posteriors would round to 1 and tie."""
+    first = first_values(block.sizes)[binary_concepts(block.sizes)]
+    return (block.logits[first + 1] - block.logits[first]).swapaxes(0, 1)
 
 
 class Transfer(Tally):
@@ -49,6 +57,9 @@ class Transfer(Tally):
         lead = top - concept_reduce(jnp.max, jnp.where(votes, -jnp.inf, logits), sizes)
         # How far the fit's own error could move the difference of two logits.
         doubt = 2**0.5 / SOFTMAX_SLOPE * jnp.nan_to_num(block.info.error).T[:, :, None]
+        # That bound is cautious, and would cover leads that are small only as all others are.
+        usual = jnp.where(jnp.isfinite(lead), lead, 0).mean(axis=2, keepdims=True)
+        doubt = jnp.minimum(doubt, _UNUSUALLY_CLOSE * usual)
         tied = lead <= doubt + _ROUNDING * jnp.finfo(logits.dtype).eps * (1 + jnp.abs(top))
         hits = votes & block.targets[:, None, :] & scored[None]
         per_support = {
@@ -66,10 +77,7 @@ class Transfer(Tally):
             "joint": all_right.sum(axis=0),
             "parts": jnp.stack([(right.mean(axis=0) * weight).sum(axis=0), weight.sum(axis=0)]),
         }
-        # Posteriors would round to 1 and tie.
-        first = first_values(sizes)[binary_concepts(sizes)]
-        log_odds = (logits[first + 1] - logits[first]).swapaxes(0, 1)
-        return Counts(per_support, overall, {"log_odds": log_odds})
+        return Counts(per_support, overall, {"log_odds": log_odds(block)})
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         sizes, starts, info = task.sizes, first_values(task.sizes), chunk.info
@@ -106,6 +114,7 @@ class Transfer(Tally):
             )
         columns |= {
             "absent_values": np.add.reduceat(sums["trained"] == 0, starts, axis=1, dtype=np.int32),
+            "rarest_rows": np.minimum.reduceat(sums["scored"], starts, axis=1),
             "tied_rows": sums["ties"],
             "converged": info.converged,
             "finite": info.status != Status.NOT_FINITE,
@@ -113,8 +122,9 @@ class Transfer(Tally):
             "error": info.error,
             "status": info.status,
         }
+        columns |= {name: chosen[:, None] for name, chosen in chunk.options.items()}
         return Counts(columns, counts.overall)
 
     def finish(self, counts: Counts, task: Task) -> Transferred:
-        scored, hits, joint, parts = map(counts.overall.get, ("scored", "hits", "joint", "parts"))
+        scored, hits, joint, parts = itemgetter("scored", "hits", "joint", "parts")(counts.overall)
         return Transferred(dict(counts.per_support), scored, hits, joint, np.transpose(parts))
