@@ -20,6 +20,10 @@ from experiments.store import Arrays, output_folder, stored
 
 DIM, NOISIER = 16, 1.25
 KEYS = (
+    "split.seen_accuracy",
+    "split.unseen_accuracy",
+    "split.best_harmonic_mean",
+    "split.auc",
     "composition.seen_accuracy",
     "composition.unseen_accuracy",
     "composition.factor_accuracy",
@@ -74,6 +78,8 @@ DESIGNS = {
     ),
     "50 crosses": Design((6, 6, 5), _each(1), 1.0, {"rule": "cross", "supports": 50}),
     "one support": Design((6, 6, 5), _each(1), 1.5, {"rule": "diagonal:3,a,b", "supports": 1}),
+    "a given split": Design((6, 5), _each(12), 2.0, {"split": "part", "only": "readouts"}),
+    "folds": Design((6, 5), _each(6), 2.0, {"rule": "folds:5", "supports": 50, "only": "readouts"}),
 }
 
 
@@ -89,6 +95,9 @@ def analysis_of(design: Design, run: int, encoder: int, **options: Any) -> compj
     if design.groups:
         labels["group"] = fixed.permutation(len(row_cells)) % design.groups
         errors += rng.normal(size=(design.groups, DIM))[labels["group"]]
+    if "split" in design.options:
+        unseen = (labels["a"] + labels["b"]) % 4 == 0
+        labels["part"] = np.where(unseen | (np.arange(len(row_cells)) % 2 == 0), "test", "train")
     options = {"supports": 100, "controls": 16, "seed": run, **design.options, **options}
     return compjax.analyze(
         embeddings + errors * (NOISIER if encoder == 2 else 1), labels, **options

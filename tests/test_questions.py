@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import PredefinedSplit, cross_validate
 
 import compjax
 from compjax import InputError
@@ -194,15 +193,13 @@ def test_across_domains_is_scikit_learns_and_finds_an_inverted_readout():
 
     settings = compjax.Settings(domain="form")
     folds = Crossing(Inputs(read_dataset(embeddings, labels, settings), settings)).folds[~negated]
-    scores = cross_validate(
-        plain,
-        features[~negated],
-        truth[~negated],
-        cv=PredefinedSplit(folds),
-        scoring=("accuracy", "roc_auc"),
-    )
-    assert found["plain", "plain"]["accuracy"] == pytest.approx(scores["test_accuracy"].mean())
-    assert found["plain", "plain"]["auroc"] == pytest.approx(scores["test_roc_auc"].mean())
+    scores = []
+    for held_out in (folds == fold for fold in range(5)):
+        (fitted,) = sklearn_posteriors(features[:48], truth[:48, None], ~held_out, 1e-4)
+        actual, odds = truth[:48][held_out], fitted[held_out, 1]
+        scores.append([np.mean((odds > 0.5) == actual), roc_auc_score(actual, odds)])
+    diagonal = [found["plain", "plain"][key] for key in ("accuracy", "auroc")]
+    assert diagonal == pytest.approx(np.mean(scores, axis=0))
 
 
 def test_rows_that_a_group_ties_across_domains_are_never_on_both_sides():
@@ -263,7 +260,7 @@ def test_the_penalty_is_chosen_by_validation_rows_or_by_folds_of_the_training_ro
 
 def test_a_penalty_at_the_edge_is_warned_of():
     embeddings = toy(noise=0.1)[0]
-    embeddings[:, :3] *= 3000
+    embeddings[:, :2] = 500 * np.random.default_rng(0).normal(size=(96, 2))
     analysis = analyze(embeddings, COLUMNS | {"part": ROWS % 4 % 3}, split="part", l2="auto")
     assert analysis["readouts.l2"] == pytest.approx(min(PENALTIES))
     assert "l2_at_edge" in warning_codes(analysis)

@@ -74,9 +74,9 @@ def seen_unseen_curve(
         seen,
         unseen,
         {
-            "best_seen": (seen[0], about(seen_right, 1, 0)),
-            "best_unseen": (unseen[-1], about(unseen_right, 0, 1)),
+            "best_seen": (seen[0], about(seen_right, 1.0, 0.0)),
+            "best_unseen": (unseen[-1], about(unseen_right, 0.0, 1.0)),
             "best_harmonic_mean": (harmonic[at], about(right_there, *slopes)),
-            "auc": (won @ seen_midway, about(strips, 1, 1)),
+            "auc": (won @ seen_midway, about(strips, 1.0, 1.0)),
         },
     )
