@@ -135,6 +135,7 @@ class Lab:
         folder = self.out / "analyses" / name
         if not (folder / "results.json").exists():
             print(f"Analysing {name}.", file=sys.stderr)
+            options = {"only": "readouts,geometry,linearity"} | options
             compjax.analyze(features.path, out=folder, report=False, progress=False, **options)
         analysis = compjax.load(folder)
         self.warnings.update({warning["code"] for warning in analysis["warnings"]} - {"undefined"})

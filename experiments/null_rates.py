@@ -1,4 +1,4 @@
-"""How often is p at most 0.05, where the embeddings say nothing of the labels, and where they do?"""
+"""How often is p at most 0.05, on embeddings without a signal and on ones with it?"""
 
 import logging
 from collections.abc import Callable

@@ -3,12 +3,21 @@
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import compjax
 from compjax.concepts.combinations import Combinations
 from tests import analyses
-from tests.references import additive, full_grid, named, toy, warning_codes
+from tests.references import (
+    additive,
+    full_grid,
+    named,
+    normalised,
+    sklearn_posteriors,
+    toy,
+    warning_codes,
+)
 
 SQUARE, LARGER = full_grid((5, 5), repeats=20), full_grid((6, 4, 4, 3), repeats=2)
 ACCURACIES = [f"{name}_accuracy" for name in ("seen", "unseen", "factor", "twin")]
@@ -52,7 +61,9 @@ def test_one_pairs_lookup_table_is_blamed_on_that_pair_alone():
     analysis = compose(lookup_table(LARGER), LARGER, shrinkage=0.02)
     first, second, *others = analysis["composition.pairs"]
     assert_pair(first, (1, 0.15, 0.16, 0.99), "interaction")
-    assert_pair(second, (0.99, 0.7, 0.99, 0.99), "readout")
+    # How far the logistic readout falls here depends on the planted vectors: 0.71 to 0.84.
+    assert 0.6 < second["unseen_accuracy"] < 0.9
+    assert_pair(second, (0.99, second["unseen_accuracy"], 0.99, 0.99), "readout")
     assert "interaction" not in [pair["verdict"] for pair in others]
     assert "most for “color” and “shape”" in " ".join(analysis.summary().split())
 
@@ -68,6 +79,24 @@ def test_the_headlines_are_means_over_pairs_and_the_losses_add_up():
         assert found[key] == pytest.approx(np.mean([pair[key] for pair in found["pairs"]]))
     losses = sum(found[f"{name}_loss"] for name in ("readout", "interaction", "noise"))
     assert losses == pytest.approx(found["seen_accuracy"] - found["unseen_accuracy"])
+
+
+def test_seen_and_unseen_accuracy_are_scikit_learns_with_combinations_weighted_equally(monkeypatch):
+    drawn, supports = [], Combinations.supports
+
+    def watched(*arguments):
+        return (drawn.append(sides) or sides for sides in supports(*arguments))
+
+    monkeypatch.setattr(Combinations, "supports", watched)
+    embeddings, columns = toy()
+    pair = compose(embeddings, columns)["composition.pairs"][0]
+    labels, scores = np.column_stack([columns["color"], columns["shape"]]), []
+    for trained, *sides in drawn[:16]:
+        fitted = sklearn_posteriors(normalised(embeddings), labels, trained, 1e-4)
+        right = pd.Series((np.column_stack([p.argmax(axis=1) for p in fitted]) == labels).mean(1))
+        scores.append([right[side].groupby(labels[side] @ [3, 1]).mean().mean() for side in sides])
+    found = pair["seen_accuracy"], pair["unseen_accuracy"]
+    assert found == pytest.approx(np.mean(scores, axis=0), abs=2e-3)
 
 
 def test_groups_within_combinations_do_not_pass_for_interactions():

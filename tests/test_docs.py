@@ -61,13 +61,19 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "part", ["", ".concepts", ".readouts", ".metrics", ".synthetic", ".datasets", ".encoders"]
+    "part",
+    ["", ".concepts", ".readouts", ".metrics", ".sweep", ".synthetic", ".datasets", ".encoders"],
 )
 def test_the_api_page_names_all_that_is_public(part):
     page = (ROOT / "docs/api.md").read_text("utf-8")
     section = page.partition(f"## `compjax{part}`\n")[2].partition("\n## ")[0]
     public = set(importlib.import_module(f"compjax{part}").__all__)
-    assert public - set(re.findall(r"`(\w+)", section)) <= {"concepts", "metrics", "readouts"}
+    assert public - set(re.findall(r"`(\w+)", section)) <= {
+        "concepts",
+        "metrics",
+        "readouts",
+        "sweep",
+    }
 
 
 def test_the_readme_lists_every_page():

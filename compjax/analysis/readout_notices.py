@@ -45,6 +45,14 @@ def notices(grid: Grid, main: Run, control: Run | None, settings: Settings) -> I
             )
             yield Notice("inseparable", f"readouts.{key}", message)
 
+    if 0 not in main.agreement.sampled:
+        message = (
+            "The first supports come from the checkpoint of an earlier compjax, which kept less of "
+            "them. Disagreement on held-out rows, and the intervals of stability and of ridge "
+            "readouts, rest on the later supports alone. Run again with --restart to use all."
+        )
+        yield Notice("older_checkpoint", "stability.heldout_disagreement", message)
+
     if (absent := table["absent_values"] > 0).any():
         message = (
             f"{absent.any(axis=1).sum():,} of {main.supports:,} supports lack a value of "

@@ -46,6 +46,7 @@ def findings(results: Results) -> list[Finding]:
         ("Across domains", "across", "accuracy in another domain", questions.across),
         ("Stability", _disagreement(results), "disagreement", _stability),
         ("Additivity", "factorization.r2_worst_pair", "R² of the worst pair", _additivity),
+        ("Additivity", _older_additivity(results), "R² of all rows", _pooled_additivity),
         ("Interference", "orthogonality.across", "mean cosine", _interference),
         ("Linearity", "linearity.reverse_r2", "D1", _linearity),
         ("Domains", "linearity.domain_pearson", "D3", _domains),
@@ -55,7 +56,7 @@ def findings(results: Results) -> list[Finding]:
     return [
         Finding(topic, _lead(key, value), unit, " ".join(write(results)), key)
         for topic, key, unit, write in topics
-        if (value := results.get(key)) not in (None, [])
+        if key and (value := results.get(key)) not in (None, [])
     ]
 
 
@@ -162,6 +163,19 @@ def _additivity(results: Results) -> Iterator[str]:
             f"{_beside_baseline(results, 'factorization.r2_projected')}, under a ceiling of "
             f"{results.get('factorization.r2_projected_ceiling'):.2f}."
         )
+
+
+def _older_additivity(results: Results) -> str:
+    """Results of format version 1 lack the figure for unseen combinations."""
+    return "" if "pairs" in results.get("settings") else "factorization.r2"
+
+
+def _pooled_additivity(results: Results) -> Iterator[str]:
+    yield (
+        "A sum of one factor for each concept explains the embeddings with R² "
+        f"{_beside_baseline(results, 'factorization.r2')}. A lookup table can score high on this: "
+        "run the analysis again for a test on unseen combinations."
+    )
 
 
 def _linearity(results: Results) -> Iterator[str]:

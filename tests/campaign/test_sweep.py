@@ -47,7 +47,13 @@ def test_each_row_of_the_table_is_the_analysis_that_it_names(finished):
     assert len(table) == len(comparison.table) == 8
     assert table["layer"].tolist() == [2] * 4 + [10] * 4
     for _, row in table.iterrows():
-        options = {"rule": row["rule"], "l2": row["l2"], "supports": 6, "controls": 0}
+        options = {
+            "rule": row["rule"],
+            "l2": row["l2"],
+            "supports": 6,
+            "controls": 0,
+            "only": "readouts",
+        }
         alone = compjax.analyze(*toy(NOISE[row["checkpoint"], row["layer"]]), **options)
         assert row["transfer.accuracy"] == pytest.approx(alone["transfer.accuracy"])
         assert row["stability.js_divergence"] == pytest.approx(alone["stability.js_divergence"])
@@ -122,3 +128,15 @@ def test_a_configuration_saved_on_windows_gives_the_same_jobs(config, encoding):
     jobs = read_jobs(config)
     config.write_text(CONFIG, encoding, newline="\r\n")
     assert read_jobs(config) == jobs
+
+
+@pytest.mark.parametrize("capture", ["split", "target", "readout", "id"])
+def test_a_capture_may_have_the_name_of_an_option_that_is_not_varied(config, capture):
+    config.write_text(CONFIG.replace("{checkpoint}", f"{{{capture}}}"))
+    assert read_jobs(config)[0].captures[capture] == "early"
+
+
+def test_a_list_of_readouts_gives_each_the_options_that_it_takes(config):
+    config.write_text(CONFIG + 'readout = ["factor", "mlp"]\nepochs = 7')
+    chosen = {(job.settings.readout_name, job.settings.epochs) for job in read_jobs(config)}
+    assert chosen == {("factor", 500), ("mlp", 7)}
