@@ -174,3 +174,21 @@ def test_grad_needs_no_jit_and_untraced_arrays_stay_on_the_host():
 def test_what_sets_a_shape_must_be_known(call, message):
     with pytest.raises(InputError, match=message):
         jax.eval_shape(call, np.zeros((18, 3), np.float32))
+
+
+def test_accuracy_and_stability_are_the_hosts_under_jit_and_vmap():
+    logits = np.random.default_rng(0).normal(size=(2, 3, len(UNEVEN), sum(SIZES)))
+
+    def measure(logits):
+        parts = jnp.split(logits, np.cumsum(SIZES)[:-1], axis=2)
+        posteriors = jnp.concatenate([jax.nn.softmax(part) for part in parts], axis=2)
+        return (
+            metrics.transfer_accuracy(logits[0], UNEVEN, sizes=SIZES),
+            metrics.readout_stability(posteriors, sizes=SIZES),
+            metrics.direction_cosine(logits.transpose(0, 2, 1), sizes=SIZES),
+            metrics.auroc(logits[0, :, 0], UNEVEN[:, 0] == 0),
+        )
+
+    found = quickly(jax.vmap(measure))(np.float32(logits))
+    second = jax.tree.map(lambda leaf: leaf[1], found)
+    np.testing.assert_allclose(flat(second), flat(measure(logits[1])), atol=1e-5)

@@ -69,7 +69,8 @@ def test_no_text_overlaps_or_is_cut_off_at_any_size(sizes, monkeypatch):
 
 @pytest.mark.parametrize("name", figures.KINDS)
 def test_each_figure_is_legible(name, monkeypatch):
-    figure = analyses.with_everything().figure(name)
+    analysis = analyses.with_a_split if name in ("split", "null") else analyses.with_everything
+    figure = analysis().figure(name)
     assert isinstance(figure, Figure)
     assert_legible(figure, monkeypatch)
 

@@ -43,7 +43,7 @@ def hostile(tmp_path_factory):
 def test_the_report_is_one_file_in_which_every_figure_has_a_reading(hostile):
     text = (hostile / "report.html").read_text("utf-8")
     page = Page(text)
-    assert page.tags.count("svg") == page.tags.count("figcaption") == 11
+    assert page.tags.count("svg") == page.tags.count("figcaption") == 12
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert not re.search(r"url\((?!#)|@import", text)
     assert "A low D1 does not mean a bad encoder" in text
