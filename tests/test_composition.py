@@ -81,6 +81,7 @@ def test_the_headlines_are_means_over_pairs_and_the_losses_add_up():
     assert losses == pytest.approx(found["seen_accuracy"] - found["unseen_accuracy"])
 
 
+@pytest.mark.filterwarnings("ignore:.*(line search|Line Search|Rounding)")
 def test_seen_and_unseen_accuracy_are_scikit_learns_with_combinations_weighted_equally(monkeypatch):
     drawn, supports = [], Combinations.supports
 

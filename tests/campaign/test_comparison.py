@@ -62,7 +62,7 @@ def test_correlations_are_spearmans(comparison):
         len(set(k) & set(table)) for k in (DIAGNOSTICS, OUTCOMES)
     )
     for row in comparison.correlations.itertuples():
-        expected = spearmanr(table[row.diagnostic], table[row.outcome]).statistic
+        expected = spearmanr(table[row.diagnostic], table[row.outcome], nan_policy="omit").statistic
         assert row.correlation == pytest.approx(expected)
 
 

@@ -1,4 +1,4 @@
-"""Files that format version 1 stored. Every later version must open them: never remake them."""
+"""Files of each format version. Every later version must open them: never remake them."""
 
 import csv
 import json
@@ -43,12 +43,13 @@ def test_results_open_whole():
     assert "<svg" in analysis.report() or "<img" in analysis.report()
 
 
-def test_the_embeddings_file_gives_what_it_gave_and_its_checkpoint_resumes(tmp_path):
-    shutil.copytree(STORED / "unfinished", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_embeddings_file_gives_what_it_gave_and_its_checkpoint_resumes(version, tmp_path):
+    shutil.copytree(STORED.with_name(f"version-{version}") / "unfinished", tmp_path, dirs_exist_ok=True)
     now = compjax.analyze(STORED / "embeddings.npz", out=tmp_path, report=False, **OPTIONS)
     then = compjax.load(STORED / "results")
     assert now["settings.resumed_supports"] == 8
-    assert "older_checkpoint" in [warning["code"] for warning in now["warnings"]]
+    assert ("older_checkpoint" in [w["code"] for w in now["warnings"]]) == (version == 1)
     for key in ("data.concepts", "data.fingerprint", "data.provenance", "readouts.fingerprint"):
         assert now[key] == then[key]
     figures = ("transfer.accuracy", "stability.js_divergence", "zero_shot.accuracy")
