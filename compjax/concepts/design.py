@@ -3,10 +3,13 @@
 from enum import IntEnum
 
 import numpy as np
+from scipy import sparse
 
 _BLOCK_CELLS = 4096
+# From this many values a concept, a sparse product is quicker than a dense one.
+_MANY_VALUES = 32
 # A one-hot row lies in a span or far from it; rounding stays orders of magnitude below this.
-_IN_SPAN = 1e-6
+IN_SPAN = 1e-6
 
 
 class Role(IntEnum):
@@ -41,6 +44,13 @@ class Design:
         return rows
 
     def gram(self, cells: np.ndarray) -> np.ndarray:
+        if self.width > _MANY_VALUES * len(self.sizes):
+            columns = self.columns[cells].ravel()
+            starts = np.arange(len(cells) + 1) * len(self.sizes)
+            ones = sparse.csr_array(
+                (np.ones(len(columns)), columns, starts), (len(cells), self.width)
+            )
+            return (ones.T @ ones).toarray()
         total = np.zeros((self.width, self.width))
         for start in range(0, len(cells), _BLOCK_CELLS):
             rows = self.one_hot(cells[start : start + _BLOCK_CELLS])
@@ -75,7 +85,7 @@ class Design:
         null = self.null_space(support)
         # A row outside the span has a component along any generic vector of the null space.
         probes = null @ (null.T @ self._probes)
-        roles[np.abs(probes[self.columns].sum(axis=1)).max(axis=1) > _IN_SPAN] = Role.UNDETERMINED
+        roles[np.abs(probes[self.columns].sum(axis=1)).max(axis=1) > IN_SPAN] = Role.UNDETERMINED
         roles[~self.seen_values(support)[self.columns].all(axis=1)] = Role.UNSEEN_VALUE
         return roles
 
@@ -89,8 +99,8 @@ class Design:
             rest -= rest @ span.T @ span
             while len(chosen) < self.rank:
                 lengths = np.linalg.norm(rest, axis=1)
-                first = int(np.argmax(lengths > _IN_SPAN))
-                if lengths[first] <= _IN_SPAN:
+                first = int(np.argmax(lengths > IN_SPAN))
+                if lengths[first] <= IN_SPAN:
                     break
                 # A second projection keeps the span orthonormal over thousands of steps.
                 direction = rest[first] - span @ rest[first] @ span
@@ -105,7 +115,7 @@ class Design:
     def confounded(self) -> list[int]:
         """The concepts whose effects the observed cells cannot tell from other concepts'."""
         blocks = np.split(self.null_space(self.everything), np.cumsum(self.sizes)[:-1])
-        return [i for i, block in enumerate(blocks) if np.any(np.ptp(block, axis=0) > _IN_SPAN)]
+        return [i for i, block in enumerate(blocks) if np.any(np.ptp(block, axis=0) > IN_SPAN)]
 
 
 def _vanishing(eigenvalues: np.ndarray) -> np.ndarray:

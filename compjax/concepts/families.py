@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from compjax.concepts.choice import MAX_CHOSEN_CELLS, choose
 from compjax.concepts.design import Design
+from compjax.limits import check_limit
 from compjax.messages import InputError
 from compjax.seeds import Stream, generator
 
@@ -71,6 +73,12 @@ def covering(design: Design, size: int) -> Family:
         )
     cover(design.everything)
     return _restricted(design, size, design.covers, cover)
+
+
+def designed(design: Design, size: int) -> Sampled:
+    check_limit(size, MAX_CHOSEN_CELLS, "Cells in a designed support", "Use size:N for so many.")
+    none = design.everything[:0]
+    return Sampled(lambda rng: np.sort(choose(design, none, design.everything, size, rng)))
 
 
 def _restricted(

@@ -17,6 +17,7 @@ EXAMPLES = {
     "leave-out": "leave-out:5",
     "covering": "covering:20",
     "identifying": "identifying:30",
+    "designed": "designed:120",
     "majority": "majority",
     "cross": "cross",
     "diagonal": "diagonal:2,color,shape",
@@ -26,7 +27,7 @@ EXAMPLES = {
     "holdout": "holdout:color=red,shape=cube",
     "pairs": "pairs",
 }
-UNSTRUCTURED = frozenset({"fraction", "size", "leave-out", "covering", "identifying", "majority"})
+UNSTRUCTURED = frozenset({"fraction", "size", "leave-out", "covering", "identifying", "designed", "majority"})
 
 _AUTO_FRACTION, _AUTO_PROBES, _AUTO_FAILURES = 0.1, 200, 10
 
@@ -90,6 +91,8 @@ def family_of(rule: Rule, grid: Grid, design: Design) -> Family:
             return families.covering(design, possible(_whole(rule, size)))
         case "identifying", [size]:
             return families.identifying(design, possible(_whole(rule, size)))
+        case "designed", [size]:
+            return families.designed(design, possible(_whole(rule, size)))
         case "cross", []:
             return structured.cross(grid)
         case "diagonal", [width, first, second] if first != second:

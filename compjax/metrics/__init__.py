@@ -17,6 +17,8 @@ from compjax.metrics.geometry import (
 )
 from compjax.metrics.held_out import Additivity, PairAdditivity, held_out_additivity
 from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
+from compjax.metrics.monitor import GeometryMonitor
+from compjax.metrics.penalty import GeometryPenalty, geometry_penalty
 from compjax.metrics.probes import Linearity, linearity
 from compjax.metrics.shift import ProbeTransfer, probe_transfer
 from compjax.metrics.stability import Stability, direction_cosine, readout_stability
@@ -28,6 +30,8 @@ __all__ = [
     "Additivity",
     "FactorSpectrum",
     "Factors",
+    "GeometryMonitor",
+    "GeometryPenalty",
     "Interaction",
     "Interval",
     "Linearity",
@@ -44,6 +48,7 @@ __all__ = [
     "factor_spectra",
     "factorization_r2",
     "fit_factors",
+    "geometry_penalty",
     "held_out_additivity",
     "interactions",
     "interval",

@@ -1,0 +1,108 @@
+"""The geometry of many batches, from running sums that a training step can carry."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+
+from compjax.arrays import Numbers, floats, like_numpy, namespace, share, traced
+from compjax.messages import InputError
+from compjax.metrics import checks
+from compjax.metrics.factors import Factors, centre_within_concepts, one_hot_design
+from compjax.metrics.geometry import orthogonality
+from compjax.pytrees import Pytree
+from compjax.readouts.blocks import dense
+from compjax.readouts.stacking import first_values
+
+# A direction of the design with less than this share of the largest variance is rounding error.
+_NEGLIGIBLE = 1e-5
+
+
+class GeometryMonitor(Pytree):
+    """The additive fit to all rows that it was given. It keeps none of them.
+
+    An update is two small products, and works under `jit` and `scan`. Only `read` solves anything.
+
+    >>> monitor = GeometryMonitor.empty(sizes=(2, 2), dim=2)
+    >>> for cells in np.array([[[0, 0], [0, 1]], [[1, 0], [1, 1]]]):
+    ...     monitor = monitor.update(cells @ [[1, 0], [0.6, 0.8]], cells)
+    >>> {name: round(figure, 3) for name, figure in monitor.read().items()}
+    {'r2': 1.0, 'cosine_across': 0.6, 'weakest_share': 0.5, 'spread': 0.707}
+    """
+
+    sizes: tuple[int, ...]
+    rows: Numbers
+    mean: Numbers
+    """Of the one-hot labels and then the embeddings, side by side."""
+    scatter: Numbers
+    """(values, values + dim): centred products of the labels with both."""
+    squares: Numbers
+    """The embeddings' squared distances from their mean."""
+
+    @classmethod
+    def empty(cls, *, sizes: Any, dim: int) -> Self:
+        """For concepts with these numbers of values, and embeddings of this width."""
+        sizes = checks.codes(np.zeros((1, np.size(sizes)), int), sizes=sizes)[1]
+        shapes = {"mean": sum(sizes) + dim, "scatter": (sum(sizes), sum(sizes) + dim)}
+        zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        nothing = np.zeros((), np.float32)
+        return cls(sizes=sizes, rows=nothing, squares=nothing, **zeros)
+
+    @like_numpy()
+    def update(self, embeddings: Any, labels: Any) -> Self:
+        """A monitor that has seen this batch too: (rows, dim), and (rows, concepts) codes."""
+        batch, values = floats(checks.real_matrix(embeddings, "embeddings")), sum(self.sizes)
+        if batch.shape[1] != (dim := len(self.mean) - values):
+            raise InputError(f"embeddings has {batch.shape[1]} columns, and the monitor {dim}.")
+        design = dense(one_hot_design(checks.cells(labels, self.sizes, len(batch)), self.sizes))
+        xp = namespace(self, batch, design)
+        both = xp.hstack([design, batch])
+        # From the first row, so that equal rows are centred to exactly 0.
+        mean = both[0] + (both - both[0]).mean(axis=0)
+        # Centred sums are merged as by Chan et al. Raw ones would lose the variance to an offset.
+        rows, shift = self.rows + len(batch), mean - self.mean
+        parts = xp.vstack([both - mean, shift * xp.sqrt(self.rows * len(batch) / rows)])
+        return replace(
+            self,
+            rows=rows,
+            mean=self.mean + shift * (len(batch) / rows),
+            scatter=self.scatter + parts[:, :values].T @ parts,
+            squares=self.squares + (parts[:, values:] ** 2).sum(),
+        )
+
+    def read(self) -> dict[str, float]:
+        """Figures for a log, outside `jit`. One that the rows do not define is NaN.
+
+        - `r2`: of the additive fit, adjusted for its degrees of freedom, so that noise scores 0.
+        - `cosine_across`: as `orthogonality` gives it.
+        - `weakest_share`: the least variance that any one concept's factors have, over the total.
+        - `spread`: the root mean squared distance from the mean. It shows a collapse.
+        """
+        if traced(self):
+            raise InputError("Return the monitor from the jitted step, and read it outside.")
+        rows, mean, scatter, squares = map(
+            floats, (self.rows, self.mean, self.scatter, self.squares)
+        )
+        values, starts = len(scatter), first_values(self.sizes)
+        if not rows or not np.isfinite(scatter.sum() + squares):
+            return dict.fromkeys(("r2", "cosine_across", "weakest_share", "spread"), np.nan)
+        gram, cross = scatter[:, :values], scatter[:, values:]
+        # Rounding leaves traces of what a concept's values share, which is 0 in any design.
+        present = mean[:values] > 0
+        gram = centre_within_concepts(gram, self.sizes, present)
+        gram = centre_within_concepts(gram.T, self.sizes, present)
+        inverse, rank = linalg.pinvh(gram, rtol=_NEGLIGIBLE, return_rank=True)
+        vectors, spread = inverse @ cross, np.sqrt(squares / rows)
+        missed = share(max(squares - np.vdot(vectors, cross), 0), rows - 1 - rank)
+        factors = Factors(mean[values:], tuple(np.split(vectors, starts[1:])), spread, None)
+        variances = [
+            np.vdot(part, gram[start:, start:][: len(part), : len(part)] @ part)
+            for start, part in zip(starts, factors.factors, strict=True)
+        ]
+        return {
+            "r2": float(1 - share(missed * (rows - 1), squares)),
+            "cosine_across": float(orthogonality(factors).across),
+            "weakest_share": float(share(min(variances), squares)),
+            "spread": float(spread),
+        }
