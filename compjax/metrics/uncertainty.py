@@ -40,7 +40,7 @@ class Terms:
         return cls(float(top.sum()), top - top.sum() * bottom, (bottom > 0) * 1.0)
 
     def __sub__(self, other: "Terms") -> "Terms":
-        return combined([self, other], [1, -1])
+        return combined([self, other], [1.0, -1.0])
 
 
 def combined(figures: Sequence[Terms], factors: Sequence[float] | None = None) -> Terms:
@@ -61,6 +61,11 @@ def scored_terms(estimate: float, by_row: np.ndarray, weights: np.ndarray) -> Te
     weights = np.where(np.isnan(by_row), 0, weights)
     terms = Terms.of_ratio(np.column_stack([weights * np.nan_to_num(by_row), weights]))
     return Terms(float(estimate), terms.rows, weights)
+
+
+def jackknife(estimates: np.ndarray) -> np.ndarray:
+    """`Terms.refits`, from a figure's values without each fold of the training rows."""
+    return (estimates - estimates.mean(axis=0)) * np.sqrt(1 - 1 / len(estimates))
 
 
 def training_deviations(
