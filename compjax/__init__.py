@@ -7,6 +7,7 @@ from compjax.campaign.jobs import run_sweep
 from compjax.data import demo_path
 from compjax.embedding import embed
 from compjax.messages import InputError
+from compjax.planning import Plan, plan
 from compjax.settings import Settings
 from compjax.version import __version__
 from compjax.weights import Weights
@@ -15,6 +16,7 @@ __all__ = [
     "Analysis",
     "Comparison",
     "InputError",
+    "Plan",
     "Settings",
     "Weights",
     "__version__",
@@ -25,6 +27,7 @@ __all__ = [
     "embed",
     "load",
     "metrics",
+    "plan",
     "readouts",
     "run_sweep",
     "sweep",

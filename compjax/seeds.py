@@ -27,6 +27,7 @@ class Stream(IntEnum):
     TWIN = 16
     SCREEN = 17
     REFITS = 18
+    PLAN = 19
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:

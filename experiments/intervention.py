@@ -30,6 +30,7 @@ TASKS = {"sprites": (6, 6), "roles": (8, 8)}
 ARMS = {"additivity": (1, 0), "orthogonality": (0, 1), "both": (1, 1)}
 WEIGHTS = (0.1, 1.0, 10.0)
 READOUTS = ("own head", "factor")
+GEOMETRY = ("r2", "additivity", "cosine")
 TRAINED, VALIDATION, SCORED = range(3)
 _SIDE, _SHIFT, _BATCH, _WIDTH = 24, 4, 64, 32
 # Each combination has this many variations. Only the first ones train, and the others are scored.
@@ -64,7 +65,7 @@ def pictures(task: str) -> np.ndarray:
 
 
 def split(sizes: tuple[int, ...], seed: int) -> np.ndarray:
-    """Each combination's part. Each value trains in half of its own; a third of the rest validate."""
+    """Each combination's part. Half of each value's train, and a third of the rest validate."""
     rule = f"diagonal:{sizes[1] // 2},0,1"
     (trained,) = concepts.draw_supports(concepts.full_grid(sizes), rule, supports=1, seed=seed)
     parts = np.where(trained, TRAINED, SCORED)
@@ -122,7 +123,9 @@ def train(run: Run) -> Arrays:
     trainer, rng = _trainer(sizes, run.steps), np.random.default_rng([run.seed, 1])
 
     def shifted(combinations: np.ndarray, variations: np.ndarray) -> np.ndarray:
-        return pixels[combinations, variations, *rng.integers(_SHIFT + 1, size=(2, len(variations)))]
+        return pixels[
+            combinations, variations, *rng.integers(_SHIFT + 1, size=(2, len(variations)))
+        ]
 
     state, weights = trainer.start(run.seed), np.array([run.additivity, run.orthogonality])
     # Not a `scan`, within which a CPU's convolutions are ten times slower.
@@ -144,6 +147,7 @@ def train(run: Run) -> Arrays:
     return {
         "accuracy": right.mean(axis=2),
         "r2": np.array(metrics.factorization_r2(means, cells)),
+        "additivity": np.array(metrics.geometry_penalty(means, cells).additivity),
         "cosine": np.array(metrics.orthogonality(metrics.fit_factors(means, cells)).across),
     }
 
@@ -161,8 +165,8 @@ def figures_of(runs: list[list[Arrays]], parts: np.ndarray, readout: int) -> Arr
         accuracies = [run["accuracy"][readout] for run in tried]
         best = int(np.argmax([accuracy[part == VALIDATION].mean() for accuracy in accuracies]))
         seen, unseen = (accuracies[best][part == which].mean() for which in (TRAINED, SCORED))
-        rows.append((seen, unseen, tried[best]["r2"], tried[best]["cosine"]))
-    return dict(zip(("seen", "unseen", "R²", "cosine"), np.array(rows).T, strict=True))
+        rows.append((seen, unseen, *(tried[best][name] for name in GEOMETRY)))
+    return dict(zip(("seen", "unseen", *GEOMETRY), np.array(rows).T, strict=True))
 
 
 def compare(task: str, seeds: int, steps: int, weights: tuple[float, ...], out: Path) -> Findings:
@@ -204,7 +208,7 @@ def main(
     out: Annotated[Path, typer.Option(help="Runs found here are not repeated.")] = Path(
         "compjax-results-intervention"
     ),
-    seeds: Annotated[int, typer.Option(min=2)] = 6,
+    seeds: Annotated[int, typer.Option(min=2)] = 8,
     steps: Annotated[int, typer.Option(min=1)] = 400,
     quick: Annotated[
         bool, typer.Option("--quick", help="Sprites, 2 seeds, 30 steps: too small to judge by.")

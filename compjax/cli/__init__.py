@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from compjax.cli import analyze, compare, embed
+from compjax.cli import analyze, compare, embed, plan
 from compjax.messages import InputError
 from compjax.report.terminal import printable
 from compjax.version import __version__
@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("demo")(analyze.demo)
 app.command("analyze")(analyze.analyze)
 app.command("report")(analyze.report)
+app.command("plan")(plan.plan)
 app.command("compare")(compare.compare)
 app.command("sweep")(compare.sweep)
 app.command("embed")(embed.embed)

@@ -4,7 +4,7 @@ import inspect
 import logging
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,11 +23,13 @@ Processes = Annotated[int | None, typer.Option(help="How many there are.", rich_
 ProcessId = Annotated[int | None, typer.Option(help="This one, from 0.", rich_help_panel=_HOSTS)]
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the settings as flags. The command gets them in `**options`, as None where unset."""
+def with_settings(command: Callable[..., None], names: Collection[str] = ()) -> Callable[..., None]:
+    """Offer these settings, or all, as flags. The command gets them in `**options`, or None."""
     own = inspect.signature(command).parameters.values()
     parameters = [parameter for parameter in own if parameter.kind is not parameter.VAR_KEYWORD]
     for option in fields(Settings):
+        if names and option.name not in names:
+            continue
         kind, default = option.metadata["flag"], option.default
         flag = typer.Option(
             "--" + option.name.replace("_", "-"),

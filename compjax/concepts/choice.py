@@ -12,8 +12,8 @@ import numpy as np
 from compjax.concepts.design import IN_SPAN, Design
 
 MAX_CHOSEN_CELLS = 20_000
-# g is 1 up to this many concepts. Beyond, it falls, or the many large subsets would drown the pairs.
-_FEW_CONCEPTS = 6
+# g did best at 2 on the demo. With more concepts it falls, or large subsets would drown the pairs.
+_G, _FEW_CONCEPTS = 2, 6
 _PASSES, _MOST_EXCHANGED = 2, 2000
 # Each step looks at a sample of the candidates with about this many labels, or more where needed.
 _SHORTLISTED_LABELS, _FEWEST_SHORTLISTED = 2**16, 4096
@@ -51,13 +51,16 @@ class _Shortlist:
         self.crowding = np.zeros(len(cells))
         self.free = np.ones(len(cells), bool)
         # Not a power, whose last bit differs between machines, and would break ties differently.
-        self._kernel = np.cumprod(np.full(concepts + 1, 1 + min(1, _FEW_CONCEPTS / concepts)))
+        self._kernel = np.cumprod(
+            [1 + _G * min(1, _FEW_CONCEPTS / concepts)] * (concepts + 1), dtype=float
+        )
 
     def agreeing(self, cell: np.ndarray) -> np.ndarray:
         return self.columns == cell.astype(np.int16)[:, None]
 
     def closeness(self, cell: np.ndarray) -> np.ndarray:
-        return self._kernel.take(self.agreeing(cell).sum(axis=0, dtype=np.int16))
+        narrowest = np.min_scalar_type(len(cell))
+        return self._kernel.take(self.agreeing(cell).view(np.uint8).sum(axis=0, dtype=narrowest))
 
     def crowd(self, cells: np.ndarray, weight: float = 1) -> None:
         for cell in cells:

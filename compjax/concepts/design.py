@@ -61,6 +61,8 @@ class Design:
         return int(np.sum(~_vanishing(np.linalg.eigvalsh(self.gram(cells)))))
 
     def null_space(self, cells: np.ndarray) -> np.ndarray:
+        if not len(cells):
+            return np.eye(self.width)
         eigenvalues, vectors = np.linalg.eigh(self.gram(cells))
         return vectors[:, _vanishing(eigenvalues)]
 

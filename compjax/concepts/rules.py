@@ -27,7 +27,9 @@ EXAMPLES = {
     "holdout": "holdout:color=red,shape=cube",
     "pairs": "pairs",
 }
-UNSTRUCTURED = frozenset({"fraction", "size", "leave-out", "covering", "identifying", "designed", "majority"})
+UNSTRUCTURED = frozenset(
+    {"fraction", "size", "leave-out", "covering", "identifying", "designed", "majority"}
+)
 
 _AUTO_FRACTION, _AUTO_PROBES, _AUTO_FAILURES = 0.1, 200, 10
 

@@ -1,7 +1,7 @@
 """The geometry of many batches, from running sums that a training step can carry."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -41,16 +41,14 @@ class GeometryMonitor(Pytree):
     """The embeddings' squared distances from their mean."""
 
     @classmethod
-    def empty(cls, *, sizes: Any, dim: int) -> Self:
+    def empty(cls, *, sizes: Any, dim: int) -> "GeometryMonitor":
         """For concepts with these numbers of values, and embeddings of this width."""
         sizes = checks.codes(np.zeros((1, np.size(sizes)), int), sizes=sizes)[1]
-        shapes = {"mean": sum(sizes) + dim, "scatter": (sum(sizes), sum(sizes) + dim)}
-        zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        nothing = np.zeros((), np.float32)
-        return cls(sizes=sizes, rows=nothing, squares=nothing, **zeros)
+        mean, scatter = np.zeros(sum(sizes) + dim), np.zeros((sum(sizes), sum(sizes) + dim))
+        return cls(sizes=sizes, rows=np.zeros(()), mean=mean, scatter=scatter, squares=np.zeros(()))
 
     @like_numpy()
-    def update(self, embeddings: Any, labels: Any) -> Self:
+    def update(self, embeddings: Any, labels: Any) -> "GeometryMonitor":
         """A monitor that has seen this batch too: (rows, dim), and (rows, concepts) codes."""
         batch, values = floats(checks.real_matrix(embeddings, "embeddings")), sum(self.sizes)
         if batch.shape[1] != (dim := len(self.mean) - values):

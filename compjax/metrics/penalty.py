@@ -27,7 +27,7 @@ from compjax.metrics.factors import fit_additive
 from compjax.readouts.blocks import sums_by
 from compjax.readouts.stacking import concept_of_value
 
-# A step whose squared length is under this share of the cells' variance is fading away.
+# A step whose squared length is under this share of the batch's variance is fading away.
 _COLLAPSED = 1e-4
 # A step lies in the span of a batch's design or well outside it, also in float32.
 _IN_SPAN = 1e-3
@@ -58,7 +58,7 @@ def geometry_penalty(embeddings: Any, labels: Any, *, sizes: Any = None) -> Geom
       over all pairs of concepts.
 
     Steps that the batch does not determine are left out, and a term with none left is 1. A step
-    under a hundredth of the cells' spread fades towards 1 in both terms. Offset, scale and
+    under a hundredth of the batch's spread fades towards 1 in both terms. Offset, scale and
     rotation change nothing.
 
     Args:
@@ -77,7 +77,8 @@ def geometry_penalty(embeddings: Any, labels: Any, *, sizes: Any = None) -> Geom
     if len(sizes) < 2:
         raise InputError("The penalty needs labels of two concepts or more: (rows, concepts).")
     xp, concepts = namespace(rows, codes), concept_of_value(sizes)
-    means, cells = _cell_means(_rescaled(rows), codes)
+    rows = _rescaled(rows)
+    means, cells = _cell_means(rows, codes)
     fit = fit_additive(means, codes, sizes)
     axes, whitened = fit.regression.axes, fit.regression.scaled_axes(-0.5)
     factors = fit.probe.weights
@@ -89,13 +90,13 @@ def geometry_penalty(embeddings: Any, labels: Any, *, sizes: Any = None) -> Geom
     weights = share(steps, counts[concepts][:, None], 0)
     products = factors @ factors.T
     lengths = _distances(products)
-    clipped = xp.maximum(lengths, _COLLAPSED * fit.errors.row_totals.mean())
+    clipped = xp.maximum(lengths, _COLLAPSED * rows.var(axis=0).sum())
     intact = weights * share(lengths, clipped, 0)
 
     freedom = cells - 1 - fit.regression.rank
     error = share(fit.errors.row_errors.sum(), freedom, 0)
     misfit = error * (2 * cells / len(rows) + _distances(whitened @ whitened.T))
-    clear = (intact * share(lengths, lengths + misfit, 0)).sum() * (freedom > 0)
+    clear = (intact * share(clipped, clipped + misfit, 0)).sum() * (freedom > 0)
     additive = share(clear, (counts > 0).sum(), 0)
 
     # With L the Laplacian of these weights, two concepts' mean squared cosine is tr(LᵢKLⱼK).
@@ -104,11 +105,11 @@ def geometry_penalty(embeddings: Any, labels: Any, *, sizes: Any = None) -> Geom
     squares = sums_by(concepts, sums_by(concepts, overlaps * overlaps.T, len(sizes)).T, len(sizes))
     kept = sums_by(concepts, intact.sum(axis=1), len(sizes))
     both = xp.triu(xp.outer(kept, kept), 1)
-    apart = both * (1 - root(share(squares, both, 0).clip(0, 1)))
+    apart = both * (1 - root((squares / both.clip(_COLLAPSED**2)).clip(0, 1)))
     orthogonal = share(apart.sum(), (xp.triu(xp.outer(counts, counts), 1) > 0).sum(), 0)
 
     # `share` would hide NaN, which a diverged encoder or a code out of range must show.
-    worst = 1 + 0 * (rows[0, 0] + means.sum() + fit.design.sum())
+    worst = 1 + 0 * (rows.sum() + fit.design.sum())
     return GeometryPenalty(scalar(worst - additive), scalar(worst - orthogonal))
 
 

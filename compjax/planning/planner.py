@@ -1,0 +1,211 @@
+"""What the user has in, one `Plan` out."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from compjax.analysis.inputs import Inputs
+from compjax.concepts.choice import MAX_CHOSEN_CELLS
+from compjax.concepts.grid import Concept
+from compjax.datasets.options import items, whole
+from compjax.io.dataset import read_dataset
+from compjax.io.results_folder import check_replaceable, replace_files
+from compjax.io.spreadsheet import write_csv
+from compjax.messages import InputError, unknown
+from compjax.planning import wording
+from compjax.planning.coverage import Choice, Coverage, choose_cells
+from compjax.planning.curve import RULES, enough_cells, learning_curve
+from compjax.planning.request import Entries, is_label_table, labels_of, read_labels, read_request
+from compjax.report.terminal import as_text
+from compjax.settings import Settings
+from compjax.sweep import cluster
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Those of an analysis that say how to read the data and to fit the curve.
+OPTIONS = tuple(
+    option.name
+    for option in fields(Settings)
+    if option.name in ("supports", "seed", "memory")
+    or (option.metadata["panel"] in ("Data", "Readouts") and option.name != "keep_weights")
+)
+_BESIDE = ("-unseen.csv", "-curve.csv", "-curve.png")
+_MOST_SAVED_PAIRS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """The result of `plan`."""
+
+    _concepts: list[Concept]
+    _choice: Choice
+    curve: pd.DataFrame | None
+    """Given embeddings, a row for each number of cells, random and chosen."""
+    _accuracy: float | None
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The cells to collect, best first, with a column for each concept."""
+        columns = zip(self._concepts, self._choice.added.T, strict=True)
+        return pd.DataFrame({c.name: np.array(c.values, object)[codes] for c, codes in columns})
+
+    @property
+    def before(self) -> Coverage:
+        """What the cells at hand show."""
+        return self._choice.before
+
+    @property
+    def after(self) -> Coverage:
+        """What they show together with the new ones."""
+        return self._choice.after
+
+    @property
+    def unseen_pairs(self) -> pd.DataFrame:
+        """The possible pairs of values that no cell shows, even with the new ones."""
+        return self._pairs(None)
+
+    def enough(self, accuracy: float) -> dict[str, int | None]:
+        """How many random, and how many chosen, cells reach it. None: the curve ends below it."""
+        return {choice: enough_cells(self._curve(), choice, accuracy) for choice in RULES}
+
+    def figure(self) -> "Figure":
+        """The learning curve."""
+        from compjax.report.figures import planning
+
+        return planning.learning_curve(self._curve(), self._accuracy)
+
+    def summary(self, width: int = 100) -> str:
+        """What the command prints."""
+        parts = [*wording.coverage(self._concepts, self._choice, self._pairs(wording.SHOWN_PAIRS))]
+        if self.curve is not None:
+            parts += wording.curve(self.curve)
+        if self._accuracy is not None:
+            parts.append(wording.enough(self._curve(), self._accuracy, self.enough(self._accuracy)))
+        return as_text(parts, width)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def save(self, out: str | os.PathLike[str]) -> list[Path]:
+        """Write the cells to a .csv file, or to plan.csv in a folder, and the rest beside it."""
+        folder, names = _files(out)
+        tables = [self.cells, self._pairs(_MOST_SAVED_PAIRS)]
+        writers: list[Callable[[Path], object]] = [partial(write_csv, table) for table in tables]
+        if self.curve is not None:
+            from compjax.report import canvas
+
+            writers += [partial(write_csv, self.curve), partial(canvas.save, self.figure())]
+
+        def write() -> None:
+            _check_destination(out)
+            replace_files(folder, dict(zip(names, writers, strict=False)))
+            # An earlier plan's curve would pass for this one's.
+            for name in names[len(writers) :]:
+                (folder / name).unlink(missing_ok=True)
+
+        cluster.on_primary(write)
+        return [folder / name for name in names[: len(writers)]]
+
+    def _curve(self) -> pd.DataFrame:
+        if self.curve is None:
+            raise InputError("This plan has no learning curve, which needs embeddings.")
+        return self.curve
+
+    def _pairs(self, most: int | None) -> pd.DataFrame:
+        named = np.array([(c.name, value) for c in self._concepts for value in c.values], object)
+        columns = ["concept", "value", "other_concept", "other_value"]
+        return pd.DataFrame(named[self._choice.unseen[:most]].reshape(-1, 4), columns=columns)
+
+
+def plan(
+    data: Any = None,
+    labels: Any = None,
+    *,
+    add: int | None = None,
+    values: Entries | None = None,
+    exclude: Entries | Sequence[Entries] = (),
+    pool: Any = None,
+    accuracy: float | None = None,
+    sizes: str | Sequence[int] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Plan:
+    """Choose the cells to collect next. Given embeddings, also measure how many are enough.
+
+    Args:
+        data: What you have so far: a label table, or embeddings as `analyze` takes them. A table
+            counts as embeddings only with `labels`, `key`, `accuracy` or `sizes`.
+        labels: The label table, if `data` does not hold it.
+        add: How many cells to choose. Without it, the plan says what those at hand achieve.
+        values: For each concept, its values' names or their number. They join those of the tables.
+        exclude: Impossible combinations, each like {"color": "red", "shape": ["cube", "ball"]}.
+        pool: A table of the only cells that may be chosen.
+        accuracy: The summary says how many cells reach it.
+        sizes: The numbers of cells on the learning curve.
+        out: Where to `save`. It is checked before the work starts.
+        progress: As in `analyze`.
+        options: Those of `analyze` for data and readouts, and `supports`, `seed` and `memory`.
+
+    >>> found = plan(values={"color": ["red", "green", "blue"], "shape": 3}, add=5)
+    >>> found.cells.shape, found.after.determined, found.after.unseen_pairs
+    ((5, 2), 9, 4)
+    """
+    for name in options:
+        if name not in OPTIONS:
+            raise unknown("option", name, OPTIONS)
+    settings = Settings(**options)
+    count = 0 if add is None else whole(add, "add", 1, MAX_CHOSEN_CELLS)
+    if accuracy is not None and not (isinstance(accuracy, Real) and 0 < accuracy <= 1):
+        raise InputError(f"--accuracy must be above 0 and at most 1, not {accuracy!r}.")
+    points = [whole(int(n) if n.isdecimal() else n, "sizes", 1) for n in items(sizes)]
+    wants_curve = accuracy is not None or bool(points)
+    if data is None and wants_curve:
+        raise InputError("--accuracy and --sizes need embeddings, to measure a learning curve on.")
+    if labels is None and settings.key is None and not wants_curve and is_label_table(data):
+        data, labels = None, data
+    if data is None and labels is None and add is None:
+        raise InputError("Say how many cells to choose, and of what: --add 20 --values a=6,b=3.")
+    if out is not None:
+        cluster.on_primary(partial(_check_destination, out, (data, labels, pool)))
+
+    dataset = None if data is None else read_dataset(data, labels, settings)
+    if dataset is not None:
+        have = labels_of(dataset)
+    else:
+        have = None if labels is None else read_labels(labels, settings)
+    request = read_request(have, values, pool, exclude, settings)
+    choice = choose_cells(request, count, settings.seed)
+    curve = None
+    if dataset is not None:
+        curve = learning_curve(Inputs(dataset, settings), sorted(set(points)), progress)
+    result = Plan(request.concepts, choice, curve, accuracy)
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _check_destination(out: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:
+    """Refuse what would destroy an input, or a file that someone else wrote or changed."""
+    folder, names = _files(out)
+    read = {Path(given).resolve() for given in inputs if isinstance(given, str | os.PathLike)}
+    for name in names:
+        if (folder / name).resolve() in read:
+            raise InputError(f"{folder / name} is an input of this plan. Choose another --out.")
+    check_replaceable(folder, names)
+
+
+def _files(out: str | os.PathLike[str]) -> tuple[Path, list[str]]:
+    path = Path(out)
+    if path.suffix.lower() in (".tsv", ".xlsx", ".parquet", ".json", ".txt"):
+        raise InputError(f"A plan is saved as CSV, not {path.name}. Name a .csv file or a folder.")
+    table = path if path.suffix.lower() == ".csv" else path / "plan.csv"
+    return table.parent, [table.name, *(table.stem + ending for ending in _BESIDE)]
