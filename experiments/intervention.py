@@ -217,8 +217,9 @@ def main(
     """Train with and without each term of the penalty, and score unseen combinations."""
     output_folder(out)
     findings = Findings()
+    seeds, steps, weights = (2, 30, WEIGHTS[1:]) if quick else (seeds, steps, WEIGHTS)
     for task in ["sprites"] if quick else TASKS:
-        found = compare(task, *((2, 30, WEIGHTS[1:]) if quick else (seeds, steps, WEIGHTS)), out)
+        found = compare(task, seeds, steps, weights, out)
         for title, rows in found.tables.items():
             findings.tables.setdefault(title, []).extend(rows)
     chosen = next(iter(findings.tables.values()))

@@ -108,7 +108,8 @@ class _Gaps:
 
     def fill(self, shortlist: _Shortlist, most: int, unlisted: np.ndarray) -> np.ndarray:
         """Take cells while they close a gap. Pairs wait if only unlisted cells raise the rank."""
-        columns, taken, raises = shortlist.columns, [], True
+        columns, raises = shortlist.columns, True
+        taken: list[int] = []
         new_pairs = np.zeros(columns.shape[1], np.int32)
         for concept in range(1, len(columns)):
             new_pairs += self._unseen[columns[concept], columns[:concept]].sum(axis=0)

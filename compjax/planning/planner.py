@@ -22,7 +22,8 @@ from compjax.messages import InputError, unknown
 from compjax.planning import wording
 from compjax.planning.coverage import Choice, Coverage, choose_cells
 from compjax.planning.curve import RULES, enough_cells, learning_curve
-from compjax.planning.request import Entries, is_label_table, labels_of, read_labels, read_request
+from compjax.planning.labels import is_label_table
+from compjax.planning.request import Entries, read_request
 from compjax.report.terminal import as_text
 from compjax.settings import Settings
 from compjax.sweep import cluster
@@ -178,11 +179,7 @@ def plan(
         cluster.on_primary(partial(_check_destination, out, (data, labels, pool)))
 
     dataset = None if data is None else read_dataset(data, labels, settings)
-    if dataset is not None:
-        have = labels_of(dataset)
-    else:
-        have = None if labels is None else read_labels(labels, settings)
-    request = read_request(have, values, pool, exclude, settings)
+    request = read_request(dataset or labels, values, pool, exclude, settings)
     choice = choose_cells(request, count, settings.seed)
     curve = None
     if dataset is not None:

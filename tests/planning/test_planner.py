@@ -68,6 +68,25 @@ def test_a_pool_limits_the_choice_and_says_what_it_cannot_give():
         plan(values=values, pool=pool, add=3, exclude="color=green")
 
 
+@pytest.mark.parametrize("first", [1, 3, 6])
+def test_a_plan_goes_on_from_the_table_of_an_earlier_one(first):
+    earlier = plan(values="color=6,shape=3", add=first, out="first.csv")
+    later = plan("first.csv", values="color=6,shape=3", add=8 - first)
+    assert later.before == earlier.after
+    assert later.after.determined == 18
+
+
+def test_a_table_and_a_pool_are_read_with_the_options_of_an_analysis(tmp_path):
+    (tmp_path / "labels.csv").write_text(
+        "split;Color;size\ntrain;red;0,5\ntrain;Red;0,5\ntrain;red;1,5\ntrain;NA;1,5\ntest;blue;2\n"
+    )
+    pool = {"color": ["NA", "red", "green", "green"], "size": [2, 1.5, 0.5, 1.5]}
+    options = {"where": "split=train", "missing": "NA", "drop_missing": True}
+    found = plan("labels.csv", values="color=green", pool=pool, add=2, **options)
+    assert sorted(rows(found.cells)) == [("green", "0.5"), ("green", "1.5")]
+    assert (found.before.cells, found.after.determined) == (2, 4)
+
+
 def test_huge_grids_are_planned_without_being_listed():
     found = plan(values={f"a{i}": 2 for i in range(40)}, add=64)
     assert found.after == (64, 1, 2**40, 0, 0)
@@ -105,7 +124,7 @@ def test_huge_grids_are_planned_without_being_listed():
         ("--values a=2,b=2 --add 1 --out plan.xlsx", "saved as CSV"),
         ("labels.csv --add 3", "2 are at hand. Ask for 2 or fewer"),
         ("labels.csv --add 1 --values color=6", "the labels show 2: green, red"),
-        ("labels.csv --add 1 --values size=1,2", "Unknown column in the labels"),
+        ("labels.csv --add 1 --values size=1,2", "Unknown column in labels.csv"),
         ("labels.csv --add 1 --pool labels.csv", "None is left to collect"),
         ("labels.csv --add 1 --out labels.csv", "is an input of this plan"),
     ],
