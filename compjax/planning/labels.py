@@ -67,7 +67,7 @@ def read_labels(given: Any, settings: Settings, known: Collection[str] = ()) -> 
         selection.full_cells(columns, settings.min_cell_rows)
     columns = [each.take(selection.rows) for each in columns]
     if not settings.concepts:
-        refuse_nested([c for c in columns if c.name not in known], table.source)
+        refuse_nested([c for c in columns if c.name not in sure], table.source)
     for notice in (*table.notices, *(notice for each in columns for notice in each.notices)):
         log.warning(notice.message)
     for each in columns:
