@@ -20,6 +20,10 @@ from experiments.store import Arrays, output_folder, stored
 
 DIM, NOISIER = 16, 1.25
 KEYS = (
+    "split.seen_accuracy",
+    "split.unseen_accuracy",
+    "split.best_harmonic_mean",
+    "split.auc",
     "composition.seen_accuracy",
     "composition.unseen_accuracy",
     "composition.factor_accuracy",
@@ -74,6 +78,8 @@ DESIGNS = {
     ),
     "50 crosses": Design((6, 6, 5), _each(1), 1.0, {"rule": "cross", "supports": 50}),
     "one support": Design((6, 6, 5), _each(1), 1.5, {"rule": "diagonal:3,a,b", "supports": 1}),
+    "a given split": Design((6, 5), _each(12), 2.0, {"split": "part", "only": "readouts"}),
+    "folds": Design((6, 5), _each(6), 2.0, {"rule": "folds:5", "supports": 50, "only": "readouts"}),
 }
 
 
@@ -89,6 +95,9 @@ def analysis_of(design: Design, run: int, encoder: int, **options: Any) -> compj
     if design.groups:
         labels["group"] = fixed.permutation(len(row_cells)) % design.groups
         errors += rng.normal(size=(design.groups, DIM))[labels["group"]]
+    if "split" in design.options:
+        unseen = (labels["a"] + labels["b"]) % 4 == 0
+        labels["part"] = np.where(unseen | (np.arange(len(row_cells)) % 2 == 0), "test", "train")
     options = {"supports": 100, "controls": 16, "seed": run, **design.options, **options}
     return compjax.analyze(
         embeddings + errors * (NOISIER if encoder == 2 else 1), labels, **options
@@ -181,10 +190,26 @@ def main(
         print(tables[-1].round(3).to_string(), flush=True)
     table = pd.concat(tables)
     table.round(4).to_csv(out / "calibration.csv")
-    # Few data sets say little of any one key, so this judges the means over keys and designs.
-    coverage, alarms = table["coverage"].mean(), table["false_alarms"].mean()
-    print(f"Mean coverage: {coverage:.1%}. Mean share of false alarms: {alarms:.1%}.")
-    if coverage < 0.9 or alarms > 0.08:
+    by_design = table.groupby("design", sort=False).agg(
+        coverage=("coverage", "mean"),
+        lowest=("coverage", "min"),
+        width=("width", "median"),
+        false_alarms=("false_alarms", "mean"),
+        most=("false_alarms", "max"),
+        paired_width=("paired_width", "median"),
+        widest=("paired_width", "max"),
+        interaction_verdicts=("interaction_verdicts", "first"),
+    )
+    print(f"\nOver all keys:\n{by_design.round(3).to_string()}")
+    additive = [name for name in by_design.index if not DESIGNS[name].cell_effect]
+    passed = (
+        by_design["coverage"].min() >= 0.9
+        and by_design["false_alarms"].max() <= 0.08
+        and not (by_design["interaction_verdicts"][additive] > 0.08).any()
+        # A dozen data sets tell the true spread too roughly to judge a width by.
+        and (quick or by_design["paired_width"].max() <= 1.5)
+    )
+    if not passed:
         raise typer.Exit(1)
 
 

@@ -20,6 +20,7 @@ app.command("report")(analyze.report)
 app.command("plan")(plan.plan)
 app.command("compare")(compare.compare)
 app.command("sweep")(compare.sweep)
+app.command("layers")(compare.layers)
 app.command("embed")(embed.embed)
 app.command("preview")(embed.preview)
 
