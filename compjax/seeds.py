@@ -31,7 +31,7 @@ class Stream(IntEnum):
     PERMUTATIONS = 31
     TUNING = 32
     DOMAIN_FOLDS = 33
-    PLAN = 34
+    PLAN = 50
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
