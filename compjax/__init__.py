@@ -8,6 +8,7 @@ from compjax.campaign.layers import analyze_layers
 from compjax.data import demo_path
 from compjax.embedding import embed
 from compjax.messages import InputError
+from compjax.planning import Plan, plan
 from compjax.settings import Settings
 from compjax.version import __version__
 from compjax.weights import Weights
@@ -16,6 +17,7 @@ __all__ = [
     "Analysis",
     "Comparison",
     "InputError",
+    "Plan",
     "Settings",
     "Weights",
     "__version__",
@@ -27,6 +29,7 @@ __all__ = [
     "embed",
     "load",
     "metrics",
+    "plan",
     "readouts",
     "run_sweep",
     "sweep",
