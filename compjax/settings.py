@@ -111,9 +111,9 @@ class Settings:
         "auto",
         str,
         "Supports",
-        "auto, fraction:F, size:N, leave-out:M, covering:N, identifying:N, majority, cross, "
-        "diagonal:M,a,b, checkerboard:a,b, interpolation:a, extrapolation:a, holdout:a=v,b=w, "
-        "pairs, or folds:K for plain cross-validation.",
+        "auto, fraction:F, size:N, leave-out:M, covering:N, identifying:N, designed:N, "
+        "majority, cross, diagonal:M,a,b, checkerboard:a,b, interpolation:a, "
+        "extrapolation:a, holdout:a=v,b=w, pairs, or folds:K for plain cross-validation.",
     )
     split: str | None = _option(
         None, str, "Supports", "A column of train, validation and test, in place of a rule."

@@ -45,7 +45,9 @@ def test_results_open_whole():
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_embeddings_file_gives_what_it_gave_and_its_checkpoint_resumes(version, tmp_path):
-    shutil.copytree(STORED.with_name(f"version-{version}") / "unfinished", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(
+        STORED.with_name(f"version-{version}") / "unfinished", tmp_path, dirs_exist_ok=True
+    )
     now = compjax.analyze(STORED / "embeddings.npz", out=tmp_path, report=False, **OPTIONS)
     then = compjax.load(STORED / "results")
     assert now["settings.resumed_supports"] == 8
