@@ -30,11 +30,13 @@ def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
     _, low, high = sampling.interval(terms)
     if np.isnan(low):
         return None
-    if key.endswith(("accuracy", "auroc", "disagreement", "seen")) and "r2" not in key:
+    if key.endswith(("accuracy", "auroc", "disagreement", "best_seen", "best_unseen")):
         # The rule of three: rows that all agree do not prove that others would.
         reach = 3 / np.count_nonzero(np.bincount(sampling.codes["units"], terms.weights))
         return [max(min(low, 1 - reach), 0), min(max(high, reach), 1)]
-    return [max(low, 0), min(high, 1)] if key in HEADLINES and HEADLINES[key].share else [low, high]
+    if key in HEADLINES and HEADLINES[key].share:
+        return [max(low, 0), min(high, 1)]
+    return [low, min(high, max(terms.estimate, 1)) if "r2" in key else high]
 
 
 def put(results: Results, sampling: Sampling, key: str, terms: Terms, *place: str) -> None:

@@ -49,7 +49,7 @@ def curve(results: Results) -> Iterator[str]:
 def null(results: Results) -> Iterator[str]:
     found = results.get("null")
     yield (
-        f"On the first {counted(found['supports'], 'support')}, accuracy is "
+        f"On {counted(found['supports'], 'support')}, accuracy is "
         f"{found['observed_accuracy']:.1%}. Refitted on "
         f"{counted(found['permutations'], 'shuffle')} of the labels, it is "
         f"{found['accuracy']:.1%}, and 95% of them lie within"

@@ -75,7 +75,7 @@ def summary(results: Results, width: int = 100) -> str:
     codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
     if codes:
         parts.append(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
-    return as_text(parts, width)
+    return as_text(parts, width).lstrip("\n")
 
 
 def as_text(parts: Iterable[str | Table], width: int) -> str:
@@ -118,7 +118,7 @@ def progress_bar(
 def _answers(results: Results, *sections: str) -> Iterator[str]:
     for finding in findings(results):
         if finding.key.startswith(sections):
-            yield f"{finding.text}\n"
+            yield f"{finding.text}\n" if "split" in sections else f"\n{finding.text}"
 
 
 def _composition_parts(results: Results) -> Iterator[str | Table]:
@@ -203,6 +203,7 @@ def _concept_table(results: Results, lead: str) -> Table:
         "on all\nrows": ("stability.disagreement", ()),
         "\ncosine": ("stability.direction_cosine", ()),
     }
+    columns = {title: at for title, at in columns.items() if results.get(at[0], *at[1]) is not None}
     table = Table(box=box.SIMPLE, show_footer=True, collapse_padding=True, pad_edge=False)
     table.add_column("\nconcept", footer="all", overflow="fold")
     for title, (key, prefix) in columns.items():
