@@ -47,7 +47,7 @@ _TEXT_OPTIONS: dict[str, tuple[type, str]] = {
     "max_tokens": (int, "Cut longer texts to this length. Default: refuse what is too long."),
 }
 _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
-    "layer": (list[str], "Blocks to read after, such as 6,12, or all. Default: the last."),
+    "layer": (list[str], "Blocks or stages, such as 6,12, or all. Default: the last."),
     "pool": (list[str], "Any of cls, mean, last, projected, pooled. Default: the model's."),
     "size": (int, "The input's side in pixels. Default: the model's; for pixels, 32."),
     "crop": (bool, "--no-crop keeps the whole picture where the checkpoint crops its centre."),

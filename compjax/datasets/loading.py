@@ -102,7 +102,9 @@ def load(dataset: Any, *, max_rows: int | None = None, seed: int = 0, **options:
         )
     if "path" in accepted and "path" not in options:
         raise InputError(f"{name} is read from your own copy. Say where that is with --path.")
-    rows = make(*arguments, **options, **({"seed": seed} if "seed" in accepted else {}))
+    if "seed" in accepted:
+        options["seed"] = seed
+    rows = make(*arguments, **options)
     return rows if max_rows is None else rows.sample(max_rows, seed)
 
 

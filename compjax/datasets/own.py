@@ -13,7 +13,7 @@ from compjax.datasets.image_set import ImageSet, drawn
 from compjax.datasets.labelling import Labelling, Names, label
 from compjax.datasets.pictures import as_picture, opened, read_picture
 from compjax.datasets.row_set import stamp
-from compjax.io.formats import identify
+from compjax.io.formats import TABLE_FORMATS, identify
 from compjax.io.tables import Table, is_table, read_table, table_of
 from compjax.messages import InputError, listing, unknown
 
@@ -136,8 +136,10 @@ def given_table(labels: Any) -> Table:
     if not isinstance(labels, str | os.PathLike):
         raise InputError("Give the labels as a file, a DataFrame or a dict of columns.")
     kind = identify(Path(labels))
-    if kind not in ("text", "parquet", "xlsx"):
-        raise InputError(f"{labels} is no table. Give the labels as CSV, TSV, .xlsx or Parquet.")
+    if kind not in TABLE_FORMATS:
+        raise InputError(
+            f"{labels} is no table. Give one as CSV, TSV, .xlsx, Parquet, Arrow or JSON Lines."
+        )
     return read_table(Path(labels), kind).without_blank_rows()
 
 

@@ -11,6 +11,7 @@ from compjax.datasets.options import value_counts, whole
 from compjax.datasets.pictures import rasterise
 from compjax.datasets.role_art import OBJECTS
 from compjax.datasets.svg import hsv, placed, rect
+from compjax.limits import MAX_DOMAINS
 
 _CANVAS = 224
 _MARGIN = 16
@@ -26,7 +27,9 @@ def roles(
     """The full grid of top and bottom, with `repeats` pictures a cell.
 
     `values` sets how many objects each role has, up to 8. Place, sizes and background vary with
-    the repeat, and each cell has the same variations, so they say nothing of the objects.
+    the repeat, and each cell has the same variations, so they say nothing of the objects. The
+    repeat is the domain, or the group where there are too many for that, so that an analysis does
+    not take its effect for noise.
 
     >>> roles(values={"top": 3, "bottom": 3}, repeats=2)
     <ImageSet roles: 18 rows of top, bottom>
@@ -43,6 +46,8 @@ def roles(
         drawn(lambda key: _draw(names[key[0]], names[key[1]], variations[key[2]], size)),
         keys=codes,
         stamps=codes,
+        domain=concept(codes[:, 2], range(repeats)) if 1 < repeats <= MAX_DOMAINS else None,
+        groups=codes[:, 2] if repeats > MAX_DOMAINS else None,
         prompts={
             "top": "a picture of a {} on top of something",
             "bottom": "a picture of something on top of a {}",

@@ -28,8 +28,8 @@ def text_grid(
 ) -> TextSet:
     """A sentence for each cell in each template, from a TOML file or a dict like it.
 
-    The template is the domain, and one cell's sentences share their entry of `row_ids`. `span`
-    names the concept whose tokens are read.
+    The template is the domain. With three concepts or more, one cell's sentences share their entry
+    of `row_ids`. `span` names the concept whose tokens are read.
 
     >>> concepts = {"color": ["red", "orange"], "object": ["cat"]}
     >>> list(text_grid({"templates": "a {color} {object}", "concepts": concepts}).texts())
@@ -64,11 +64,13 @@ def text_grid(
             text += word
         return Passage(text, where, repr(text))
 
+    # Without a third concept, only another template can show a combination that has been seen.
+    scenes = math.prod(counts[1:]) if sum(count > 1 for count in counts[1:]) > 2 else len(codes)
     # As pairs, because the concepts' order fixes that of the rows.
     about = {"concepts": list(values.items()), "templates": list(templates.values()), "span": span}
     return TextSet(
         pd.DataFrame({n: concept(codes[:, i], values[n]) for i, n in enumerate(values, 1)}),
-        np.arange(len(codes)) % math.prod(counts[1:]),
+        np.arange(len(codes)) % scenes,
         {"name": "text-grid", **about},
         drawn(passage),
         keys=codes,

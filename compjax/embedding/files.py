@@ -1,5 +1,6 @@
 """Embeddings files: their names, their contents, and writing them whole or not at all."""
 
+import glob
 import hashlib
 import json
 import re
@@ -29,8 +30,7 @@ def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
     """Fills {layer} and {pool}. Without them, several files get '-{layer}-{pool}' added."""
     if not out.endswith(".npz"):
         raise InputError(f"--out must name a .npz file, and is {out!r}.")
-    if len(outputs) > 1 and "{layer}" not in out and "{pool}" not in out:
-        out = out.removesuffix(".npz") + "-{layer}-{pool}.npz"
+    out = _pattern(out, outputs)
     paths = {
         (layer, pool): Path(out.replace("{layer}", _in_file_name(layer)).replace("{pool}", pool))
         for layer, pool in outputs
@@ -40,6 +40,40 @@ def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
             f"Several files would be named alike by {out}. Use {{layer}} and {{pool}}."
         )
     return paths
+
+
+def in_words(out: str, outputs: list[Output]) -> str:
+    """For a message. Several layers are given as the pattern that an analysis of them takes."""
+    layers = list(dict.fromkeys(_in_file_name(layer) for layer, _ in outputs))
+    names = ", ".join(_layer_patterns(out, outputs))
+    if len(layers) == 1:
+        return names.replace("{layer}", layers[0])
+    return f"{names}, for {len(layers):,} layers from {layers[0]} to {layers[-1]}"
+
+
+def strays(out: str, outputs: list[Output], about: Mapping[str, Any]) -> Iterator[Path]:
+    """Files that would pass for further layers, but whose provenance differs from `about`."""
+    own, expected = set(output_paths(out, outputs).values()), json.loads(json.dumps(about))
+    for pattern in _layer_patterns(out, outputs):
+        # Path.glob takes no absolute patterns.
+        found = glob.glob(glob.escape(pattern).replace("{layer}", "*"))  # noqa: PTH207
+        for path in sorted(set(map(Path, found)) - own):
+            with suppress(KeyError, TypeError, ValueError):
+                stored = _provenance(path)
+                if all(stored[key] == expected[key] for key in expected.keys() - {"compjax"}):
+                    continue
+            yield path
+
+
+def _layer_patterns(out: str, outputs: list[Output]) -> list[str]:
+    pattern = _pattern(out, outputs)
+    return list(dict.fromkeys(pattern.replace("{pool}", pool) for _, pool in outputs))
+
+
+def _pattern(out: str, outputs: list[Output]) -> str:
+    if len(outputs) > 1 and "{layer}" not in out and "{pool}" not in out:
+        return out.removesuffix(".npz") + "-{layer}-{pool}.npz"
+    return out
 
 
 def _in_file_name(layer: Any) -> str:
@@ -108,12 +142,16 @@ def finished(path: Path) -> Finished | None:
     if not path.exists():
         return None
     try:
-        provenance = json.loads(open_npz(path)["provenance"].read().item())
+        provenance = _provenance(path)
         return Finished(path, str(provenance["key"]), provenance.get("origin"))
     except (KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} exists, and `compjax embed` did not make it. Remove it, or change --out."
         ) from None
+
+
+def _provenance(path: Path) -> Any:
+    return json.loads(open_npz(path)["provenance"].read().item())
 
 
 def write(

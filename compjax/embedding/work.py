@@ -45,7 +45,7 @@ def write_embeddings(
 class _Run:
     def __init__(self, rows: RowSet, encoder: Encoder, out: str, prompts: Any, store: str) -> None:
         self.rows, self.encoder, self.store = rows, encoder, store
-        self.paths = files.output_paths(out, encoder.outputs)
+        self.out, self.paths = out, files.output_paths(out, encoder.outputs)
         self.prompts = None if prompts is None else read_prompts(prompts, rows)
         if self.prompts and encoder.text_output not in self.paths:
             raise InputError(
@@ -60,7 +60,7 @@ class _Run:
 
     def carry_out(self, progress: bool | None) -> dict[Output, Path]:
         if self._up_to_date():
-            log.info("Up to date: %s.", listing(self.paths.values()))
+            self._announce("Up to date:")
             return self.paths
         with ExitStack() as held:
             for path in self.paths.values():
@@ -76,8 +76,18 @@ class _Run:
                     copy = partial(journal.copy_features, number)
                     files.write(path, self._arrays(output, zero_shot), copy)
                 journal.remove()
-        log.info("Saved %s.", listing(self.paths.values()))
+        self._announce("Saved")
         return self.paths
+
+    def _announce(self, state: str) -> None:
+        outputs = list(self.paths)
+        log.info("%s %s.", state, files.in_words(self.out, outputs))
+        if strays := listing(files.strays(self.out, outputs, self.about)):
+            log.warning(
+                "These files are named like further layers, but come from another model, data set "
+                "or setting: %s. Move them before you analyse the layers together.",
+                strays,
+            )
 
     def _keys(self, labels: dict[str, np.ndarray]) -> dict[Output, str]:
         """Of all that each file is made from, if it has these labels."""
@@ -130,13 +140,12 @@ class _Run:
         try:
             with (
                 progress_bar(len(rows) - start, shown=progress, title=title.title()) as advance,
-                closing(encoder.stream(rows.source(rows.keys[start:]))) as batches,
+                closing(encoder.stream(rows.source(rows.keys[start:]), advance)) as batches,
             ):
                 for features in batches:
                     if encoder.outputs != outputs:
                         raise _OtherLayers
                     journal.append(features)
-                    advance(len(features[0]))
         finally:
             if journal.rows and encoder.repeatable:
                 journal.save()

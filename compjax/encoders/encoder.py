@@ -1,7 +1,7 @@
 """What embedding needs of an encoder, and the control that has no network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -21,6 +21,8 @@ from compjax.threads import ahead
 _MOST_DECODERS = 16
 Stream = Generator[list[np.ndarray], None, None]
 """For one run of rows after another, a (rows, width) array for each of `outputs`."""
+Advance = Callable[[int], object]
+"""Is told of each batch's number of rows, as soon as it is done."""
 
 
 class Encoder(ABC):
@@ -41,7 +43,7 @@ class Encoder(ABC):
     batch_size: int = 32
 
     @abstractmethod
-    def stream(self, loaders: Iterator[Loader]) -> Stream:
+    def stream(self, loaders: Iterator[Loader], advance: Advance) -> Stream:
         """The rows' features, in their order."""
 
     def check(self, loaders: Iterator[Loader]) -> None:
@@ -65,7 +67,7 @@ class Encoder(ABC):
         else:
             # Converted here: a PIL image that is not loaded yet cannot be shared by threads.
             loaders = (as_picture(image).copy for image in images)
-        batches = list(self.stream(loaders))
+        batches = list(self.stream(loaders, lambda rows: None))
         if not batches:
             raise InputError("There are no images. Give at least one.")
         joined = map(np.concatenate, zip(*batches, strict=True))
@@ -100,7 +102,13 @@ class Batched(Encoder):
             )
         return np.stack(prepared)
 
-    def stream(self, loaders: Iterator[Loader]) -> Stream:
+    def stream(self, loaders: Iterator[Loader], advance: Advance) -> Stream:
+        with closing(self._encoded(loaders)) as batches:
+            for features in batches:
+                advance(len(features[0]))
+                yield features
+
+    def _encoded(self, loaders: Iterator[Loader]) -> Stream:
         batches = iter(lambda: list(islice(loaders, self.batch_size)), [])
         decoders = min(limits.host_cores(), _MOST_DECODERS)
         with closing(ahead(self._batch, batches, decoders)) as prepared:

@@ -26,12 +26,23 @@ def require(library: str, model: str) -> Any:
     try:
         return import_module(library)
     except Exception as error:  # A torchvision built for another PyTorch raises RuntimeError.
-        absent = isinstance(error, ModuleNotFoundError) and error.name == library
-        state = "is not installed" if absent else f"fails to import ({detail(error)})"
+        if not isinstance(error, ModuleNotFoundError) or error.name != library:
+            raise broken_import(model, error) from error
         raise InputError(
-            f"{model} runs through {library}, which {state}. Install compjax with its torch "
-            'extra: pip install ".[torch]" in its folder.'
+            f"{model} runs through {library}, which is not installed. Install compjax with its "
+            'torch extra: pip install ".[torch]" in its folder.'
         ) from error
+
+
+def broken_import(model: str, error: BaseException) -> InputError:
+    """By its first cause, which the lazy imports of transformers hide."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    cause = detail(error)
+    fix = "Install or mend it."
+    if "torchvision" in cause:
+        fix = "Install torch and torchvision in one command, so that their builds match."
+    return InputError(f"A library that {model} needs fails to import ({cause}). {fix}")
 
 
 def detail(error: BaseException) -> str:

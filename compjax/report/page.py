@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from compjax.report import composition, terminal, words
+from compjax.report.failures import Finder, failures
 from compjax.report.findings import findings, hardest_combinations
 from compjax.report.headlines import headlines
 from compjax.results import UNDEFINED, Results
@@ -54,7 +55,8 @@ def overview(results: Results) -> str:
     return render("overview.html", **_summary(results))
 
 
-def report(results: Results) -> str:
+def report(results: Results, find: Finder | None = None) -> str:
+    """With `find`, it shows the pictures or texts behind the hardest combinations."""
     from compjax.report import figures
 
     pictures = [
@@ -81,6 +83,7 @@ def report(results: Results) -> str:
         verdicts=composition.VERDICTS,
         columns=columns,
         combinations=[entry for entry in hardest if entry["accuracy"] < 1],
+        failures=failures(results, find) if find else [],
         settings=_settings(results),
     )
 

@@ -4,12 +4,13 @@
 
 Needs the `torch` extra. Every contender starts from strings, and ends with the mean over tokens of
 every block in NumPy. Loading is left out. The contenders take turns, so that a busy machine slows
-them alike. Memory is the peak of a whole `compjax.embed`, in a fresh process.
+them alike. Memory is the peak of a whole `compjax.embed` of a CSV file, in a fresh process.
 """
 
 import argparse
 import statistics
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
@@ -69,7 +70,12 @@ def pytorch_loops(name: str) -> dict[str, Contender]:
     return loops | {"PyTorch, batches of 32, sorted by length": by_length}
 
 
-def speed(name: str, rows: int, rounds: int) -> list[dict[str, str]]:
+def speed(name: str, rows: int, rounds: int, *, one_thread: bool) -> list[dict[str, str]]:
+    import torch
+
+    if one_thread:
+        torch.set_num_threads(1)
+    clock = time.process_time if one_thread else time.perf_counter
     encoder, peers = encoders.load(name, layer="all", pool="mean"), pytorch_loops(name)
     contenders = peers | {"compjax": lambda texts: np.stack([*encoder.features(texts).values()], 1)}
     table = {contender: {"Loop": contender} for contender in contenders}
@@ -77,7 +83,7 @@ def speed(name: str, rows: int, rounds: int) -> list[dict[str, str]]:
         for contender in contenders.values():
             contender(texts[:16])
         runs = {key: partial(contender, texts) for key, contender in contenders.items()}
-        timings = [{key: harness.timed(run) for key, run in runs.items()} for _ in range(rounds)]
+        timings = [{key: _timed(run, clock) for key, run in runs.items()} for _ in range(rounds)]
         rates = {key: rows / statistics.median(t[key][0] for t in timings) for key in runs}
         peer = max((key for key in peers if "sorted" not in key), key=rates.__getitem__)
         expected = timings[0][peer][1]
@@ -91,13 +97,24 @@ def speed(name: str, rows: int, rounds: int) -> list[dict[str, str]]:
     return list(table.values())
 
 
+def _timed(run: Callable[[], np.ndarray], clock: Callable[[], float]) -> tuple[float, np.ndarray]:
+    start, result = clock(), run()
+    return clock() - start, result
+
+
 def memory(name: str, rows: int) -> dict[str, str]:
     texts = datasets.text_grid(grid(rows, "{color} {object} {place} {times}"))
     with tempfile.TemporaryDirectory() as folder:
-        files = compjax.embed(texts, name, layer="all", pool="mean", out=Path(folder, "x.npz"))
-        written = sum(path.stat().st_size for path in files.values()) / 1e6
-    peak = harness.peak_megabytes()
+        table = Path(folder, "texts.csv")
+        texts.labels.assign(line=list(texts.texts())).to_csv(table, index=False)
+        peak = harness.in_fresh_process(_peak_of_embedding, table, name)
+        written = sum(path.stat().st_size for path in table.parent.glob("*.npz")) / 1e6
     return {"Texts": f"{len(texts):,}", "Files, MB": f"{written:.0f}", "Peak, MB": f"{peak:.0f}"}
+
+
+def _peak_of_embedding(table: Path, name: str) -> float:
+    compjax.embed(table, name, text="line", layer="all", pool="mean", out=table.with_suffix(".npz"))
+    return harness.peak_megabytes()
 
 
 def main() -> None:
@@ -106,6 +123,9 @@ def main() -> None:
     parser.add_argument("--texts", type=int, default=512)
     parser.add_argument("--rounds", type=int, default=3, help="0 leaves out the speed.")
     parser.add_argument("--memory-rows", type=int, nargs="*", default=[4096, 40_960])
+    parser.add_argument(
+        "--one-thread", action="store_true", help="Count CPU time, for a machine that is shared."
+    )
     parser.add_argument("--quick", action="store_true", help="One round of 64 texts.")
     options = parser.parse_args()
     if options.quick:
@@ -115,9 +135,10 @@ def main() -> None:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "transformers"))
     print(f"{options.model}; {harness.hardware()}, {versions}")
     if options.rounds:
-        print("\n" + harness.markdown_table(speed(options.model, options.texts, options.rounds)))
+        rates = speed(options.model, options.texts, options.rounds, one_thread=options.one_thread)
+        print("\n" + harness.markdown_table(rates))
     if options.memory_rows:
-        peaks = [harness.in_fresh_process(memory, options.model, n) for n in options.memory_rows]
+        peaks = [memory(options.model, rows) for rows in options.memory_rows]
         print("\n" + harness.markdown_table(peaks))
 
 

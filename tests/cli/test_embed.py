@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from compjax.cli import main
+from tests.encoders import test_language
 from tests.encoders.checkpoints import save_clip
 
 
@@ -44,6 +45,19 @@ def test_the_flags_reach_the_encoder(tmp_path):
     assert "text_top" not in np.load("x-1.npz")
 
 
+@pytest.mark.parity
+def test_the_flags_of_text_reach_the_model(tmp_path, capsys):
+    model = test_language.save(tmp_path / "lm", *test_language.SMALL["llama"][:2])
+    (tmp_path / "t.csv").write_text("line,animal\na red cat on a dog,cat\na dog,dog\n")
+    text = "t.csv --text line --concepts animal --span animal --max-tokens 6"
+    assert command(f"embed {text} --model lm --layer all --pool last,mean --out x.npz") == 0
+    printed = capsys.readouterr().err
+    assert "1 text has over 6 tokens: row 2 (8)" in printed
+    assert "Saved x-{layer}-last.npz, x-{layer}-mean.npz, for 2 layers from 1 to 2." in printed
+    expected = test_language.alone(model, test_language.ids_of("a red cat"))[1, 3]
+    assert test_language.error(np.load("x-1-last.npz")["embeddings"][0], expected) < 1e-4
+
+
 def test_preview():
     assert command("preview svg-world --scenes 2 --tile 64 --out sheets/world.png") == 0
     with Image.open("sheets/world.png") as sheet:
@@ -56,6 +70,7 @@ def test_preview():
         ("embed sprites --model pixels --subset all --out x.npz", "--subset does not apply"),
         ("embed . --model pixels --out x.npz", "--labels"),
         ("embed sprites --model pixels --prompts builtin --out x.npz", "text tower"),
+        ("embed sprites --model pixels --text line --out x.npz", "--text does not apply"),
         ("preview faces --out x.npz", ".png"),
     ],
 )

@@ -19,7 +19,9 @@ def test_a_table_s_texts_stay_as_they_were_typed(tmp_path):
     frame = pd.DataFrame({"line": lines, "animal": ["cat", "dog"] * 3, "id": range(6)})
     frame.to_csv(tmp_path / "t.csv", index=False)
     frame.to_parquet(tmp_path / "t.parquet")
-    for table in (frame, tmp_path / "t.csv", tmp_path / "t.parquet"):
+    frame.to_feather(tmp_path / "t.arrow")
+    frame.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    for table in (frame, *tmp_path.iterdir()):
         rows = datasets.load(table, text="line")
         assert list(rows.texts()) == lines
         assert rows.concepts == {"animal": ["cat", "dog"]}
@@ -83,9 +85,17 @@ def test_a_grid_has_every_cell_in_every_template(tmp_path):
     assert texts[6:] == [f"the {o} is {c}." for c, o in rows.labels[6:].to_numpy()]
     assert len(set(texts)) == 12
     assert list(rows.domain) == [GRID["templates"][0]] * 6 + [GRID["templates"][1]] * 6
-    assert list(rows.row_ids) == [*range(6), *range(6)]
     words = [text[start:end] for text, (start, end) in zip(texts, spans(rows), strict=True)]
     assert words == list(rows.labels["object"])
+
+
+@pytest.mark.parametrize(("sizes", "scenes"), [(["big"], 24), (["big", "small"], 12)])
+def test_templates_repeat_a_scene_only_where_a_third_concept_varies(sizes, scenes):
+    templates = [f"{template} {{size}}" for template in GRID["templates"]]
+    rows = datasets.text_grid(
+        {"templates": templates, "concepts": GRID["concepts"] | {"size": sizes}}
+    )
+    assert list(rows.row_ids) == [row % scenes for row in range(12 * len(sizes))]
 
 
 def test_templates_can_have_names_and_braces():

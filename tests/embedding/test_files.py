@@ -1,14 +1,19 @@
 """What an embeddings file keeps, and who may write it."""
 
+import logging
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from compjax import InputError, Settings, datasets
+from compjax import InputError, Settings, datasets, metrics
+from compjax.campaign.patterns import expand
+from compjax.datasets.image_set import drawn
 from compjax.embedding import embed, work
 from compjax.io.dataset import read_dataset
 from tests.embedding.test_run import FLAT, IMAGES, LABELS, PIXELS, names, run
@@ -50,6 +55,59 @@ def test_the_domain_and_the_group_keep_their_own_names_too(tmp_path):
         23,
         24,
     ]
+
+
+@pytest.mark.parametrize("repeats", [5, 64, 65])
+def test_the_repeats_of_roles_are_not_taken_for_noise(tmp_path, repeats):
+    """Each cell's mean has a known additive share, and each repeat adds a large vector."""
+    random = np.random.default_rng(0)
+    means = random.normal(size=(3, 1, 8)) + random.normal(size=(3, 8))
+    means += random.normal(size=(3, 3, 8))
+    shifts, centred = 30 * random.normal(size=(repeats, 8)), means - means.mean(axis=(0, 1))
+    additive = centred.mean(axis=0) + centred.mean(axis=1, keepdims=True)
+
+    def planted(batch):
+        top, bottom, repeat = batch[:, 0, 0].T
+        return means[top, bottom] + shifts[repeat]
+
+    rows = datasets.roles(values="top=3,bottom=3", repeats=repeats)
+    keys_as_pictures = drawn(lambda key: Image.new("RGB", (1, 1), tuple(key)))
+    embed(replace(rows, source=keys_as_pictures), planted, out=tmp_path / "x.npz")
+    file = read(tmp_path / "x.npz")
+    declared = {"domains": file.domain and file.domain.codes, "groups": file.groups}
+    split = metrics.variance_split(file.embeddings, file.grid.labels, **declared)
+    assert split.r2_cells == pytest.approx(np.sum(additive**2) / np.sum(centred**2), abs=1e-4)
+
+
+def test_a_single_repeat_of_roles_is_no_domain(tmp_path):
+    embed("roles", "pixels", values="top=2,bottom=2", repeats=1, out=tmp_path / "x.npz")
+    assert read(tmp_path / "x.npz").notices == []
+
+
+@pytest.mark.parametrize(
+    ("out", "pattern"), [("x.npz", "x-{layer}-function.npz"), ("{layer}.npz", "{layer}.npz")]
+)
+def test_the_pattern_that_is_reported_finds_the_layers(tmp_path, caplog, out, pattern):
+    with caplog.at_level(logging.INFO):
+        paths = embed(IMAGES, lambda x: dict.fromkeys([2, 10], x[:, 0, 0]), out=tmp_path / out)
+    assert caplog.messages[-1] == f"Saved {tmp_path / pattern}, for 2 layers from 2 to 10."
+    found = {match.captures["layer"]: tmp_path / match.name for match in expand(pattern, tmp_path)}
+    assert found == {str(layer): path for (layer, _), path in paths.items()}
+
+
+def test_layers_that_another_model_left_behind_are_named(tmp_path, caplog, monkeypatch):
+    def layers(batch):
+        return dict.fromkeys(range(4), batch[:, 0, 0])
+
+    monkeypatch.chdir(tmp_path)
+    out = "[1]x-{layer}.npz"
+    caplog.set_level(logging.WARNING, "compjax")
+    for layer in (1, 2):
+        embed(IMAGES, layers, layer=layer, revision="deep", out=out)
+    assert not caplog.messages
+    embed(IMAGES, layers, layer=[0, 1], revision="shallow", out=out)
+    (warning,) = caplog.messages
+    assert "another model, data set or setting: [1]x-2.npz. Move" in warning
 
 
 def test_a_run_that_the_first_release_finished_is_not_done_again(tmp_path, monkeypatch):

@@ -146,6 +146,13 @@ def test_decoding_runs_ahead_of_the_model_but_not_far(tmp_path):
     assert 1 < max(leads) <= 32
 
 
+def test_the_bar_counts_the_rows_that_are_left(tmp_path, capsys):
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "x.npz", stop_after=12)
+    run(tmp_path / "x.npz", progress=True)
+    assert "28/28" in capsys.readouterr().err
+
+
 def test_layers_poolings_and_prompts_fill_several_files(tmp_path, clip):
     prompts = tmp_path / "prompts.toml"
     prompts.write_text(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from compjax import InputError, datasets, embed, encoders
+from compjax.encoders.library import require
 from tests.embedding.test_run import FLAT, IMAGES, PIXELS, names
 
 TABLE = {"line": ["a cat", "the dog", "cats", "dog"], "animal": ["cat", "dog"] * 2}
@@ -98,3 +99,11 @@ def test_pytorch_stays_unimported_where_it_is_installed(tmp_path):
         "assert not {'torch', 'timm', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "x.npz"], check=True)
+
+
+def test_a_library_that_is_there_but_broken_is_named_by_its_first_cause(tmp_path, monkeypatch):
+    first = "RuntimeError('operator torchvision::nms does not exist')"
+    (tmp_path / "broken.py").write_text(f"raise ImportError('no BertModel') from {first}")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match=r"nms does not exist\)\. Install torch and torchvision"):
+        require("broken", "a model")

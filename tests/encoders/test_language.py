@@ -191,9 +191,12 @@ def test_a_run_resumes_and_reads_few_rows_ahead(tmp_path, llama, monkeypatch):
     embed(rows, llama[0], out=tmp_path / "y.npz")
     resumed, whole = (np.load(tmp_path / name)["embeddings"] for name in ("x.npz", "y.npz"))
     np.testing.assert_array_equal(resumed, whole)
-    loaders = rows.source(rows.keys)
-    next(encoders.load(llama[0]).stream(loaders))
+    loaders, done = rows.source(rows.keys), []
+    (window,) = next(encoders.load(llama[0]).stream(loaders, done.append))
     assert len(list(loaders)) > len(rows) - 1500
+    # The bar moves with each batch, not only with each window.
+    assert len(done) > 10
+    assert sum(done) == len(window)
 
 
 def test_a_random_control_needs_no_weights_and_leaves_the_random_state(tmp_path):

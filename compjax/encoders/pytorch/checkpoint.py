@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from compjax.encoders.hub import ModelFiles
-from compjax.encoders.library import detail, transformers
+from compjax.encoders.library import broken_import, detail, transformers
 from compjax.messages import InputError, listing
 
 # With these, a config.json could name a pickle to open, or code on the hub to run.
@@ -131,6 +131,8 @@ def explained(files: ModelFiles, doing: str = "be loaded") -> Iterator[None]:
         yield
     except (InputError, MemoryError, torch.OutOfMemoryError):
         raise
+    except ImportError as error:
+        raise broken_import(files.name, error) from error
     except Exception as error:  # The libraries raise every kind there is.
         raise InputError(f"{files.name} cannot {doing} ({detail(error)}). {_OWN_MODEL}") from error
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from compjax.datasets.image_set import Loader
-from compjax.encoders.encoder import Encoder, Stream
+from compjax.encoders.encoder import Advance, Encoder, Stream
 from compjax.encoders.hub import ModelFiles
 from compjax.encoders.library import transformers
 from compjax.encoders.outputs import Choice
@@ -70,7 +70,7 @@ class LanguageModel(Encoder):
             )
         self._tokenizer.check(chain([first], loaders))
 
-    def stream(self, loaders: Iterator[Loader]) -> Stream:
+    def stream(self, loaders: Iterator[Loader], advance: Advance) -> Stream:
         for window in self._windows(self._tokenizer.stream(loaders)):
             features: list[np.ndarray] = []
             for rows in self._batches([len(tokens.ids) for tokens in window]):
@@ -78,6 +78,7 @@ class LanguageModel(Encoder):
                 features = features or [np.empty((len(window), p.shape[1]), "f4") for p in pooled]
                 for whole, part in zip(features, pooled, strict=True):
                     whole[rows] = part
+                advance(len(rows))
             yield features
 
     def _pools(self, words: Any) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from compjax.datasets.image_set import Loader
-from compjax.encoders.encoder import Batched, Stream
+from compjax.encoders.encoder import Advance, Batched, Stream
 from compjax.encoders.function import resized, resizing
 from compjax.encoders.outputs import Choice
 from compjax.encoders.pytorch.device import best_device, inference, to_host
@@ -55,7 +55,7 @@ class Module(Batched):
             known_as = getattr(preprocess, "__name__", type(preprocess).__name__)
             self.about["preprocessing"]["preprocess"] = known_as
 
-    def stream(self, loaders: Iterator[Loader]) -> Stream:
+    def stream(self, loaders: Iterator[Loader], advance: Advance) -> Stream:
         module = self._module
         weights = list(chain(module.parameters(), module.buffers()))
         self._dtype = next((w.dtype for w in weights if w.is_floating_point()), torch.float32)
@@ -68,7 +68,7 @@ class Module(Batched):
             if on_host and self._device.type != "cpu":
                 restore.callback(module.cpu)
                 module.to(self._device)
-            yield from super().stream(loaders)
+            yield from super().stream(loaders, advance)
 
     def prepare(self, picture: Any) -> Any:
         return picture.text if self.reads_text else resized(picture, self._size)
@@ -115,7 +115,9 @@ class Module(Batched):
         with ExitStack() as hooks, inference(self._device, len(rows)):
             for layer, part in self._layers.items():
                 hooks.enter_context(part.register_forward_hook(partial(record, layer)))
-            batch = {key: torch.stack([row[key] for row in rows]) for key in rows[0]}
+            batch: dict[Any, torch.Tensor] = {
+                key: torch.stack([row[key] for row in rows]) for key in rows[0]
+            }
             for key, tensor in batch.items():
                 dtype = self._dtype if tensor.is_floating_point() else None
                 batch[key] = tensor.to(self._device, dtype)
