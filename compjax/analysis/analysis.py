@@ -132,9 +132,11 @@ class Analysis:
 
     def report(self) -> str:
         """The contents of report.html."""
+        from compjax.datasets.finding import find
         from compjax.report import page
 
-        return page.report(self._results)
+        file, provenance = Path(self["data.source"]), self._results.get("data.provenance")
+        return page.report(self._results, partial(find, file, provenance))
 
     def save(self, folder: str | os.PathLike[str], *, report: bool = True) -> Path:
         """Write a results folder. Earlier results in it are replaced, all or none."""

@@ -148,6 +148,7 @@ class Study:
         results.note(*data.column_notices(inputs.features))
         results.arrays |= {
             "row_ids": dataset.row_ids,
+            "row_positions": dataset.rows,
             "labels": dataset.grid.labels,
             "row_units": inputs.units,
             "test_mask": inputs.test,

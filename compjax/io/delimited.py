@@ -17,6 +17,9 @@ from compjax.messages import InputError
 
 # A quoted cell, or a list of numbers: the marks in these separate no cells.
 _ENCLOSED = re.compile(r'(?<![^\n\t;,| ])"(?! \S*\d )(?:[^"]|"")*+"|\[[^][\n\t;|]*\]')
+_QUOTED = r' *"(?:[^"]|"")*+" *+'
+# Sound cells between tabs, and then one that goes on after its closing quote.
+_RUNS_ON = re.compile(rf'(?:(?:{_QUOTED}|(?! *")[^\t\n]*+)[\t\n])*+{_QUOTED}[^\t\n]')
 _SMALLER = "Save it as Parquet or .npy."
 
 
@@ -60,13 +63,19 @@ def read_cells(path: Path, delimiter: str = "") -> tuple[pd.DataFrame, str]:
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            # Among the words of a vocabulary, a quote is one more.
-            quoting=csv.QUOTE_NONE if delimiter == " " and '\n" ' in text else csv.QUOTE_MINIMAL,
+            quoting=csv.QUOTE_NONE if _quotes_are_text(text, delimiter) else csv.QUOTE_MINIMAL,
             chunksize=max(1000, 2**22 // width),
         )
         cells = pd.concat(list(chunks))
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     return cells.fillna(""), delimiter
+
+
+def _quotes_are_text(text: str, delimiter: str) -> bool:
+    """Among the words of a vocabulary, a quote is one more. Corpora between tabs quote nothing."""
+    if delimiter == " ":
+        return '\n" ' in text
+    return delimiter == "\t" and '"' in text and _RUNS_ON.match(text) is not None
 
 
 def _delimiter(sample: list[str]) -> str:

@@ -28,6 +28,15 @@ def test_a_table_s_texts_stay_as_they_were_typed(tmp_path):
     assert list(rows.take([3, 0]).texts()) == [lines[3], lines[0]]
 
 
+@pytest.mark.parametrize("quoted", [False, True])
+def test_quotes_in_a_tsv_file_stay_in_their_texts(tmp_path, quoted):
+    lines = ["plain", '"Hello," he said', '"an open quote', "a cat", 'ends here"', "a dog"]
+    frame = pd.DataFrame({"line": lines, "kind": ["a", "b"] * 3})
+    bare = "".join(f"{line}\t{kind}\n" for line, kind in [list(frame), *frame.to_numpy()])
+    (tmp_path / "t.tsv").write_text(frame.to_csv(sep="\t", index=False) if quoted else bare)
+    assert list(datasets.texts(tmp_path / "t.tsv", text="line").texts()) == lines
+
+
 @pytest.mark.parametrize("empty", ["", "  "])
 def test_an_empty_text_is_named_by_its_row(tmp_path, empty):
     (tmp_path / "t.csv").write_text(f"line,animal\na cat,cat\n{empty},dog\na dog,dog\n,cat\n")

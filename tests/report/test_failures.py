@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+import re
 import shutil
 from functools import partial
 
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from compjax import Settings, datasets, embed
+from compjax import Settings, analyze, datasets, embed, load
 from compjax.datasets.finding import find
 from compjax.io.dataset import read_dataset
 from compjax.report import page
@@ -129,3 +130,22 @@ def test_rendered_pictures_are_drawn_again(tmp_path):
     pictures = find(tmp_path / "x.npz", provenance(tmp_path / "x.npz"), [4, 1], 224)
     for position, expected in zip([4, 1], sample.images([4, 1]), strict=True):
         np.testing.assert_array_equal(pictures[position], expected)
+
+
+@pytest.mark.examples
+def test_the_report_of_an_analysis_shows_a_planted_failure(tmp_path):
+    colors, things = ["red", "blue", "green", "pink"], ["cat", "dog", "cup", "box"]
+    templates = {name: name + " {color} {object}" for name in ("a", "the", "my")}
+    grid = {"templates": templates, "concepts": {"color": colors, "object": things}}
+
+    def sees_red_dogs_as_blue(texts):
+        seen = [text.replace("red dog", "blue dog") for text in texts]
+        return [[float(word in text) for word in colors + things] for text in seen]
+
+    embed(datasets.text_grid(grid), sees_red_dogs_as_blue, out=tmp_path / "x.npz")
+    options = {"where": "domain!=a", "only": "readouts", "controls": 0}
+    analyze(tmp_path / "x.npz", rule="holdout:color=red,object=dog", out=tmp_path / "r", **options)
+    for html in (tmp_path / "r/report.html").read_text("utf-8"), load(tmp_path / "r").report():
+        assert re.findall("<blockquote.*?>(.*?)<", html) == ["my red dog", "my blue dog"]
+    (tmp_path / "x.npz").unlink()
+    assert "<blockquote" not in load(tmp_path / "r").report()
