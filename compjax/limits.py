@@ -1,6 +1,8 @@
 """The largest input that compjax takes. Each limit is checked before anything is allocated."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -34,12 +36,22 @@ def check_memory(needed: int, what: str, fix: str) -> None:
 
 
 def host_memory() -> int:
-    """In bytes; in a container, its share."""
-    total = int(psutil.virtual_memory().total)
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return total
+    """In bytes; in a container or a Slurm job, its share."""
+    return min([int(psutil.virtual_memory().total), *_cgroup_limits(Path("/"))])
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """Of this process's control group and of all above it, in versions 2 and 1."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with suppress(OSError, ValueError):
+                    yield int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
 
 
 def host_cores() -> int:

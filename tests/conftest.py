@@ -15,6 +15,12 @@ os.environ["MPLBACKEND"] = "agg"
 install_import_hook(["compjax.metrics", "compjax.readouts"], "beartype.beartype")
 
 
+def pytest_configure(config):
+    # The usual tests compile far longer than they run. Those chosen with -m run optimised code.
+    if config.option.markexpr.startswith("not "):
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -165,7 +165,16 @@ def tabulate(
     )
     correlations = pd.DataFrame(
         _correlations(table, np.array(list(map(str, named if clusters is None else clusters)))),
-        columns=["diagnostic", "outcome", "correlation", "low", "high", "analyses", "clusters"],
+        columns=[
+            "diagnostic",
+            "outcome",
+            "correlation",
+            "low",
+            "high",
+            "analyses",
+            "clusters",
+            "rule",
+        ],
     )
     warnings = list(_warnings(named, varied))
     return Comparison(views.Tables(table, differences, correlations, warnings, varied, best))
@@ -248,13 +257,15 @@ def _measured_on(results: Results, key: str, terms: Terms) -> str:
 
 
 def _correlations(table: pd.DataFrame, clusters: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    for diagnostic, outcome in product(DIAGNOSTICS, OUTCOMES):
+    """Within each rule: the rule moves an outcome, and leaves the diagnostics as they are."""
+    rules = table["rule"].fillna("") if "rule" in table else pd.Series("", table.index)
+    for rule, diagnostic, outcome in product(rules.unique(), DIAGNOSTICS, OUTCOMES):
         if diagnostic in table and outcome in table:
-            known = table[[diagnostic, outcome]].notna().all(axis=1).to_numpy()
+            known = (table[[diagnostic, outcome]].notna().all(axis=1) & (rules == rule)).to_numpy()
             if known.sum() >= _FEWEST_TO_CORRELATE:
                 columns = table[diagnostic][known], table[outcome][known]
                 interval = rank_correlation(*columns, groups=clusters[known])
-                yield diagnostic, outcome, *interval, known.sum(), len(set(clusters[known]))
+                yield diagnostic, outcome, *interval, known.sum(), len(set(clusters[known])), rule
 
 
 def _warnings(named: Mapping[str, Results], varied: list[str]) -> Iterator[str]:

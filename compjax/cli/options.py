@@ -19,7 +19,9 @@ _HOSTS = "Several hosts (found without flags under Slurm and on TPU pods)"
 Coordinator = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Of process 0.", rich_help_panel=_HOSTS)
 ]
-Processes = Annotated[int | None, typer.Option(help="How many there are.", rich_help_panel=_HOSTS)]
+Processes = Annotated[
+    int | None, typer.Option(help="How many there are. 1 stays local.", rich_help_panel=_HOSTS)
+]
 ProcessId = Annotated[int | None, typer.Option(help="This one, from 0.", rich_help_panel=_HOSTS)]
 
 

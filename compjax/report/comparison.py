@@ -32,7 +32,7 @@ _CAPTIONS = {
     "diagnostics": (
         "Diagnostics against transfer",
         "Each point is an analysis. Where they rise or fall together, the diagnostic ranks these "
-        "analyses as transfer does.",
+        "analyses as transfer does. Of several rules, the first is shown.",
     ),
 }
 _LATEX = {
@@ -183,9 +183,9 @@ def _findings(tables: Tables) -> Iterator[Finding]:
     if len(ranks := ranks[ranks["outcome"] == outcome]):
         top = ranks.iloc[int(ranks["correlation"].abs().argmax())]
         text = (
-            f"Over {top['analyses']} analyses, no diagnostic goes with {SHORT_NAMES[outcome]} more "
-            f"closely than {SHORT_NAMES[top['diagnostic']]} does. Among few, a high correlation "
-            "comes by chance."
+            f"Over {top['analyses']} analyses of one rule, no diagnostic goes with "
+            f"{SHORT_NAMES[outcome]} more closely than {SHORT_NAMES[top['diagnostic']]} does. "
+            "Among few, a high correlation comes by chance."
         )
         yield Finding("Diagnostics", f"{top['correlation']:+z.2f}", "rank correlation", text)
 
@@ -246,9 +246,9 @@ def _grids(tables: Tables) -> Iterator[_Grid]:
             ),
             "difference",
         )
-    if len(ranks := tables.correlations):
+    for rule, ranks in tables.correlations.groupby("rule", sort=False):
         yield _pivot(
-            "Rank correlations",
+            "Rank correlations" + f" under the rule {rule}" * bool(rule),
             "Spearman's correlation of each diagnostic with transfer and stability, over the "
             "analyses. Intervals resample analyses, or their clusters, and take at least four. "
             "Of fewer than about ten they are too narrow.",

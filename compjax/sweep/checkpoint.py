@@ -55,14 +55,14 @@ class Checkpoints:
         self._started = self._saved = time.monotonic()
         return self.resumed
 
-    def save_if_due(self, totals: Totals) -> None:
+    def save_if_due(self, totals: Totals, *, at_once: bool = False) -> None:
         now, every = time.monotonic(), self._every
         if totals.supports == self._schedule.total:
             due = self.resumed or now - self._started >= min(every, _WORTH_KEEPING_SECONDS)
         else:
             # Saving may take a twentieth of the time, unless it was asked for at every step.
             due = now - self._saved >= (every and max(every, 20 * self._seconds_to_save))
-        if due:
+        if due or at_once:
             supports = np.array(self._schedule.fingerprint(totals.supports))
             self._save(
                 totals.state() | {"supports": supports}, totals.supports, self._schedule.total

@@ -1,7 +1,13 @@
 """Several hosts that run one sweep. With a single process, all of this does nothing."""
 
+import logging
 import os
-from collections.abc import Callable, Mapping
+import re
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 
 import jax
 import numpy as np
@@ -10,16 +16,19 @@ from compjax.messages import InputError, Occupied
 from compjax.packing import pack, unpack
 
 State = dict[str, np.ndarray]
+TERMINATED = 128 + signal.SIGTERM
+_log = logging.getLogger("compjax")
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
     """Connect to the other hosts: as the flags say, or as Slurm or a TPU pod does."""
-    flags = (coordinator, processes, process_id)
-    if flags == (None, None, None):
-        tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
-        pod = "," in os.environ.get("TPU_WORKER_HOSTNAMES", "")
-        if (tasks != "1" or pod) and not jax.distributed.is_initialized():
-            jax.distributed.initialize()
+    if coordinator is None and processes == 1:
+        return
+    # JAX's own handler would swallow the SIGTERM on which a sweep saves and exits.
+    jax.config.update("jax_enable_preemption_service", False)
+    if (coordinator, processes, process_id) == (None, None, None):
+        if not jax.distributed.is_initialized():
+            _join_detected()
         return
     if coordinator is None or processes is None or process_id is None:
         raise InputError("Give --coordinator, --processes and --process-id together.")
@@ -39,14 +48,58 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
     )
 
 
+def _join_detected() -> None:
+    if (tasks := os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
+        if "SLURM_PTY_PORT" in os.environ:
+            _log.info("This is an interactive Slurm step, so its other tasks take no part.")
+            return
+        _log.info("Waiting for all %s tasks of this step. To run alone, give --processes 1.", tasks)
+        jax.distributed.initialize(local_device_ids=_slurm_gpus())
+    elif "," in os.environ.get("TPU_WORKER_HOSTNAMES", "") or find_spec("libtpu"):
+        # A pod on Compute Engine sets no variable. Where JAX finds no TPU at all, it raises this.
+        with suppress(ValueError):
+            jax.distributed.initialize()
+
+
+def _slurm_gpus() -> list[int] | None:
+    """This task's share of its node's GPUs: [] for all that it sees, None for JAX's own choice."""
+    variables = os.environ
+    counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", variables.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    by_node = [int(tasks) for tasks, nodes in counts for _ in range(int(nodes or 1))]
+    if "JAX_LOCAL_DEVICE_IDS" in variables or not by_node:
+        return None
+    tasks = by_node[int(variables.get("SLURM_NODEID", 0))]
+    visible = variables.get("CUDA_VISIBLE_DEVICES") or variables.get("ROCR_VISIBLE_DEVICES")
+    count = len(visible.split(",")) if visible else 0
+    if tasks == 1 or 0 < count < tasks or "SLURM_GPUS_PER_TASK" in variables:
+        return []
+    return list(range(int(variables["SLURM_LOCALID"]), count, tasks)) if count else None
+
+
+@contextmanager
+def noting_termination() -> Iterator[threading.Event]:
+    """A SIGTERM sets the event, and ends the program only once the block is left."""
+    asked, main = threading.Event(), threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield asked
+        return
+    signal.signal(signal.SIGTERM, lambda *_: asked.set())
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if asked.is_set():
+        raise SystemExit(TERMINATED)
+
+
 def is_primary() -> bool:
     """Whether this is the process that writes."""
-    return not jax.distributed.is_initialized() or jax.process_index() == 0
+    return jax.process_index() == 0
 
 
 def gather(state: Mapping[str, np.ndarray]) -> list[State]:
     """Every process's arrays, in the order of the processes. All must call this together."""
-    if not jax.distributed.is_initialized() or jax.process_count() == 1:
+    if jax.process_count() == 1:
         return [dict(state)]
     from jax.experimental.multihost_utils import process_allgather
 

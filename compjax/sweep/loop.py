@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cache, partial
+from threading import Event
 from typing import Any
 
 import jax
@@ -24,7 +25,7 @@ from compjax.threads import ahead
 
 Advance = Callable[[int], None]
 # Hosts exchange their totals after this many chunks on each thread.
-_ROUND_CHUNKS = 16
+_ROUND_CHUNKS = 2
 _log = logging.getLogger("compjax")
 
 
@@ -72,12 +73,13 @@ class Sweep:
             _log.info("Going on from a checkpoint of %s supports.", f"{totals.supports:,}")
             advance(totals.supports)
         # The host's matrices are small here, and idle BLAS threads would spin on XLA's cores.
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), ExitStack() as held:
+            ending = held.enter_context(cluster.noting_termination()) if checkpoints else Event()
             for state in self._states(schedule, tallies, range(totals.supports, schedule.total)):
                 totals.absorb(state)
-                if checkpoints:
-                    cluster.on_primary(partial(checkpoints.save_if_due, totals))
                 advance(int(state["done"]))
+                if checkpoints:
+                    _secure(totals, checkpoints, ending.is_set())
         return totals
 
     def _states(self, schedule: Schedule, tallies: Tallies, left: range) -> Iterator[State]:
@@ -139,3 +141,13 @@ class Sweep:
             ) from error
         self.plan = narrower
         _log.warning("Memory ran out. Going on in chunks of %d supports.", narrower.chunk)
+
+
+def _secure(totals: Totals, checkpoints: Checkpoints, ending: bool) -> None:
+    """Save if it is time. If any process was asked to end, all do, once the totals are saved."""
+    ending = any(state["ending"] for state in cluster.gather({"ending": np.array(ending)}))
+    cluster.on_primary(partial(checkpoints.save_if_due, totals, at_once=ending))
+    if ending:
+        message = "Asked to end. %s supports are saved, and the same command goes on from them."
+        _log.warning(message, f"{totals.supports:,}")
+        raise SystemExit(cluster.TERMINATED)

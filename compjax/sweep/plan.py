@@ -65,7 +65,8 @@ def devices_for(dtype: Any) -> list[jax.Device]:
 
 def plan_for(work: Workload, budget: int | None, chunk_size: int | None) -> Plan:
     devices = devices_for(f"f{work.number_bytes}")
-    return make_plan(work, devices, budget=budget, chunk_size=chunk_size)
+    share = work._replace(supports=_divide_up(work.supports, jax.process_count()))
+    return make_plan(share, devices, budget=budget, chunk_size=chunk_size)
 
 
 def default_budget(device: jax.Device) -> int:

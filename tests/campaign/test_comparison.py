@@ -66,6 +66,18 @@ def test_correlations_are_spearmans(comparison):
         assert row.correlation == pytest.approx(expected)
 
 
+def test_rules_are_not_pooled_in_a_correlation():
+    options = analyses.QUICK | {"only": "readouts,linearity"}
+    runs = [
+        compjax.analyze(*toy(n), rule=r, **options)
+        for r in ("cross", "size:20")
+        for n in NOISES[:3]
+    ]
+    found = compjax.compare(runs).correlations.set_index(["diagnostic", "outcome", "rule"])
+    each = found.loc["linearity.forward_r2", "transfer.accuracy"]["correlation"]
+    assert each.to_dict() == pytest.approx({"cross": 1, "size:20": 1})
+
+
 def test_too_few_clusters_give_no_interval():
     clustered = compjax.compare([*map(analyses.plain, NOISES)], clusters="aabb").correlations
     assert (clustered["clusters"] == 2).all()

@@ -53,6 +53,8 @@ def prepare(mishap):
     match mishap:
         case "killed between checkpoints":
             before_call(Totals, "absorb", 3, die)
+        case "asked to end":
+            before_call(Totals, "absorb", 1, partial(signal.raise_signal, signal.SIGTERM))
         case "killed in a checkpoint":
             die_at_file_event("os.rename", lambda path: "orbax-checkpoint-tmp" in path, 2)
         case "killed deleting a checkpoint":

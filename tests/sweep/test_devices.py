@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import compjax
+from compjax import limits
 from compjax.sweep import cluster, plan
 from tests.sweep.runs import EMBEDDINGS, analyze, assert_close, finish, start
 
@@ -24,10 +25,14 @@ def test_four_devices_agree_with_one(alone, tmp_path):
     assert_close(shared, alone)
 
 
-def test_two_processes_agree_with_one_and_only_the_first_speaks(alone, tmp_path):
+def two_processes():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        flags = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"]
+        return [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"]
+
+
+def test_two_processes_agree_with_one_and_only_the_first_speaks(alone, tmp_path):
+    flags = two_processes()
     hosts = [start(tmp_path, *flags, f"--process-id={i}") for i in range(2)]
     (first_code, first, errors), (second_code, second, more_errors) = map(finish, hosts)
     assert (first_code, second_code) == (0, 0), errors + more_errors
@@ -45,25 +50,79 @@ def test_an_accelerators_wide_batches_agree_with_single_fits(alone, monkeypatch)
     assert_close(wide, alone)
 
 
+def slurm(per_node, node=0, task=0, gpus="0,1,2,3", **more):
+    names = ("STEP_NUM_TASKS", "STEP_TASKS_PER_NODE", "NODEID", "LOCALID")
+    given = dict(zip(names, ("8", per_node, str(node), str(task)), strict=True)) | more
+    return {f"SLURM_{name}": value for name, value in given.items()} | {
+        "CUDA_VISIBLE_DEVICES": gpus
+    }
+
+
+ALL_GPUS = {"local_device_ids": []}
+
+
 @pytest.mark.parametrize(
-    ("variables", "joins"),
+    ("variables", "processes", "joined"),
     [
-        ({}, False),
-        ({"SLURM_STEP_NUM_TASKS": "1"}, False),
-        ({"SLURM_STEP_NUM_TASKS": "4"}, True),
-        ({"TPU_WORKER_HOSTNAMES": "first"}, False),
-        ({"TPU_WORKER_HOSTNAMES": "first,second"}, True),
+        ({}, None, []),
+        ({"SLURM_STEP_NUM_TASKS": "1"}, None, []),
+        (slurm("1(x8)", node=5), None, [ALL_GPUS]),
+        (slurm("4(x2)", node=1, task=3), None, [{"local_device_ids": [3]}]),
+        (slurm("3(x2),2", node=2, task=1), None, [{"local_device_ids": [1, 3]}]),
+        (slurm("4(x2)", task=3, gpus="0"), None, [ALL_GPUS]),
+        (slurm("2(x4)", task=1, gpus="0,1", GPUS_PER_TASK="2"), None, [ALL_GPUS]),
+        (slurm("8", PTY_PORT="1"), None, []),
+        (slurm("8"), 1, []),
+        ({"TPU_WORKER_HOSTNAMES": "first"}, None, []),
+        ({"TPU_WORKER_HOSTNAMES": "first,second"}, None, [{}]),
+        ({"libtpu": "installed"}, None, [{}]),
     ],
 )
-def test_hosts_are_found_from_the_environment(variables, joins, monkeypatch):
+def test_hosts_and_their_gpus_are_found_from_the_environment(
+    variables, processes, joined, monkeypatch
+):
     calls = []
-    monkeypatch.setattr(jax.distributed, "initialize", lambda: calls.append("joined"))
-    for name in ("SLURM_STEP_NUM_TASKS", "TPU_WORKER_HOSTNAMES"):
-        monkeypatch.delenv(name, raising=False)
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    cluster.join(None, None, None)
-    assert bool(calls) == joins
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **options: calls.append(options))
+    monkeypatch.setattr(cluster.os, "environ", variables)
+    monkeypatch.setattr(cluster, "find_spec", variables.get)
+    cluster.join(None, processes, None)
+    monkeypatch.undo()
+    assert calls == joined
+
+
+def test_a_pods_other_hosts_do_not_write_though_nothing_was_initialised(monkeypatch):
+    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    assert not cluster.is_primary()
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "name"),
+    [
+        ("0::/slurm/job/step", "", "memory.max"),
+        ("4:memory:/slurm/job/step", "memory", "memory.limit_in_bytes"),
+    ],
+)
+def test_the_memory_limit_of_an_outer_control_group_counts(line, folder, name, tmp_path):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"3:cpu:/other\n{line}\n")
+    step = tmp_path / "sys/fs/cgroup" / folder / "slurm/job/step"
+    step.mkdir(parents=True)
+    (step / name).write_text("max\n")
+    (step.parent / name).write_text("4096\n")
+    assert list(limits._cgroup_limits(tmp_path)) == [4096]
+
+
+@pytest.mark.examples
+def test_when_one_process_is_asked_to_end_all_save_and_exit(alone, tmp_path):
+    flags = [*two_processes(), "--checkpoint-every=999"]
+    hosts = [
+        start(tmp_path, *flags, f"--process-id={i}", mishap=mishap)
+        for i, mishap in enumerate(["none", "asked to end"])
+    ]
+    assert [finish(host)[0] for host in hosts] == [143, 143]
+    resumed = analyze(tmp_path / "x.npy", tmp_path / "labels.csv", out=tmp_path / "out")
+    assert 0 < resumed["settings.resumed_supports"] < 37
+    assert_close(resumed, alone)
 
 
 @pytest.mark.parametrize(

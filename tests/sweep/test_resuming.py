@@ -66,6 +66,24 @@ def test_a_run_resumes_to_exactly_the_same_results(uninterrupted, mishap, secure
     assert len(list((tmp_path / "out" / FOLDER).iterdir())) == 1
 
 
+def test_a_run_that_is_asked_to_end_saves_first(uninterrupted, tmp_path, monkeypatch):
+    absorb = Totals.absorb
+
+    def absorb_and_terminate(totals, state):
+        absorb(totals, state)
+        if totals.supports == 12:
+            signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Totals, "absorb", absorb_and_terminate)
+        with pytest.raises(SystemExit, match="143"):
+            analyze(out=tmp_path, checkpoint_every=999)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    resumed = analyze(out=tmp_path)
+    assert resumed["settings.resumed_supports"] == 12
+    assert_identical(resumed, uninterrupted)
+
+
 def test_a_run_resumes_on_other_devices(uninterrupted, tmp_path, monkeypatch):
     interrupt(tmp_path / "out", monkeypatch)
     assert finish(start(tmp_path, devices=4))[0] == 0

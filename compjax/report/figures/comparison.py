@@ -31,6 +31,9 @@ def side_by_side(table: pd.DataFrame, keys: list[str]) -> Figure:
 
 def against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
     """A panel for each diagnostic, and a point for each analysis."""
+    rule = correlations["rule"].iloc[0]
+    correlations = correlations[correlations["rule"] == rule]
+    table = table[table["rule"].fillna("") == rule] if "rule" in table else table
     outcome = next(key for key in OUTCOMES if key in set(correlations["outcome"]))
     entries = correlations[correlations["outcome"] == outcome].to_dict("records")
     columns = min(4, len(entries))
