@@ -206,7 +206,7 @@ def test_zero_shot_readouts_are_unit_texts_without_a_bias(tmp_path):
     assert found["cross_entropy"] == pytest.approx(expected, rel=1e-5)
     assert analysis["baselines.zero_shot.accuracy"] == (1 / 4 + 1 / 2) / 2
     assert "zero_shot" not in analysis["per_concept.shape"]
-    assert "Text prompts reach" in analysis._repr_html_()
+    assert "text prompts reach" in analysis._repr_html_()
 
 
 def test_each_interval_surrounds_its_figure():

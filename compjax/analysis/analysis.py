@@ -278,6 +278,7 @@ def analyze(
 def carry_out(
     study: Study, folder: Path | None, *, report: bool, restart: bool, progress: bool | None
 ) -> Analysis:
+    study.prepare()
     with ExitStack() as held:
         if folder is not None:
             cluster.on_primary(lambda: held.enter_context(claim(folder)))

@@ -103,6 +103,10 @@ class Study:
             )
         )
 
+    def prepare(self) -> None:
+        """The last check, which is slow: embeddings that do not vary are refused."""
+        _ = self._inputs.features
+
     def run(self, folder: Path | None, *, restart: bool, progress: bool | None) -> Results:
         """`folder` holds the checkpoints, and must be claimed already."""
         results, settings, sweep = self._opening(), self.settings, self.sweep

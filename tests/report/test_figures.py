@@ -53,7 +53,8 @@ def results_of_shape(sizes):
     results.put("rank", dict.fromkeys(names, 1))
     spectra = compjax.metrics.factor_spectra(factors)
     for name, spectrum in zip(names, spectra, strict=True):
-        results.put(name, {"rank": 1, "spectrum": spectrum.shares}, "per_concept")
+        results.put("rank", 1, "per_concept", name)
+        results.put("spectrum", spectrum.shares, "per_concept", name)
     planes = [np.pad(spectrum.coordinates, ((0, 0), (0, 1)))[:, :2] for spectrum in spectra]
     results.arrays["factor_coordinates"] = np.concatenate(planes)
     results.arrays["pair_accuracy"] = rng.random((sum(sizes), sum(sizes)))
