@@ -125,6 +125,7 @@ def test_a_target_gets_what_it_gets_among_all(readout):
         ["color", "shape"],
         ["shape", "size"],
     ]
+    assert "Not fitted, but part of the cells: color, size" in one.report()
     assert one["composition.chance"] == pytest.approx(1 / 3)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from compjax.analysis import intervals, pair_test
 from compjax.analysis.inputs import Inputs
-from compjax.analysis.pair_test import FAMILY, SUPPORTS, Setup, Tested
+from compjax.analysis.pair_test import FAMILY, SUPPORTS, PairFindings, Setup
 from compjax.analysis.pairs import OVER_BUDGET, Choice
 from compjax.concepts.combinations import Combinations
 from compjax.messages import Notice, listing
@@ -35,7 +35,7 @@ def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
     results, grid = Results(), inputs.dataset.whole
     setup, too_large = _setup(inputs, choice)
     left_out = choice.left_out | too_large
-    tested: dict[tuple[int, int], Tested] = {}
+    tested: dict[tuple[int, int], PairFindings] = {}
     entries = []
     for pair in choice.tested:
         if setup and pair not in left_out:
@@ -86,7 +86,9 @@ def _setup(inputs: Inputs, choice: Choice) -> tuple[Setup | None, dict[tuple[int
     ), too_large
 
 
-def _entry(inputs: Inputs, pair: tuple[int, int], tested: Tested, tests: int) -> dict[str, Any]:
+def _entry(
+    inputs: Inputs, pair: tuple[int, int], tested: PairFindings, tests: int
+) -> dict[str, Any]:
     sampling = pair_test.sampling_of(inputs, tested.trained)
     return {
         "concepts": [inputs.dataset.whole.names[i] for i in pair],
@@ -102,7 +104,7 @@ def _entry(inputs: Inputs, pair: tuple[int, int], tested: Tested, tests: int) ->
     }
 
 
-def _record_means(results: Results, inputs: Inputs, tested: list[Tested]) -> None:
+def _record_means(results: Results, inputs: Inputs, tested: list[PairFindings]) -> None:
     """Over the pairs that have every figure, if any has, so that the losses add up."""
     whole = [
         t for t in tested if all(np.isfinite(f.estimate) for f in t.figures.values())
@@ -138,7 +140,7 @@ def _pooled(figures: list[Terms], kept: int) -> Terms:
 
 def _notices(
     inputs: Inputs,
-    tested: dict[tuple[int, int], Tested],
+    tested: dict[tuple[int, int], PairFindings],
     left_out: dict[tuple[int, int], str],
     setup: Setup | None,
 ) -> Iterator[Notice]:

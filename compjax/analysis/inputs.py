@@ -47,8 +47,16 @@ class Inputs:
         return generator(self.settings.seed, Stream.SHUFFLE).permutation(len(self.units))
 
     @cached_property
+    def other_labels(self) -> np.ndarray:
+        """The codes of the concepts that are no targets."""
+        whole = self.dataset.whole
+        return whole.labels[:, ~np.isin(whole.names, self.dataset.grid.names)]
+
+    @cached_property
     def sampling(self) -> Sampling:
-        return Sampling(codes_of(self.dataset.whole.labels, self.units))
+        return Sampling(
+            codes_of(np.hstack([self.dataset.grid.labels, self.other_labels]), self.units)
+        )
 
     @property
     def nuisances(self) -> dict[str, np.ndarray | None]:
@@ -68,7 +76,6 @@ class Inputs:
             self._views[view] = features_in(*view, embeddings, self.features, **self._scaling)
         labels = grid.labels
         classes = {"cells": whole.row_cells[:, None], "classes": labels}.get(settings.weight)
-        others = [i for i, name in enumerate(whole.names) if name not in grid.names]
         return Task(
             learner,
             self._views[view],
@@ -76,7 +83,7 @@ class Inputs:
             grid.sizes,
             settings.seed,
             classes,
-            whole.labels[:, others] if others and learner.joint else None,
+            self.other_labels if self.other_labels.size and learner.joint else None,
             self._tuning if settings.l2 == "auto" and hasattr(learner, "l2") else None,
         )
 

@@ -67,9 +67,7 @@ def put_ratio(
 
 def stored_sampling(results: Results) -> Sampling:
     """Results of format version 1 have their labels and units, but no families."""
-    codes = codes_of(
-        results.arrays.get("cell_labels", results.arrays["labels"]), results.arrays["row_units"]
-    )
+    codes = codes_of(results.cell_labels, results.arrays["row_units"])
     families = {
         name: Family(
             int(total),

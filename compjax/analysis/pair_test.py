@@ -56,7 +56,7 @@ class Setup(NamedTuple):
     version: str
 
 
-class Tested(NamedTuple):
+class PairFindings(NamedTuple):
     figures: dict[str, Terms]
     """By their keys under `composition`. Their rows are the data's."""
     readable: list[Terms]
@@ -68,7 +68,7 @@ class Tested(NamedTuple):
     status: np.ndarray
 
 
-def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> Tested:
+def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> PairFindings:
     grid, settings, domain = inputs.dataset.whole, inputs.settings, inputs.dataset.domain
     number = pair[0] * len(grid.sizes) + pair[1]
     rng, noise = (
@@ -114,7 +114,7 @@ def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> Tested:
     chances = [np.bincount(codes).max() / len(codes) for codes in observed.values.T[sides_scored]]
     trained = np.zeros((SUPPORTS, len(inputs.units)), bool)
     trained[:, rows] = sides.trained
-    return Tested(
+    return PairFindings(
         _split(combined(seen["chosen"]), unseen, factor, twinned),
         [
             replace(t, estimate=t.estimate - c)
@@ -128,7 +128,7 @@ def run_test(inputs: Inputs, pair: tuple[int, int], setup: Setup) -> Tested:
     )
 
 
-def verdict(tested: Tested, sampling: Sampling, tests: int) -> str:
+def verdict(tested: PairFindings, sampling: Sampling, tests: int) -> str:
     """The first that applies, by intervals that are widened for this many pairs."""
     lows = [sampling.interval(terms, tests).low for terms in tested.readable]
     if np.isnan(lows).any():

@@ -158,7 +158,7 @@ class Study:
             "test_mask": inputs.test,
         }
         if dataset.whole is not dataset.grid:
-            results.arrays["cell_labels"] = dataset.whole.labels
+            results.arrays["other_labels"] = inputs.other_labels
         return results
 
     def _sections(self, checkpoints: Checkpoints | None, shown: bool | None) -> Iterator[Results]:

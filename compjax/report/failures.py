@@ -69,11 +69,12 @@ def failures(results: Results, find: Finder) -> list[Failure]:
 
 def _cases(results: Results) -> Iterator[_Case]:
     """For each combination, the row and concept that were wrong most often."""
-    arrays, names = results.arrays, results.concepts
-    labels, mistaken = arrays["labels"], arrays["row_mistaken_for"]
+    concepts = results.get("data.concepts") + (results.get("data.other_concepts") or [])
+    arrays, names = results.arrays, [concept["name"] for concept in concepts]
+    labels, mistaken = results.cell_labels, arrays["row_mistaken_for"]
     times = arrays["row_times_held_out"][:, None]
     errors = (times - arrays["row_hits"]) * (mistaken >= 0)
-    values = {concept["name"]: concept["values"] for concept in results.get("data.concepts")}
+    values = {concept["name"]: concept["values"] for concept in concepts}
     hardest = [entry["combination"] for entry in hardest_combinations(results)]
     used: set[int] = set()
     for combination in hardest or [e["cell"] for e in results.get("transfer.worst_cells") or []]:
@@ -81,6 +82,8 @@ def _cases(results: Results) -> Iterator[_Case]:
         codes = [values[name].index(value) for name, value in combination.items()]
         rows = np.flatnonzero((labels[:, named] == codes).all(axis=1))
         rows = rows[~np.isin(rows, list(used))]
+        fitted = range(len(results.concepts))
+        named = [concept for concept in named if concept in fitted] or list(fitted)
         wrong = errors[rows][:, named]
         if not wrong.any():
             continue
@@ -94,7 +97,7 @@ def _cases(results: Results) -> Iterator[_Case]:
 
 def _likeness(results: Results, row: int, concept: int) -> int | None:
     """The row with the wrong value that differs least: in labels, then in its place in a cell."""
-    labels = results.arrays["labels"]
+    labels = results.cell_labels
     rows = np.flatnonzero(labels[:, concept] == results.arrays["row_mistaken_for"][row, concept])
     if not len(rows):
         return None

@@ -28,6 +28,11 @@ class Results:
     def concepts(self) -> list[str]:
         return [concept["name"] for concept in self.summary["data"]["concepts"]]
 
+    @property
+    def cell_labels(self) -> np.ndarray:
+        """Each row's codes of the reported concepts, and then of any others."""
+        return np.hstack([self.arrays[n] for n in ("labels", "other_labels") if n in self.arrays])
+
     def value_places(self) -> dict[str, np.ndarray]:
         """Where each concept's values lie along an axis that stacks all."""
         sizes = [len(concept["values"]) for concept in self.summary["data"]["concepts"]]
