@@ -205,7 +205,7 @@ before = dict(jax.config.values)
 import compjax
 assert not xla_bridge.backends_are_initialized()
 assert all(jax.config.values[name] == value for name, value in before.items())
-heavy = {"flax", "matplotlib", "optax", "orbax", "sklearn", "torch", "transformers"}
+heavy = {"PIL", "flax", "matplotlib", "optax", "orbax", "sklearn", "torch", "transformers"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

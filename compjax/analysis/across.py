@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from compjax.analysis import intervals
 from compjax.analysis.inputs import Inputs
@@ -190,6 +189,8 @@ def _with_deviations(outcomes: np.ndarray, positive: np.ndarray | None) -> tuple
     if positive.all() or not positive.any():
         return np.nan, np.zeros(len(outcomes))
     # DeLong's placements: the share of the other class against which each row is in order.
+    from scipy.stats import rankdata  # slow to import, seldom needed
+
     below = rankdata(outcomes)
     for side in (positive, ~positive):
         below[side] = (below[side] - rankdata(outcomes[side])) / np.sum(~side)

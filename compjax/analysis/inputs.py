@@ -31,7 +31,10 @@ class Inputs:
     @cached_property
     def features(self) -> Features:
         return prepare_features(
-            self.dataset.embeddings, dtype=self.settings.precision, **self._scaling
+            self.dataset.embeddings,
+            dtype=self.settings.precision,
+            rank_matters=sum(self.dataset.whole.sizes),
+            **self._scaling,
         )
 
     @cached_property

@@ -105,7 +105,9 @@ def check(
     schedule = schedule_of(splits)
     work = workload(learner, dataset.embeddings.shape, grid.sizes, schedule, settings.precision)
     version = vet(learner, tallies, work, inputs.weight_columns)
-    work = work._replace(supports=max(work.supports, settings.controls))
+    work = work._replace(
+        supports=max(work.supports, settings.controls), targets=len(dataset.continuous)
+    )
     plan = plan_for(work, settings.memory_bytes(), settings.chunk_size)
     return ReadoutSweep(inputs, splits, schedule, plan, dict(tallies), version, split)
 

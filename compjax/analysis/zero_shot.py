@@ -9,7 +9,7 @@ from compjax.metrics import transfer_accuracy
 from compjax.metrics.divisibility import (
     PROGRAMMES,
     boundaries_of,
-    fraction_by_rank,
+    fractions_by_rank,
     sampled_fraction,
 )
 from compjax.metrics.factors import centre_within_concepts, projected_errors
@@ -61,7 +61,8 @@ def measure(inputs: Inputs) -> Results:
 
     within = centre_within_concepts(weights, sizes)
     bias = np.zeros(len(weights))
-    if (fraction := fraction_by_rank(within, bias, _ROUNDING, sizes)) is None:
+    (fraction,) = fractions_by_rank(within[None], bias[None], np.array([_ROUNDING]), sizes)
+    if np.isnan(fraction):
         rng = generator(inputs.settings.seed, Stream.DIVISIBILITY, 2)
         fraction = sampled_fraction(boundaries_of(within, bias, _ROUNDING), sizes, PROGRAMMES, rng)[
             0

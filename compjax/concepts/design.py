@@ -4,10 +4,14 @@ from enum import IntEnum
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dpstrf
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 _BLOCK_CELLS = 4096
-# From this many values a concept, a sparse product is quicker than a dense one.
-_MANY_VALUES = 32
+# From this many values a concept, counting pairs is quicker than a product.
+_MANY_VALUES = 8
+# Of the largest count: a pivot above this is no rounding error.
+_CLEAR_PIVOT = 1e-7
 # A one-hot row lies in a span or far from it; rounding stays orders of magnitude below this.
 IN_SPAN = 1e-6
 
@@ -40,17 +44,14 @@ class Design:
 
     def one_hot(self, cells: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(cells), self.width))
-        np.put_along_axis(rows, self.columns[cells], 1.0, axis=1)
+        rows[np.arange(len(cells))[:, None], self.columns[cells]] = 1
         return rows
 
     def gram(self, cells: np.ndarray) -> np.ndarray:
         if self.width > _MANY_VALUES * len(self.sizes):
-            columns = self.columns[cells].ravel()
-            starts = np.arange(len(cells) + 1) * len(self.sizes)
-            ones = sparse.csr_array(
-                (np.ones(len(columns)), columns, starts), (len(cells), self.width)
-            )
-            return (ones.T @ ones).toarray()
+            columns = self.columns[cells]
+            pairs = columns[:, :, None] * self.width + columns[:, None, :]
+            return np.bincount(pairs.ravel(), minlength=self.width**2).reshape(self.width, -1) * 1.0
         total = np.zeros((self.width, self.width))
         for start in range(0, len(cells), _BLOCK_CELLS):
             rows = self.one_hot(cells[start : start + _BLOCK_CELLS])
@@ -73,11 +74,19 @@ class Design:
         return bool(self.seen_values(cells).all())
 
     def identifies(self, cells: np.ndarray) -> bool:
-        if len(cells) < self.rank or not self.covers(cells):
-            return False
+        return self.plainly_identifies(cells) or (
+            len(cells) >= self.rank and self.covers(cells) and self.rank_of(cells) == self.rank
+        )
+
+    def plainly_identifies(self, cells: np.ndarray) -> bool:
+        """A quick test, which may miss. Cells may repeat."""
         # A spread-out sample of a large support nearly always has the full rank already.
-        sample = cells[:: len(cells) // (4 * self.rank) or 1]
-        return self.rank_of(sample) == self.rank or self.rank_of(cells) == self.rank
+        for step in dict.fromkeys([len(cells) // (4 * self.rank) or 1, 1]):
+            gram = self.gram(cells[::step])
+            counts = gram.diagonal()
+            if counts.all() and dpstrf(gram.T, _CLEAR_PIVOT * counts.max())[2] == self.rank:
+                return True
+        return False
 
     def held_out_roles(self, support: np.ndarray) -> np.ndarray:
         """The `Role` that each cell has where its rows are held out."""
@@ -93,6 +102,12 @@ class Design:
 
     def basis(self, order: np.ndarray) -> np.ndarray:
         """The cells that raise the rank, when taken in this order."""
+        if len(self.sizes) == 2:
+            # Cells are then edges between values, and Kruskal's algorithm takes the same ones.
+            edges = sparse.csr_array(
+                (1.0 + np.arange(len(order)), tuple(self.columns[order].T)), (self.width,) * 2
+            )
+            return order[np.sort(minimum_spanning_tree(edges).data).astype(int) - 1]
         span = np.zeros((self.rank, self.width))
         chosen: list[int] = []
         for start in range(0, len(order), 256):

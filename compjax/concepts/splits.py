@@ -35,8 +35,10 @@ class Splits:
 
     def roles(self, j: int) -> np.ndarray:
         trained, scored = self.sides(j)
-        cells = np.bincount(self.grid.row_cells[trained], minlength=len(self.grid.cells))
-        held_out = self.design.held_out_roles(np.flatnonzero(cells))
+        cells = self.grid.row_cells[np.flatnonzero(trained)]
+        if self.design.plainly_identifies(cells):
+            return _roles(trained, scored, np.int8(Role.DETERMINED))
+        held_out = self.design.held_out_roles(np.unique(cells))
         return _roles(trained, scored, held_out[self.grid.row_cells])
 
     def dealt(self, deals: int) -> "Splits":
@@ -121,5 +123,5 @@ def _choose_sides(groups: np.ndarray, inside: np.ndarray, rng: np.random.Generat
 
 
 def _roles(trained: np.ndarray, scored: np.ndarray, held_out: np.ndarray | np.int8) -> np.ndarray:
-    others = np.where(scored, held_out, np.int8(Role.UNUSED))
-    return np.where(trained, np.int8(Role.TRAINED), others)
+    """No row is both trained and scored. TRAINED is 1, and UNUSED is 0."""
+    return trained.view(np.int8) + scored.view(np.int8) * held_out

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import count
+from itertools import compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from compjax.messages import InputError, Notice, listing
 from compjax.seeds import Stream, generator
 
 DEFAULT_SUPPORTS, _REPEATS = 1000, 10
-_REMEMBERED_CELLS = 2**20
+_REMEMBERED_BYTES = 2**26
 
 CellPredicate = Callable[[dict[str, str]], bool]
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
@@ -76,12 +76,13 @@ def supports_of_rule(
     exhaustive = isinstance(family, Listed) and family.exhaustive
     goal = wanted or (family.total if exhaustive else None) or DEFAULT_SUPPORTS
     check_count(min(goal, family.total or goal))
-    member, candidates = _candidates(family, seed)
+    member, candidates = _candidates(family, seed, len(grid.cells))
     described = [grid.describe(cell) for cell in range(len(grid.cells))] if accept else []
 
-    def usable(cells: np.ndarray) -> bool:
-        proper = 0 < len(cells) < len(grid.cells)
-        return proper and (accept is None or bool(accept([described[cell] for cell in cells])))
+    def usable(bits: np.ndarray) -> bool:
+        inside = np.unpackbits(bits, count=len(grid.cells)).view(bool)
+        proper = 0 < np.count_nonzero(inside) < len(inside)
+        return proper and (accept is None or bool(accept([*compress(described, inside)])))
 
     chosen = _distinct(member, candidates, usable, goal, family, filtered=accept is not None)
     if not chosen:
@@ -91,10 +92,11 @@ def supports_of_rule(
         )
     notices += _count_notices(text, len(chosen), goal, family.total if exhaustive else None)
 
+    rows_are_cells = np.array_equal(grid.row_cells, np.arange(len(grid.cells)))
+
     def rows(j: int) -> np.ndarray:
-        inside = np.zeros(len(grid.cells), bool)
-        inside[member(chosen[j])] = True
-        return inside[grid.row_cells]
+        inside = np.unpackbits(member(chosen[j]), count=len(grid.cells)).view(bool)
+        return inside if rows_are_cells else inside.take(grid.row_cells)
 
     name = family.held_out if isinstance(family, Listed) else None
     return Supports(text, len(chosen), rows, notices, name and (lambda j: name(chosen[j])))
@@ -154,26 +156,30 @@ def supports_of_masks(masks: np.ndarray, grid: Grid, *, wanted: int | None) -> S
     )
 
 
-def _candidates(family: Family, seed: int) -> tuple[Callable[[int], np.ndarray], Iterable[int]]:
-    if not isinstance(family, Listed):
-        return _remembering(lambda i: family.draw(generator(seed, Stream.SUPPORTS, i))), count()
-    # Shuffled, so that the first few are a fair sample of all.
-    order = generator(seed, Stream.SUPPORT_ORDER).permutation(family.total)
-    return family.member, order.tolist()
-
-
-def _remembering(draw: Callable[[int], np.ndarray]) -> Callable[[int], np.ndarray]:
-    """A run asks for each support three times. The first few are kept."""
+def _candidates(
+    family: Family, seed: int, cells: int
+) -> tuple[Callable[[int], np.ndarray], Iterable[int]]:
+    """Each candidate's cells, as packed bits; and the order in which to try them."""
+    # A run asks for each support three times, so as many as fit are kept.
     kept: dict[int, np.ndarray] = {}
+    room = _REMEMBERED_BYTES // (cells // 8 + 256)
 
     def member(i: int) -> np.ndarray:
-        if (cells := kept.get(i)) is None:
-            cells = draw(i)
-            if i * (len(cells) + 32) < _REMEMBERED_CELLS:
-                kept[i] = cells
-        return cells
+        if (bits := kept.get(i)) is None:
+            inside = np.zeros(cells, bool)
+            if isinstance(family, Listed):
+                inside[family.member(i)] = True
+            else:
+                inside[family.draw(generator(seed, Stream.SUPPORTS, i))] = True
+            bits = np.packbits(inside)
+            if len(kept) < room:
+                kept[i] = bits
+        return bits
 
-    return member
+    if not isinstance(family, Listed):
+        return member, count()
+    # Shuffled, so that the first few are a fair sample of all.
+    return member, generator(seed, Stream.SUPPORT_ORDER).permutation(family.total).tolist()
 
 
 def _distinct(
@@ -193,10 +199,10 @@ def _distinct(
     patience = 20_000 if filtered else 200
     drought = 0
     for candidate in candidates:
-        cells = member(candidate)
-        digest = _digest(cells)
+        bits = member(candidate)
+        digest = _digest(bits)
         drought += 1
-        if (named or digest not in seen) and usable(cells):
+        if (named or digest not in seen) and usable(bits):
             chosen.append(candidate)
             seen.add(digest)
             drought = 0

@@ -7,9 +7,7 @@ import re
 from pathlib import Path
 from statistics import median_low
 
-import clevercsv
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from compjax.io.formats import reading
 from compjax.limits import MAX_COLUMNS, MAX_ROWS, check_limit, check_memory
@@ -24,6 +22,8 @@ _SMALLER = "Save it as Parquet or .npy."
 
 
 def decode(raw: bytes, path: Path) -> str:
+    from bs4 import UnicodeDammit  # slow to import
+
     # Detectors that weigh letters misread tables of short words, or take "BMI," for a bitmap.
     read = UnicodeDammit(raw or b"\n", user_encodings=[json.detect_encoding(raw), "cp1252"])
     text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
@@ -86,7 +86,9 @@ def _delimiter(sample: list[str]) -> str:
     marks = [mark for mark in held if held[mark] == max(held.values())]
     # Short and alike, since the library matches each distinct cell against slow patterns.
     shapes = re.sub(r"[^\t;,|\n]{24,}|://", "x", re.sub(r"\d+", "1", "\n".join(lines[:50])))
-    dialect = clevercsv.Sniffer().detect(shapes[: 2**17], delimiters=marks)
+    from clevercsv import Sniffer  # slow to import
+
+    dialect = Sniffer().detect(shapes[: 2**17], delimiters=marks)
     mark = (dialect and dialect.delimiter) or marks[0]
     if 2 * held[mark] > len(lines):
         return str(mark)

@@ -4,16 +4,19 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lstsq
+from scipy.linalg.lapack import dpotrf
 
 from compjax.metrics import checks
 from compjax.metrics.factors import centre_within_concepts
-from compjax.readouts.stacking import first_values
+from compjax.readouts.stacking import concept_of_value, first_values
 from compjax.seeds import Stream, generator
 
-# Together they stay within 2,000 linear programmes.
+# Together they stay within 2,000 programmes.
 PROGRAMMES, _BASELINE_PROGRAMMES = 1800, 200
-# "Well above noise": below this the rank is left to the linear programmes.
+# "Well above noise": below this the rank is left to the programmes.
 _CLEAR_OF_NOISE = 10
+_ROUNDING = 4 * np.finfo(float).eps
 
 
 class Boundaries(NamedTuple):
@@ -27,19 +30,29 @@ class Boundaries(NamedTuple):
     noise: float
 
 
-def fraction_by_rank(
-    weights: np.ndarray, bias: np.ndarray, noise: float, sizes: tuple[int, ...]
-) -> float | None:
-    """With independent weights, just the cells of present values have regions. Else None."""
-    present = np.add.reduceat(np.isfinite(bias), first_values(sizes), dtype=int)
-    needed = int(np.sum(present - 1))
-    if needed > weights.shape[1]:
-        return None
-    weights = weights.astype(float)
-    floor = (_CLEAR_OF_NOISE * noise) ** 2
-    if needed and np.linalg.eigvalsh(weights @ weights.T)[-needed] <= floor:
-        return None
-    return float(np.prod(present / np.array(sizes)))
+def fractions_by_rank(
+    weights: np.ndarray, bias: np.ndarray, noise: np.ndarray, sizes: tuple[int, ...]
+) -> np.ndarray:
+    """For each support of (supports, values, dim) weights, centred within each concept.
+
+    With independent weights, just the cells of present values have regions. Else it is NaN.
+    """
+    present = np.isfinite(bias)
+    counts = np.add.reduceat(present, first_values(sizes), axis=1, dtype=int)
+    fractions = np.prod(counts / np.array(sizes), axis=1)
+    floors, concepts = (_CLEAR_OF_NOISE * noise) ** 2, concept_of_value(sizes)
+    weights, identity = weights.astype(float), np.eye(len(concepts))
+    # Centring and absent values leave directions empty, which are filled to well above the floor.
+    filling = (concepts[:, None] == concepts) * 1.0
+    for i, gram in enumerate(weights @ weights.mT):
+        empty = filling
+        if not present[i].all():
+            empty = filling * np.outer(present[i], present[i]) + np.diag(~present[i])
+        floor = floors[i] + _ROUNDING * len(gram) * (trace := gram.trace())
+        gram += (trace / len(gram) + 2 * floor or 1) * empty - floor * identity
+        if counts[i].sum() - len(sizes) > weights.shape[2] or dpotrf(gram.T, clean=0)[1]:
+            fractions[i] = np.nan
+    return fractions
 
 
 def boundaries_of(weights: np.ndarray, bias: np.ndarray, noise: float) -> Boundaries:
@@ -51,7 +64,7 @@ def has_region(
     boundaries: Boundaries, cell: np.ndarray, sizes: tuple[int, ...]
 ) -> tuple[bool, bool]:
     """Whether the cell wins somewhere by more than noise, and whether that took a programme."""
-    from scipy.optimize import linprog  # slow to import, seldom needed
+    from scipy.optimize import nnls  # slow to import, seldom needed
 
     weights, bias, noise = boundaries
     winners = np.repeat(first_values(sizes) + cell, sizes)
@@ -65,19 +78,16 @@ def has_region(
         # The last coordinate multiplies the bias; at 0 the point is a direction to infinity.
         return bool(np.all(margins @ point > 2 * noise * np.linalg.norm(point)))
 
-    witness = np.linalg.lstsq(margins[:, :-1], 1 - margins[:, -1], rcond=None)[0]
+    witness = lstsq(margins[:, :-1], 1 - margins[:, -1], 1e-12, lapack_driver="gelsy")[0]
     if wins(np.append(witness, 1)):
         return True, False
-    columns = margins.shape[1]
-    best = linprog(
-        np.append(np.zeros(columns), -1),
-        A_ub=np.column_stack([-margins, np.ones(len(margins))]),
-        b_ub=np.zeros(len(margins)),
-        bounds=[(-1, 1)] * (columns - 1) + [(0, 1), (0, None)],
-    )
-    if best.x is None:
-        raise ArithmeticError(f"A linear programme for divisibility failed: {best.message}")
-    return wins(best.x[:-1]), True
+    # The point with the widest margins is the nearest point of their convex hull, if the bias's
+    # coordinate is free to grow. Lawson and Hanson (1974) find it by non-negative least squares.
+    scale, rising = np.abs(margins).max(initial=0) or 1, np.eye(margins.shape[1])[-1]
+    system = np.vstack([np.column_stack([margins.T / scale, rising]), [1] * len(margins) + [0]])
+    mixture, _ = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(margins))
+    point = system[:-1] @ mixture
+    return wins(np.append(point[:-1], max(point[-1], 0))), True
 
 
 def sampled_fraction(
@@ -106,7 +116,7 @@ def divisible(
 ) -> np.ndarray:
     """For each of the (cells, concepts) codes, whether the readout assigns any point to it.
 
-    A witness point or a linear programme decides. Margins within `noise`, as a share of the
+    A witness point or a quadratic programme decides. Margins within `noise`, as a share of the
     weights' norm, do not count.
 
     >>> same_line = [[-1], [1], [-1], [1]]

@@ -85,9 +85,10 @@ def direction_cosine(weights: Any, *, sizes: tuple[int, ...]) -> Numbers:
 
 def direction_totals(weights: Numbers, noise: Numbers, sizes: tuple[int, ...]) -> tuple[Any, Any]:
     """The sum and the count of unit (values, supports, dim) weights that are longer than noise."""
-    lengths = root(_sum((weights**2).sum(axis=2), sizes))
-    scales = spread(share(lengths > noise, lengths, 0), sizes)
-    return (weights * scales[:, :, None]).sum(axis=1), (lengths > noise).sum(axis=1)
+    xp = namespace(weights)
+    lengths = root(_sum(xp.vecdot(weights, weights), sizes))
+    scales = spread(share(lengths > noise, lengths, 0), sizes).astype(weights.dtype)
+    return (scales[:, None, :] @ weights)[:, 0], (lengths > noise).sum(axis=1)
 
 
 def mean_cosine(total: Numbers, count: Numbers, sizes: tuple[int, ...]) -> Numbers:

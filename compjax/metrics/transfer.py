@@ -67,3 +67,19 @@ def auroc(scores: Any, positive: Any) -> Scalar:
     below = xp.concatenate([xp.zeros(1), xp.cumsum(~positive)])
     beaten = sum(below[xp.searchsorted(ranked, ranked, side)] for side in ("left", "right"))
     return scalar(share(xp.sum(beaten * positive), 2 * below[-1] * positive.sum()))
+
+
+def aurocs(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """`auroc` of each row of scores, on the host, where a plain sort is far the quickest way."""
+    if scores.dtype != np.float32:
+        return np.array([*map(auroc, scores, positive)])
+    # Whole numbers in the order of the scores, whose last bit is free to carry the label.
+    bits = (scores + np.float32(0)).view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 1 | positive
+    keys.sort(axis=1)
+    count, rows = positive.sum(axis=1), scores.shape[1]
+    areas = share((keys & 1) @ np.arange(rows) - count * (count - 1) // 2, count * (rows - count))
+    # A negative and a positive row with one score differ in that bit alone.
+    for row in np.flatnonzero((keys[:, 1:] ^ keys[:, :-1] == 1).any(axis=1)):
+        areas[row] = auroc(scores[row], positive[row])
+    return areas

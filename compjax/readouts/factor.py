@@ -113,6 +113,7 @@ class Factor(Learner):
 
     axes: ClassVar = "principal"
     joint: ClassVar = True
+    random: ClassVar = False
     advice: ClassVar = "Raise --shrinkage, or use --precision float64."
     shrinkage: Any = None
     _dim: Any = None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.lapack import dormqr
 
 from compjax.messages import InputError
 from compjax.readouts.blocks import row_blocks
@@ -16,6 +17,8 @@ from compjax.readouts.blocks import row_blocks
 _BLOCK_NUMBERS = 2**23
 # Variance below this share of the largest is rounding error of the decomposition.
 _NEGLIGIBLE_VARIANCE = 1e-14
+# Beyond this width, all principal axes take longer to find than they save. The leading ones do.
+_WIDEST_DECOMPOSED, _LEADING_AXES, _CLEAR_VARIANCE = 2048, 256, 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +67,12 @@ def prepare_features(
     standardize: bool = False,
     dtype: str = "float32",
     trained: np.ndarray | None = None,
+    rank_matters: int = 0,
 ) -> Features:
-    """Given a mask of `trained` rows, those alone decide the centre and the scale."""
+    """Given a mask of `trained` rows, those alone decide the centre and the scale.
+
+    Up to `rank_matters`, the width of the result is the rank of the embeddings.
+    """
     rows, dim = embeddings.shape
     step = max(1, _BLOCK_NUMBERS // dim)
 
@@ -94,7 +101,13 @@ def prepare_features(
             block *= varying / scale
             yield block
 
-    if rows < dim:
+    leading = max(_LEADING_AXES, rank_matters)
+    wide = max(_WIDEST_DECOMPOSED, 4 * leading) < dim < 2 * rows
+    if wide and (turn := _turn_to_leading(scaled, dim, leading)):
+        axes, values = turn(np.eye(dim)), _aligned_empty(rows, dim, dtype)
+        for start, block in zip(range(0, rows, step), scaled(), strict=True):
+            values[start : start + step] = turn(block)
+    elif rows < dim:
         whole = np.concatenate(list(scaled()))
         variances, vectors = _leading(whole @ whole.T)
         axes = whole.T @ (vectors / np.sqrt(variances))
@@ -167,6 +180,23 @@ def _moments(
     unit = np.where(varying, reach, 1)
     squares = sum(np.square((block - origin - shift) / unit).sum(axis=0) for block in blocks())
     return origin + shift, np.sqrt(squares / rows) * unit * varying
+
+
+def _turn_to_leading(
+    blocks: Callable[[], Iterator[np.ndarray]], dim: int, count: int
+) -> Callable[[np.ndarray], np.ndarray] | None:
+    """An exact rotation, whose first axes are close to the principal ones. None for a low rank."""
+    basis = np.random.default_rng(0).standard_normal((dim, count))
+    for _ in range(2):
+        basis = scipy.linalg.qr(basis, mode="economic")[0]
+        scattered = sum(block.T @ (block @ basis) for block in blocks())
+        variances, vectors = np.linalg.eigh(basis.T @ scattered)
+        basis = scattered @ vectors[:, ::-1]
+    if variances[0] <= _CLEAR_VARIANCE * variances[-1]:
+        return None
+    (reflectors, scales), _ = scipy.linalg.qr(basis, mode="raw")
+    # LAPACK reads columns first, so it is given the transpose.
+    return lambda rows: dormqr("L", "T", reflectors, scales, rows.T, 64 * (len(rows) + 65))[0].T
 
 
 def _leading(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

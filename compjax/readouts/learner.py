@@ -26,6 +26,10 @@ class Pilot(NamedTuple):
     """Every support is padded to this many rows."""
     fit_first: Callable[["Learner", int], list[tuple[Any, Any, Any, Any]]]
     """For the first few supports: a learner's model, and its features, labels and row weights."""
+    dim: int
+    """The width of the features that a fit gets, with any columns of zeros that pad them."""
+    masked: bool
+    """Whether each fit gets all rows, and a weight of 0 for those outside its support."""
 
 
 class Learner(Pytree):
@@ -40,6 +44,11 @@ class Learner(Pytree):
     """'float64', if the fit needs it whatever the sweep's precision."""
     joint: ClassVar[bool] = False
     """Whether a linear readout of the targets needs the labels of the other concepts too."""
+    shares_rows: ClassVar[bool] = False
+    """Whether its work is products with the features, so that large supports are better given as
+    weights on all rows: under `vmap` they then share one matrix."""
+    random: ClassVar[bool] = True
+    """Whether `fit` uses its key. If not, none is made for it."""
     advice: ClassVar[str] = "Check the readout."
     """What to do about a fit that fails."""
 

@@ -15,10 +15,17 @@ from jaxtyping import Array, Float
 
 from compjax.arrays import Numbers
 
+Product = Callable[[Array, Array], Array]
+
 
 def matmul(left: Array, right: Array) -> Array:
     """A product at full precision: an accelerator's default shifts the third digit."""
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+def rough_matmul(left: Array, right: Array) -> Array:
+    """A product on tensor cores: TF32 on a GPU, and three passes of bfloat16 on a TPU."""
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGH)
 
 
 def concept_of_value(sizes: tuple[int, ...]) -> np.ndarray:
@@ -33,11 +40,15 @@ def spread(per_concept: Numbers, sizes: tuple[int, ...]) -> Numbers:
     """Repeat each concept's entry for each of its values."""
     if isinstance(per_concept, np.ndarray):
         return np.repeat(per_concept, sizes, axis=0)
+    if len(set(sizes)) == 1:
+        return jnp.repeat(per_concept, sizes[0], axis=0)
     return per_concept.at[concept_of_value(sizes)].get(mode="promise_in_bounds")
 
 
 def concept_sum(stacked: Float[Array, "values ..."], sizes: tuple[int, ...]) -> Array:
     """Sum over each concept's values. Entries must be finite."""
+    if len(set(sizes)) == 1:
+        return concept_reduce(jnp.sum, stacked, sizes)
     membership = np.arange(len(sizes))[:, None] == concept_of_value(sizes)[None, :]
     return matmul(jnp.asarray(membership, stacked.dtype), stacked)
 

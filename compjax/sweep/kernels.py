@@ -28,7 +28,9 @@ class Jobs(NamedTuple):
     """A chunk of supports. One that only fills the chunk has no weights."""
 
     rows: Any
+    """None where every support is given as weights on all rows."""
     label_rows: Any
+    """None where the labels are those of the rows."""
     row_weights: Any
     seeds: Any
     options: dict[str, Any]
@@ -54,24 +56,32 @@ def fit_chunk(
         @jax.jit
         def fit(job: Jobs) -> Any:
             key = jax.random.wrap_key_data(job.seeds, impl="threefry2x32")
-            rows = features[job.rows].astype(job.row_weights.dtype)
+            rows = features if job.rows is None else features[job.rows]
+            codes = labels if job.label_rows is None else labels[job.label_rows]
             own = replace(learner, **job.options) if job.options else learner
             return fit_with_context(
-                own, key, rows, labels[job.label_rows], job.row_weights, sizes, context
+                own, key, rows.astype(job.row_weights.dtype), codes, job.row_weights, sizes, context
             )
 
-        def fit_unless_padding(job: Jobs) -> Any:
+        def fit_together(group: Jobs) -> Any:
+            # Nothing can be skipped within a group, so padding fits one row, which is quickly done.
+            weights = group.row_weights
+            idle = ~weights.any(axis=tuple(range(1, weights.ndim)), keepdims=True)
+            return jax.vmap(fit)(group._replace(row_weights=weights.at[:, :1].add(idle)))
+
+        fit_group = fit if width == 1 else jax.jit(fit_together)
+
+        def fit_unless_padding(group: Jobs) -> Any:
             nothing = jax.tree.map(
-                lambda part: jnp.zeros(part.shape, part.dtype), fit.eval_shape(job)
+                lambda part: jnp.zeros(part.shape, part.dtype), fit_group.eval_shape(group)
             )
-            return jax.lax.cond(job.row_weights.any(), fit, lambda _: nothing, job)
+            return jax.lax.cond(group.row_weights.any(), fit_group, lambda _: nothing, group)
 
         if width == 1:
             return jax.lax.map(fit_unless_padding, jobs)
-        # In lockstep nothing can be skipped, so padding fits one row, which is quickly done.
-        first = jobs.row_weights[:, :1]
-        weights = jobs.row_weights.at[:, :1].set(jnp.where(first > 0, first, 1))
-        return jax.lax.map(fit, jobs._replace(row_weights=weights), batch_size=width)
+        groups = jax.tree.map(lambda part: part.reshape(-1, width, *part.shape[1:]), jobs)
+        fitted = jax.lax.map(fit_unless_padding, groups)
+        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), fitted)
 
     return _on_each_device(fit_share, mesh)(shared, jobs)
 

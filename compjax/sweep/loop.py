@@ -47,7 +47,8 @@ class Sweep:
 
             # Supports with options of their own have nothing to share.
             sharing = 1 if task.tuning else schedule.total
-            pilot = Pilot(task.features, task.sizes, sharing, plan.support_rows, fit_first)
+            shapes = runner.dim, runner.masked
+            pilot = Pilot(task.features, task.sizes, sharing, plan.support_rows, fit_first, *shapes)
             with jax.enable_x64(task.features.values.dtype == np.float64):
                 runner.learner = task.learner.prepare(pilot)
 
@@ -59,7 +60,7 @@ class Sweep:
         runner.learner = own.learner
         drawn = runner.tuned(Drawn(roles[None]), self.plan)
         ((model, *_, info),) = runner.fit_each(own.learner, drawn, self.plan)
-        return model, info
+        return runner.unpadded(model), info
 
     def run(
         self,

@@ -11,10 +11,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from compjax.concepts.design import Role
-from compjax.readouts import Learner
+from compjax.readouts import Learner, Readout
 from compjax.seeds import Stream, generator
 from compjax.sweep.kernels import AXIS, Jobs, fit_chunk, tally_chunk
-from compjax.sweep.plan import Plan, devices_for
+from compjax.sweep.plan import Plan, devices_for, padded_dim
 from compjax.sweep.schedule import Drawn
 from compjax.sweep.tallies.outcomes import Accuracies
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
@@ -28,16 +28,24 @@ class Runner:
         self._dtype = np.dtype(task.learner.precision or task.features.values.dtype)
         self._mesh = Mesh(np.array(devices_for(self._dtype)), (AXIS,))
         self._options = {"sizes": task.sizes, "mesh": self._mesh, "version": version}
-        self._padding = (0, -len(task.labels) % plan.block)
-        if twin and twin.task.features is task.features and twin._mesh == self._mesh:
+        rows, self._real_dim = task.features.values.shape
+        self._padding = (0, max(plan.rows - rows, -rows % plan.block))
+        self.dim = padded_dim(task.learner, self._real_dim)
+        self.masked = bool(plan.sharing and task.learner.shares_rows)
+        same = twin and twin.task.features is task.features
+        if twin and same and (twin._mesh, twin.dim) == (self._mesh, self.dim):
             self._features: Any = twin._features
         else:
-            self._features = self._put(np.pad(task.features.values, (self._padding, (0, 0))))
+            self._features = self._put(
+                np.pad(task.features.values, (self._padding, (0, self.dim - self._real_dim)))
+            )
         self._labels = self._put(np.pad(task.labels, (self._padding, (0, 0))))
         self._fit_labels = self._labels
         self._context: tuple[int, ...] = ()
         if task.learner.joint and task.context is not None:
-            self._fit_labels = self._put(np.hstack([task.labels, task.context]))
+            self._fit_labels = self._put(
+                np.pad(np.hstack([task.labels, task.context]), (self._padding, (0, 0)))
+            )
             self._context = tuple((task.context.max(axis=0) + 1).tolist())
 
     def tuned(self, drawn: Drawn, plan: Plan) -> Drawn:
@@ -54,17 +62,24 @@ class Runner:
 
     def fit_each(self, learner: Learner, drawn: Drawn, plan: Plan) -> list[tuple[Any, ...]]:
         """For each support: its model, features, labels, row weights and `FitInfo`."""
-        fits = []
+        fits, (features, labels) = [], jax.device_get((self._features, self._labels))
         for start in range(0, len(drawn.roles), plan.chunk):
             part = jax.tree.map(itemgetter(slice(start, start + plan.chunk)), drawn)
             jobs = self._jobs(part, plan)
             fitted = jax.device_get(self._fit(learner, jobs, plan))
             for i in range(len(part.roles)):
                 model, info = jax.tree.map(itemgetter(i), fitted)
-                features = self.task.features.values[jobs.rows[i]]
-                labels = self.task.labels[jobs.label_rows[i]]
-                fits.append((model, features, labels, jobs.row_weights[i], info))
+                rows, label_rows = (
+                    slice(None) if places is None else places[i] for places in jobs[:2]
+                )
+                inputs = features[rows], labels[label_rows], jobs.row_weights[i]
+                fits.append((model, *inputs, info))
         return fits
+
+    def unpadded(self, models: Any) -> Any:
+        if self.dim == self._real_dim:
+            return models
+        return Readout(models.weights[..., : self._real_dim], models.bias)
 
     def run(
         self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
@@ -80,7 +95,7 @@ class Runner:
             counted = tally_chunk(shared, fitted, width=plan.block, **self._options)
             counted, *fitted = jax.device_get((counted, models, info))
         models, info = jax.tree.map(lambda part: part[: len(roles)], fitted)
-        chunk = Chunk(supports, roles, models, info, drawn.sources, drawn.options)
+        chunk = Chunk(supports, roles, self.unpadded(models), info, drawn.sources, drawn.options)
         return {
             name: tally.collect(
                 self._trim(tally, counted.get(name, Counts()), roles), chunk, self.task
@@ -103,27 +118,33 @@ class Runner:
         )
 
     def _jobs(self, drawn: Drawn, plan: Plan) -> Jobs:
-        classes, shape = self.task.classes, (plan.chunk, plan.support_rows)
+        classes = self.task.classes
+        shape = plan.chunk, len(self._labels) if self.masked else plan.support_rows
         weights = np.zeros((*shape, 1 if classes is None else classes.shape[1]), self._dtype)
         (rows, label_rows), seeds = np.zeros((2, *shape), np.int32), np.zeros((shape[0], 2), "u4")
         for i, support in enumerate(drawn.roles):
-            trained = np.flatnonzero(support == Role.TRAINED)
+            trained = np.flatnonzero(support == Role.TRAINED.value)
             labelled = trained if drawn.sources is None else drawn.sources[i, trained]
-            rows[i, : len(trained)], label_rows[i, : len(trained)] = trained, labelled
-            weights[i, : len(trained)] = 1
+            places = trained if self.masked else slice(len(trained))
+            rows[i, places], label_rows[i, places], weights[i, places] = trained, labelled, 1
             for column, codes in enumerate(() if classes is None else classes[labelled].T):
-                weights[i, : len(trained), column] = 1 / np.bincount(codes)[codes]
-            # From the support itself, so that its readout is the same wherever it comes up.
-            index = zlib.crc32(trained.astype("<i8").tobytes())
-            seeds[i] = generator(self.task.seed, Stream.DESCENT, index).integers(2**32, size=2)
+                weights[i, places, column] = 1 / np.bincount(codes)[codes]
+            if self.learner.random:
+                # From the support itself, so that its readout is the same wherever it comes up.
+                index = zlib.crc32(trained.astype("<i8").tobytes())
+                seeds[i] = generator(self.task.seed, Stream.DESCENT, index).integers(2**32, size=2)
         options = {
             n: np.resize(v, plan.chunk).astype(self._dtype) for n, v in drawn.options.items()
         }
         weights = weights[..., 0] if weights.shape[2] == 1 else weights
-        return Jobs(rows, label_rows, weights, seeds, options)
+        jobs = Jobs(rows, label_rows, weights, seeds, options)
+        if not self.masked:
+            return jobs
+        return jobs._replace(rows=None, label_rows=None if drawn.sources is None else label_rows)
 
     def _fit(self, learner: Learner, jobs: Jobs, plan: Plan) -> Any:
-        options = {"width": plan.batch, "context": self._context, **self._options}
+        width = plan.sharing if self.masked else plan.batch
+        options = {"width": width, "context": self._context, **self._options}
         with self._precision():
             shared = self._put(learner), self._features, self._fit_labels
             return fit_chunk(shared, self._put(jobs, AXIS), **options)

@@ -49,11 +49,11 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def hardware() -> str:
+def hardware(peers: tuple[str, ...] = ("scikit-learn",)) -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "scikit-learn"))
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", *peers))
     return f"{names[0] if names else platform.machine()}, {cores()} cores; {versions}"
 
 

@@ -1,44 +1,25 @@
 """Logistic readouts beside their peers: `python -m experiments.benchmarks.readouts`.
 
 All fit every concept on a support and compute the posteriors of all rows. compjax is timed through
-`analyze`, so its time also covers reading the file, drawing supports and all metrics.
+`analyze`, so its time for one more support also covers drawing it and all metrics.
 """
 
 import argparse
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 import compjax
-from compjax.readouts.logistic.sketch import sketch_of
-from experiments.benchmarks import harness, lbfgs_peers, sklearn_peer
-
-_WIDE = "768 wide"
-
-
-class Case(NamedTuple):
-    data: str
-    fraction: float
-    supports: int
-    """What compjax is timed on: some ten seconds of work for two cores."""
-    checked: int
-    """What the peers are timed on, and what all errors are measured on."""
-
-
-_CASES = {
-    "1%": Case("demo", 0.01, 4000, 32),
-    "10%": Case("demo", 0.1, 2000, 16),
-    "50%": Case("demo", 0.5, 500, 8),
-    "wide": Case(_WIDE, 0.1, 160, 4),
-}
+from experiments.benchmarks import arithmetic, harness, lbfgs_peers, shapes, sklearn_peer
+from experiments.benchmarks.shapes import CASES, FEW
 
 
 class Ours(NamedTuple):
@@ -46,107 +27,94 @@ class Ours(NamedTuple):
     megabytes: float
     seconds_at_peak: float
     """What a support's large products would take at the speed of `matmul_peak`."""
+    steps: float
     device: str
     masks: list[np.ndarray]
     posteriors: list[np.ndarray]
 
 
-def write_wide(path: Path, rows: int = 6000, dim: int = 768) -> Path:
-    """Synthetic, with PUG: Animals' concepts: additive factors and noise, in a falling spectrum."""
-    rng, sizes = np.random.default_rng(0), (64, 68, 3, 3)
-    cells = rng.choice(np.prod(sizes), rows, replace=False)
-    labels = np.stack(np.unravel_index(cells, sizes), axis=1)
-    signal = sum(rng.normal(size=(n, dim))[codes] for n, codes in zip(sizes, labels.T, strict=True))
-    embeddings = (signal + 2 * rng.normal(size=(rows, dim))) / np.sqrt(1 + np.arange(dim))
-    np.savez(path, embeddings=embeddings.astype(np.float32), labels=labels)
-    return path
-
-
-def matmul_peak() -> float:
-    """Floating-point operations a second in a large float32 product, on all devices."""
-    side = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix = jnp.ones((side, side), jnp.float32)
-    square = jax.jit(lambda m: jnp.matmul(m, m, precision="highest"))
-    seconds = min(harness.timed(lambda: square(matrix).block_until_ready())[0] for _ in range(6))
-    return 2 * side**3 / seconds * jax.local_device_count()
-
-
-def operations_per_support(analysis: compjax.Analysis) -> float:
-    """In the steps' two large products and in scoring. Other work counts as overhead."""
-    sizes = tuple(len(concept["values"]) for concept in analysis["data.concepts"])
-    rows, dim = round(analysis["readouts.mean_train_rows"]), analysis["data.dim"]
-    steps = analysis.supports.groupby("support")["steps"].max().mean()
-    columns = steps * dim
-    # No part of the API, but steps on a sketch are cheaper and must not count in full.
-    if sketch := sketch_of(jnp.ones((rows, dim + 1)), sizes):
-        columns -= min(steps, sketch.steps or steps) * (dim - sketch.design.shape[1])
-    return 2 * (sum(sizes) - len(sizes)) * (2 * rows * columns + analysis["data.rows"] * dim)
-
-
-def analyze(path: Path, fraction: float, supports: int) -> compjax.Analysis:
+def analyze(path: Path, rule: str, supports: int) -> compjax.Analysis:
     logging.getLogger("compjax").setLevel(logging.ERROR)
-    return compjax.analyze(
-        path,
-        rule=f"fraction:{fraction}",
-        supports=supports,
-        l2=sklearn_peer.L2,
-        only="readouts",
-        controls=0,
-        progress=False,
-    )
+    options = shapes.options_of(rule, supports)
+    return compjax.analyze(path, l2=sklearn_peer.L2, progress=False, **options)
 
 
-def first_run(path: Path, fraction: float, supports: int, checked: int) -> Ours:
-    seconds, analysis = harness.timed(partial(analyze, path, fraction, supports))
+def first_run(path: Path, rule: str, checked: int) -> Ours:
+    seconds, analysis = harness.timed(partial(analyze, path, rule, max(FEW, checked)))
     megabytes = harness.peak_megabytes()
     with np.load(path) as file:
         embeddings = file["embeddings"]
     return Ours(
         seconds,
         megabytes,
-        operations_per_support(analysis) / matmul_peak(),
+        arithmetic.operations_per_support(analysis) / arithmetic.matmul_peak(),
+        analysis["readouts.mean_steps"],
         analysis["settings.devices"][0],
         [analysis.support(j) for j in range(checked)],
         [np.hstack([*analysis.weights(j).posteriors(embeddings).values()]) for j in range(checked)],
     )
 
 
-def later_run(path: Path, fraction: float, supports: int) -> float:
-    return harness.timed(partial(analyze, path, fraction, supports))[0]
+def later_runs(path: Path, rule: str, supports: int) -> list[float]:
+    return shapes.few_and_more(partial(analyze, path, rule), supports)
+
+
+def command_seconds(path: Path, rule: str, cache: Path) -> float:
+    """The whole command in a new process, from reading the file to writing the report."""
+    flags = [f"--{name}={value}" for name, value in shapes.options_of(rule, FEW).items()]
+    environment = os.environ | {
+        "JAX_ENABLE_COMPILATION_CACHE": "true",
+        "JAX_COMPILATION_CACHE_DIR": str(cache),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+    }
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "compjax", "analyze", str(path), f"--out={out}", *flags]
+        run = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
+        return harness.timed(run)[0]
 
 
 def compare(
-    case: Case, path: Path, options: argparse.Namespace
+    name: str, folder: Path, options: argparse.Namespace
 ) -> tuple[dict[str, str], list[dict[str, str]]]:
     """A row for the table beside scikit-learn, and a row for each L-BFGS peer."""
+    case = CASES[name]
+    path = shapes.file_of(case.shape, folder)
     # A whole number for each core, so that none of the peer's stands idle.
     checked = -(-(options.checked or case.checked) // harness.cores()) * harness.cores()
-    supports = max(options.supports or case.supports, checked)
+    supports = options.supports or case.supports
     with (
         harness.process_pool(1) as own,
         harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool,
     ):
-        ours = own.submit(first_run, path, case.fraction, supports, checked).result()
+        ours = own.submit(first_run, path, case.rule, checked).result()
+        first_call = partial(sklearn_peer.start, path)
+        peer_start = harness.timed(lambda: [*pool.map(first_call, range(harness.cores()))])[0]
         tight = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
         reference = list(pool.map(tight, ours.masks))
         peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference)
         # In turns, so that a slow minute of the machine meets both sides.
         turns = [
             (
-                own.submit(later_run, path, case.fraction, supports).result() / supports,
+                *own.submit(later_runs, path, case.rule, supports).result(),
                 sklearn_peer.measure(pool, path, ours.masks, peer.setting)[0],
             )
             for _ in range(options.repeats)
         ]
-    our_seconds, peer_seconds = np.min(turns, axis=0)
-    ratios = [theirs / own for own, theirs in turns]
-    title = {"case": f"{case.data}, {case.fraction:.0%} ({ours.masks[0].sum():,} rows)"}
+    few_seconds, more_seconds, peer_seconds = np.min(turns, axis=0)
+    our_seconds = (more_seconds - few_seconds) / supports
+    ratios = [theirs * supports / (more - few) for few, more, theirs in turns]
+    title = {"case": f"{name} ({ours.masks[0].sum():,} rows)"}
+    peer_seconds = min(peer_seconds, peer.seconds_per_support)
+    # The first fills the cache.
+    command = [command_seconds(path, case.rule, folder / "compiled") for _ in range(2)][1]
+    loop = peer_start + FEW * peer_seconds
 
     def against(seconds: float) -> tuple[str, str]:
         return f"{seconds * 1e3:,.1f} ms", f"{seconds / our_seconds:.1f}x"
 
     on_gpu = ours.device.startswith("gpu") and find_spec("torch")
-    names = options.peers if options.peers is not None else ["optax", "torch"][: 1 + bool(on_gpu)]
+    usual = [] if case.shape else ["optax", "torch"][: 1 + bool(on_gpu)]
+    names = usual if options.peers is None else options.peers
     others = []
     for other in names:
         few = max(2, checked // 4)
@@ -156,7 +124,7 @@ def compare(
         time, ratio = against(outcome.seconds_per_support)
         about = {"peer": f"{other}, {outcome.dtype}", "time": time, "ratio": ratio}
         others.append(title | about | {"its error": f"{outcome.error:.1e}"})
-    time, ratio = against(min(peer_seconds, peer.seconds_per_support))
+    time, ratio = against(peer_seconds)
     return title | {
         f"compjax ({ours.device})": against(our_seconds)[0],
         "scikit-learn": time,
@@ -165,32 +133,36 @@ def compare(
         "compjax's error": f"{np.abs(np.array(ours.posteriors) - reference).max():.1e}",
         "its error": f"{peer.error:.1e}",
         "its setting": str(peer.setting),
-        "compile": f"{ours.first_seconds - our_seconds * supports:.1f} s",
+        "compile": f"{ours.first_seconds - few_seconds:.1f} s",
         "compjax's memory": f"{ours.megabytes:.0f} MB",
         "its memory": f"{peer.megabytes:.0f} MB",
         "share of matmul peak": f"{ours.seconds_at_peak / our_seconds:.0%}",
+        "mean steps": f"{ours.steps:.0f}",
+        f"command, {FEW} supports": f"{command:.1f} s",
+        "its loop": f"{loop:.1f} s",
     }, others
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--cases", nargs="+", choices=list(_CASES), default=list(_CASES))
+    add("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     add("--supports", type=int, help="how many compjax is timed on; default: by case")
     add("--checked", type=int, help="and scikit-learn")
-    add("--repeats", type=int, default=5, help="timings of each side; the best counts")
-    add("--peers", nargs="*", choices=list(lbfgs_peers.PEERS), help="default: torch too on a GPU")
+    add("--repeats", type=int, default=3, help="timings of each side; the best counts")
+    add("--peers", nargs="*", choices=list(lbfgs_peers.PEERS), help="default: optax on the demo")
     add("--quick", action="store_true", help="only show that it runs")
     if parser.parse_args().quick:
-        parser.set_defaults(cases=["1%"], supports=32, checked=2, repeats=1)
+        parser.set_defaults(cases=["1%"], supports=256, checked=2, repeats=1)
     options = parser.parse_args()
     # Compilation is one of the figures, and the peers need the device's memory too.
     os.environ.update(JAX_ENABLE_COMPILATION_CACHE="false", XLA_PYTHON_CLIENT_PREALLOCATE="false")
     print(harness.hardware(), flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        files = {"demo": compjax.demo_path(), _WIDE: write_wide(Path(folder, "wide.npz"))}
-        cases = [_CASES[case] for case in options.cases]
-        results = [compare(case, files[case.data], options) for case in cases]
+        results = []
+        for name in options.cases:
+            results.append(compare(name, Path(folder), options))
+            print(f"{results[-1][0]['case']}: {results[-1][0]['ratio']}", flush=True)
     print(f"\nTime for each support:\n\n{harness.markdown_table([row for row, _ in results])}")
     if others := [row for _, rows in results for row in rows]:
         print(f"\nL-BFGS on a batch of supports:\n\n{harness.markdown_table(others)}")

@@ -52,6 +52,11 @@ def read(path: Path, dtype: str) -> tuple[np.ndarray, np.ndarray]:
     return (features / np.sqrt(np.square(features).sum(axis=1).mean())).astype(dtype), labels
 
 
+def start(path: Path, _: int) -> None:
+    """What a script does before its loop. In a new process, that begins with the imports."""
+    read(path, "float32")
+
+
 def posteriors(path: Path, setting: Setting, mask: np.ndarray) -> np.ndarray:
     """Fit each concept on the support, and score all rows."""
     features, labels = read(path, setting.dtype)

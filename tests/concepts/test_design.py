@@ -33,3 +33,16 @@ def test_concepts_that_always_go_together_are_named():
     cells = full_grid((3, 2))
     assert Design(cells[:, [0, 1, 0]], (3, 2, 3)).confounded() == [0, 2]
     assert Design(cells, (3, 2)).confounded() == []
+
+
+@pytest.mark.parametrize("sizes", [(7, 30), (2, 3), (3, 4, 2), (20, 25, 3)])
+def test_a_basis_takes_each_cell_that_raises_the_rank(sizes):
+    rng, cells = np.random.default_rng(0), full_grid(sizes)
+    design, rows = Design(cells, sizes), one_hot(cells)
+    order, chosen = rng.permutation(len(cells)), []
+    for cell in order:
+        if len(chosen) < design.rank and np.linalg.matrix_rank(rows[[*chosen, cell]]) > len(chosen):
+            chosen.append(cell)
+    assert design.basis(order).tolist() == chosen
+    assert design.identifies(np.array(chosen))
+    assert not design.identifies(np.array(chosen[:-1] * 9))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from scipy.stats import entropy
-from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
 from compjax import InputError, metrics
+from compjax.metrics.transfer import aurocs
 
 SIZES = (4, 2)
 RNG = np.random.default_rng(0)
@@ -45,3 +46,14 @@ def test_direction_cosine_ignores_length_and_what_values_share():
 def test_logits_are_not_taken_for_posteriors():
     with pytest.raises(InputError, match="sum to 1"):
         metrics.readout_stability(np.log(POSTERIORS), sizes=SIZES)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_aurocs_of_many_rows_are_scikit_learns(dtype):
+    rng = np.random.default_rng(1)
+    positive = rng.random((4, 60)) < 0.3
+    scores = (rng.normal(size=(4, 60)) + positive).astype(dtype)
+    scores[1], scores[2], positive[3] = scores[1].round(), np.sign(scores[2]) * 0, True
+    areas = aurocs(scores, positive)
+    assert areas[:3] == pytest.approx([*map(roc_auc_score, positive[:3], scores)])
+    assert np.isnan(areas[3])

@@ -58,8 +58,9 @@ def _weighted_scatters(lead: Array, variance: Array) -> Float[Array, "values lea
     if rows <= _FEW_ROWS:
         products = (lead[:, :, None] * lead[:, None, :]).reshape(rows, -1)
         return matmul(variance, products).reshape(-1, width, width)
-    # One value at a time: the products of many rows would take more memory than the design.
-    return jax.lax.map(lambda weights: matmul(lead.T * weights[None, :], lead), variance)
+    # One column at a time: the products of many rows would take more memory than the design.
+    columns = jax.lax.map(lambda column: matmul(variance, lead * column[:, None]), lead.T)
+    return columns.swapaxes(0, 1)
 
 
 def _invert(blocks: Float[Array, "values lead lead"]) -> Float[Array, "values lead lead"]:

@@ -12,14 +12,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from compjax.readouts.lockstep import retiring_loop
 from compjax.readouts.logistic.curvature import Curvature, precondition
 from compjax.readouts.products import relative_logits, zero_sum_product
-from compjax.readouts.stacking import concept_reduce, concept_sum, softmax, spread
+from compjax.readouts.stacking import Product, concept_reduce, concept_sum, softmax, spread
 
 # No posterior moves by more than this times the length of the change in a row's logits.
 SOFTMAX_SLOPE = math.sqrt(2) / 4
 # The quadratic model behind a Newton step says little about a larger change of a logit.
 _LARGEST_LOGIT_STEP = 4.0
+CACHE_BYTES = 2**20
 
 
 class Problem(NamedTuple):
@@ -45,6 +47,15 @@ class Point(NamedTuple):
     gradient: Float[Array, "values columns"]
 
 
+class _Given(NamedTuple):
+    problem: Problem
+    first_posteriors: Array
+    counted: Array
+    curvature: Curvature
+    tolerance: Array
+    step_limits: Array
+
+
 class _State(NamedTuple):
     point: Point
     direction: Array
@@ -52,6 +63,10 @@ class _State(NamedTuple):
     last_progress: Array
     error: Array
     steps: Array
+
+
+def is_cached(design: Array) -> bool:
+    return design.size * design.dtype.itemsize <= CACHE_BYTES and jax.default_backend() == "cpu"
 
 
 def centre(stacked: Array, present: Array, sizes: tuple[int, ...]) -> Array:
@@ -102,13 +117,12 @@ def descend(
     sizes: tuple[int, ...],
     tolerance: Array,
     step_limits: Int[Array, " concepts"],
+    product: Product,
 ) -> tuple[Array, Float[Array, " concepts"], Int[Array, " concepts"]]:
     """Step each concept until its error estimate meets the tolerance, or it meets its limit.
 
     Returns the change of the parameters, the error estimates and the steps taken.
     """
-
-    counted = (problem.present[:, None] & (problem.row_weights > 0)).astype(tolerance.dtype)
 
     def inner(left: Array, right: Array) -> Array:
         return concept_sum(jnp.sum(left * right, axis=1), sizes)
@@ -116,10 +130,12 @@ def descend(
     def per_value(per_concept: Array) -> Array:
         return spread(per_concept, sizes)[:, None]
 
-    def active(state: _State) -> Array:
-        return (state.error > tolerance) & (state.steps < step_limits)
+    def active(given: _Given, state: _State) -> Array:
+        return (state.error > given.tolerance) & (state.steps < given.step_limits)
 
-    def step(state: _State) -> _State:
+    def step(given: _Given, state: _State) -> _State:
+        problem, first_posteriors, counted, curvature, *_ = given
+        moving = active(given, state)
         change, posteriors, gradient = state.point
         scaled = centre(precondition(curvature, gradient), problem.present, sizes)
         progress = inner(scaled, gradient)
@@ -130,19 +146,19 @@ def descend(
         direction = per_value(momentum) * state.direction - scaled
         slope = momentum * carried - progress
 
-        shift = relative_logits(direction, problem.columns, sizes)
+        shift = relative_logits(direction, problem.columns, sizes, product)
         shift -= spread(concept_sum(posteriors * shift, sizes), sizes)
         pull = problem.penalty[None, :] * direction
         shift *= counted
         bend = inner(problem.row_weights * posteriors * shift, shift) + inner(pull, direction)
         reach = concept_reduce(jnp.max, jnp.max(jnp.abs(shift), axis=1), sizes)
         length = _ratio(-slope, jnp.maximum(bend, -slope * reach / _LARGEST_LOGIT_STEP))
-        length = per_value(jnp.where(active(state), length, 0))
+        length = per_value(jnp.where(moving, length, 0))
 
         growth = jnp.expm1(length * shift)
         total = spread(concept_sum(posteriors * growth, sizes), sizes)
         increment = posteriors * (growth - total) / (1 + total)
-        push = zero_sum_product(problem.row_weights * increment, problem.design, sizes)
+        push = zero_sum_product(problem.row_weights * increment, problem.design, sizes, product)
         moved = gradient + push + length * pull
         point = Point(
             change + length * direction,
@@ -150,15 +166,17 @@ def descend(
             centre(moved, problem.present, sizes),
         )
         # The bias's curvature is the pass's first. A pass that moves it never is the last.
-        error = error_estimate(problem, point._replace(posteriors=start.posteriors), sizes)
-        return _State(point, direction, gradient, progress, error, state.steps + active(state))
+        error = error_estimate(problem, point._replace(posteriors=first_posteriors), sizes)
+        return _State(point, direction, gradient, progress, error, state.steps + moving)
 
     error = error_estimate(problem, start, sizes)
     zeros = jnp.zeros_like(start.parameters)
     # Steps add up apart from the parameters, which would round the small ones away.
     point = start._replace(parameters=zeros)
     first = _State(point, zeros, zeros, jnp.zeros_like(error), error, jnp.zeros_like(step_limits))
-    last = jax.lax.while_loop(lambda state: jnp.any(active(state)), step, first)
+    counted = (problem.present[:, None] & (problem.row_weights > 0)).astype(tolerance.dtype)
+    given = _Given(problem, start.posteriors, counted, curvature, tolerance, step_limits)
+    last = retiring_loop(lambda *now: jnp.any(active(*now)), step, given, first)
     return last.point.parameters, last.error, last.steps
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
-from compjax.readouts.logistic.descent import Problem, centre, evaluate
+from compjax.readouts.logistic.descent import Problem, centre, evaluate, is_cached
 from compjax.readouts.logistic.implicit import at_optimum
 from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
 from compjax.readouts.logistic.sketch import sketch_of
@@ -55,6 +55,7 @@ def fit_logistic(
     radius: ArrayLike | None = None,
     tolerance: ArrayLike = 1e-3,
     max_steps: ArrayLike = 5000,
+    centred: bool = False,
 ) -> tuple[Readout, FitInfo]:
     """Minimise, for each concept, the weighted mean cross-entropy + (l2 / 2) |W|².
 
@@ -75,6 +76,8 @@ def fit_logistic(
             from the support's mean as its farthest row, padding included.
         tolerance: The largest error of any posterior that counts as converged.
         max_steps: The most steps for one concept.
+        centred: The features' mean is near 0 already, so they are used as they are. Under `vmap`
+            over `row_weights`, all fits then share one matrix. Static under `jit`.
 
     >>> features = jnp.array([[-1.0], [-0.5], [0.5], [1.0]])
     >>> labels = jnp.array([[0], [0], [1], [1]])
@@ -82,7 +85,7 @@ def fit_logistic(
     >>> bool(info.converged[0]), round(float(readout.weights[1, 0]), 2)
     (True, 1.11)
     """
-    posed, mean = _pose(features, labels, sizes, l2, row_weights, radius)
+    posed, mean = _pose(features, labels, sizes, l2, row_weights, radius, centred)
     goal = jnp.asarray(tolerance, mean.dtype)
     limits = {"tolerance": goal, "step_limit": jnp.asarray(max_steps, jnp.int32)}
     start = Progress(
@@ -95,7 +98,11 @@ def fit_logistic(
     problem, start, curvature, limits = jax.lax.stop_gradient((posed, start, curvature, limits))
     if init is None and (sketch := sketch_of(problem.design, sizes)):
         start = head_start(problem, sketch, start, curvature, sizes=sizes, **limits)
-    last = converge(problem, start, curvature, sizes=sizes, **limits)
+    if has_tensor_cores(mean.dtype):
+        most = limits | {"step_limit": limits["step_limit"] // 2}
+        near, curvature = converge(problem, start, curvature, sizes=sizes, rough=True, **most)
+        start = near._replace(error=start.error)
+    last, _ = converge(problem, start, curvature, sizes=sizes, **limits)
 
     parameters = at_optimum(posed, last.parameters, sizes)
     weights = parameters[:, 1:]
@@ -114,6 +121,10 @@ def fit_logistic(
     return readout, FitInfo(status, last.steps, last.error)
 
 
+def has_tensor_cores(dtype: Any) -> bool:
+    return dtype == jnp.float32 and jax.default_backend() != "cpu"
+
+
 def logistic_curvature(
     readout: Readout,
     features: Float[Array, "rows dim"],
@@ -122,12 +133,13 @@ def logistic_curvature(
     sizes: tuple[int, ...],
     l2: ArrayLike,
     row_weights: Float[Array, " rows"] | Float[Array, "rows #concepts"] | None = None,
+    centred: bool = False,
 ) -> Curvature:
     """The curvature at a fitted readout, for `fit_logistic` to reuse on similar supports.
 
     It is a pytree to pass on. Its contents may change between versions.
     """
-    problem, mean = _pose(features, labels, sizes, l2, row_weights, None)
+    problem, mean = _pose(features, labels, sizes, l2, row_weights, None, centred)
     point = evaluate(problem, _parameters(problem, mean, readout, sizes), sizes)
     return curvature_at(problem, point, sizes)
 
@@ -139,6 +151,7 @@ def _pose(
     l2: ArrayLike,
     row_weights: Array | None,
     radius: ArrayLike | None,
+    centred: bool,
 ) -> tuple[Problem, Array]:
     """The loss over features centred on the support, and the centre."""
     dtype = jnp.promote_types(features.dtype, jnp.float32)
@@ -147,6 +160,7 @@ def _pose(
     weights = jnp.broadcast_to(weights.reshape(rows, -1).T, (len(sizes), rows))
     weights = weights / jnp.sum(weights, axis=1, keepdims=True)
     mean = matmul(jnp.mean(weights, axis=0), features.astype(dtype))
+    mean = jnp.zeros(dim, dtype) if centred else mean
     design = jnp.concatenate([jnp.ones((rows, 1), dtype), features - mean[None, :]], axis=1)
     # Without the barrier, XLA keeps the centred features beside the design.
     design = jax.lax.optimization_barrier(design)
@@ -163,6 +177,7 @@ def _pose(
         present=jnp.any(targets & (stacked_weights > 0), axis=1),
         penalty=jnp.full(dim + 1, l2, dtype).at[0].set(0),
         radius=reach,
+        transposed=jax.lax.optimization_barrier(design.T) if is_cached(design) else None,
     )
     return problem, mean
 

@@ -1,11 +1,13 @@
 """Passes of descent, each from a recomputed gradient, until the optimum is certified."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from compjax.readouts.lockstep import anywhere
 from compjax.readouts.logistic.curvature import DENSE_COLUMNS, Curvature, estimate_curvature
 from compjax.readouts.logistic.descent import (
     Point,
@@ -17,7 +19,7 @@ from compjax.readouts.logistic.descent import (
     posterior_change,
 )
 from compjax.readouts.logistic.sketch import Sketch
-from compjax.readouts.stacking import concept_sum, spread
+from compjax.readouts.stacking import concept_sum, matmul, rough_matmul, spread
 
 # Steps in the first pass. Curvature measured at a cold start is soon out of date.
 _COLD_PASS, _WARM_PASS = 5, 48
@@ -43,8 +45,12 @@ def converge(
     sizes: tuple[int, ...],
     tolerance: Array,
     step_limit: Array,
-) -> Progress:
-    """A `curvature` of zeros is measured afresh, as is one that a pass did not converge with."""
+    rough: bool = False,
+) -> tuple[Progress, Curvature]:
+    """A `curvature` of zeros is measured afresh, as is one that a pass did not converge with.
+
+    `rough` steps use tensor cores, and their error is an estimate that nothing has confirmed.
+    """
 
     def steps_left(progress: Progress) -> Array:
         return jnp.where(progress.error > tolerance, step_limit - progress.steps, 0)
@@ -53,20 +59,30 @@ def converge(
         before = state.progress
         point = evaluate(problem, before.parameters, sizes)
         refresh = state.stale & jnp.any(error_estimate(problem, point, sizes) > tolerance)
-        current = jax.lax.cond(
-            refresh, lambda: curvature_at(problem, point, sizes), lambda: state.curvature
-        )
+
+        def refreshed() -> Curvature:
+            both = curvature_at(problem, point, sizes), state.curvature
+            return jax.tree.map(partial(jnp.where, refresh), *both)
+
+        current = jax.lax.cond(anywhere(refresh), refreshed, lambda: state.curvature)
         taken = before.steps.max()
         length = jnp.where(taken < 2 * _COLD_PASS, _COLD_PASS, 2 * taken)
         length = jnp.where(state.stale, length, jnp.maximum(length, _WARM_PASS))
         limits = jnp.minimum(steps_left(before), length)
         change, error, steps = descend(
-            problem, point, current, sizes=sizes, tolerance=tolerance, step_limits=limits
+            problem,
+            point,
+            current,
+            sizes=sizes,
+            tolerance=tolerance,
+            step_limits=limits,
+            product=rough_matmul if rough else matmul,
         )
         stale = jnp.any((error > tolerance) & (limits > 0))
         # A pass that travelled far may have drifted. It takes another, from a recomputed
         # gradient, that finds next to nothing left to do.
-        error = jnp.maximum(error, posterior_change(problem, change, sizes))
+        if not rough:
+            error = jnp.maximum(error, posterior_change(problem, change, sizes))
         error = jnp.where(limits > 0, error, before.error)
         return _Pass(
             Progress(before.parameters + change, before.steps + steps, error), current, stale
@@ -74,9 +90,9 @@ def converge(
 
     first = _Pass(start, curvature, ~jnp.any(curvature.dense > 0))
     last = jax.lax.while_loop(
-        lambda state: jnp.any(steps_left(state.progress) > 0), run_pass, first
+        lambda state: anywhere(jnp.any(steps_left(state.progress) > 0)), run_pass, first
     )
-    return last.progress
+    return last.progress, last.curvature
 
 
 def head_start(
@@ -99,7 +115,7 @@ def head_start(
     else:
         limit = jnp.minimum(limit, sketch.steps)
     transposed = jax.lax.optimization_barrier(sketch.design.T)
-    rough = converge(
+    found, _ = converge(
         problem._replace(
             design=sketch.design, transposed=transposed, penalty=problem.penalty[:width]
         ),
@@ -108,10 +124,11 @@ def head_start(
         sizes=sizes,
         tolerance=tolerance / 2,
         step_limit=limit,
+        rough=True,
     )
-    lifted = centre(sketch.lift(rough.parameters), problem.present, sizes)
+    lifted = centre(sketch.lift(found.parameters), problem.present, sizes)
     # Where the sketch's factorisation failed, the real fit starts cold.
-    return Progress(jnp.where(jnp.isfinite(lifted).all(), lifted, 0), rough.steps, start.error)
+    return Progress(jnp.where(jnp.isfinite(lifted).all(), lifted, 0), found.steps, start.error)
 
 
 def curvature_at(problem: Problem, point: Point, sizes: tuple[int, ...]) -> Curvature:

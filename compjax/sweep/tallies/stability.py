@@ -16,6 +16,8 @@ from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 # An interval needs each support's own disagreement, so the first keep their votes on some rows.
 SAMPLED_SUPPORTS, _SAMPLED_VOTES = 1000, 4096
 _SURE = 2**15
+# Most posteriors are tiny, and digits far below a fit's error would fill most of a checkpoint.
+_KEPT_TO = {"posteriors": 1, "lowest": 64, "highest": 64}
 _MERGES = {"lowest": np.minimum, "highest": np.maximum}
 
 
@@ -39,6 +41,9 @@ class Agreement(Tally):
     def update(self, block: Block) -> Counts:
         votes, dtype = block.predictions.votes, block.logits.dtype
         totals = row_totals(block.predictions, block.scored_rows > 0)
+        for name, roundings in _KEPT_TO.items():
+            step = roundings * float(jnp.finfo(dtype).eps)
+            totals[name] = jnp.round(totals[name] / step) * step
         totals["heldout_votes"] = jnp.sum(votes & block.scored[None], axis=1, dtype=dtype)
         sureness = concept_reduce(jnp.max, block.posteriors, block.sizes) * _SURE
         said = jnp.concatenate([block.chosen, sureness]).astype(jnp.uint16)

@@ -10,7 +10,7 @@ from jax import Array
 from compjax.arrays import share
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import binary_concepts
-from compjax.metrics.transfer import accuracies, auroc, commonest_guess
+from compjax.metrics.transfer import accuracies, aurocs, commonest_guess
 from compjax.readouts import Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
 from compjax.readouts.stacking import concept_reduce, first_values
@@ -39,6 +39,11 @@ def log_odds(block: Block) -> Array:
     """(supports, concepts of two values, rows). Posteriors would round to 1 and tie."""
     first = first_values(block.sizes)[binary_concepts(block.sizes)]
     return (block.logits[first + 1] - block.logits[first]).swapaxes(0, 1)
+
+
+def _row_counts(flags: np.ndarray) -> np.ndarray:
+    # Several times as quick as counting along an axis.
+    return np.array([np.count_nonzero(row) for row in flags])
 
 
 class Transfer(Tally):
@@ -82,19 +87,22 @@ class Transfer(Tally):
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         sizes, starts, info = task.sizes, first_values(task.sizes), chunk.info
         sums = {name: part.astype(np.int32) for name, part in counts.per_support.items()}
-        rows = np.stack([np.count_nonzero(chunk.roles == role, axis=1) for role in Role], axis=1)
-        scored, held_out = chunk.roles >= Role.DETERMINED, rows[:, KINDS].sum(axis=1, keepdims=True)
+        rows = np.stack([_row_counts(chunk.roles == role.value) for role in Role], axis=1)
+        scored = chunk.roles >= Role.DETERMINED.value
+        held_out = rows[:, KINDS].sum(axis=1, keepdims=True)
         guess = commonest_guess(task.labels, sizes)
         accuracy, balanced = accuracies(sums["hits"], sums["scored"], sizes)
         baseline, balanced_baseline = accuracies(sums["scored"] * guess, sums["scored"], sizes)
-        joint_guesses = scored @ guess[task.labels + starts].prod(axis=1)
+        # Equally common values take turns, so a row has the one chance or none.
+        chances = guess[task.labels + starts].prod(axis=1)
+        joint_guesses = chances.max() * _row_counts(scored & (chances > 0))
         # On the host: NumPy sorts many times faster than XLA does on a CPU.
         areas = np.full(accuracy.shape, np.nan)
-        for place, concept in enumerate(binary_concepts(sizes)):
-            odds, positive = counts.passing["log_odds"][:, place], task.labels[:, concept] == 1
-            areas[:, concept] = [
-                auroc(o[s], positive[s]) for o, s in zip(odds, scored, strict=True)
-            ]
+        if len(binary := binary_concepts(sizes)):
+            positive = task.labels[:, binary].T == 1
+            for i, own in enumerate(map(np.flatnonzero, scored)):
+                odds = counts.passing["log_odds"][i]
+                areas[i, binary] = aurocs(odds.take(own, axis=1), positive.take(own, axis=1))
         columns = {
             "train_rows": rows[:, [Role.TRAINED]],
             "held_out_rows": held_out,

@@ -1,6 +1,8 @@
 """Tallies of linear readouts' weights, on the host."""
 
+import logging
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +12,18 @@ from compjax.concepts.design import Role
 from compjax.metrics.divisibility import (
     PROGRAMMES,
     boundaries_of,
-    fraction_by_rank,
+    fractions_by_rank,
     sampled_fraction,
 )
 from compjax.metrics.stability import direction_totals, mean_cosine
 from compjax.readouts import Readout, Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
-from compjax.readouts.stacking import concept_reduce, spread
+from compjax.readouts.stacking import first_values, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
 
-_CELLS_PER_SUPPORT = 90
+_CELLS_PER_SUPPORT, _SILENT_SECONDS = 90, 5
+_log = logging.getLogger("compjax")
 
 
 class Readouts(Tally):
@@ -45,7 +48,8 @@ class Directions(Tally):
     """For each concept, the mean cosine between two supports' weights."""
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        total, count = direction_totals(*_centred(chunk, task), task.sizes)
+        weights = _centred(chunk.models.weights, _present(chunk, task), task).swapaxes(0, 1)
+        total, count = direction_totals(weights, _noise(chunk, task), task.sizes)
         return Counts({}, {"total": total, "count": count})
 
     def finish(self, counts: Counts, task: Task) -> np.ndarray:
@@ -69,16 +73,21 @@ class Divisibility(Tally):
     """
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        weights, noises = _centred(chunk, task)
-        settled, sample = [], []
-        for i, j in enumerate(chunk.supports):
-            if np.isfinite(noise := float(np.linalg.norm(noises[:, i]))):
-                own, bias = weights[:, i], chunk.models.bias[i]
-                if (fraction := fraction_by_rank(own, bias, noise, task.sizes)) is None:
-                    sample.append(sampled(task.seed, j, noise, bias, own))
-                else:
-                    settled.append(fraction)
-        totals = {"counts": np.array([len(settled), sum(settled), len(sample)], float)}
+        (weights, bias), present = chunk.models, _present(chunk, task)
+        noise = np.linalg.norm(_noise(chunk, task), axis=0)
+        fractions, left = np.full(len(bias), np.nan), np.flatnonzero(np.isfinite(noise))
+        # Weights that are independent in their first columns are so in all, and that is quicker.
+        for columns in dict.fromkeys([min(2 * bias.shape[1], weights.shape[2]), weights.shape[2]]):
+            own = _centred(weights[left, :, :columns], present[left], task)
+            fractions[left] = fractions_by_rank(own, bias[left], noise[left], task.sizes)
+            unsettled = np.isnan(fractions[left])
+            left, own = left[unsettled], own[unsettled]
+        sample = [
+            sampled(task.seed, chunk.supports[i], noise[i], bias[i], rows)
+            for i, rows in zip(left, own, strict=True)
+        ]
+        settled = fractions[~np.isnan(fractions)]
+        totals = {"counts": np.array([len(settled), settled.sum(), len(sample)], float)}
         return Counts({}, totals | ({"sample": _thinned(sample, task)} if sample else {}))
 
     def merge(self, name: str, held: np.ndarray, new: np.ndarray, task: Task) -> np.ndarray:
@@ -87,15 +96,16 @@ class Divisibility(Tally):
     def finish(self, counts: Counts, task: Task) -> Divided:
         settled, settled_sum, unsettled = counts.overall["counts"]
         sample = counts.overall.get("sample", ())
-        outcomes = [
-            sampled_fraction(
-                boundaries_of(entry[:, 4:], entry[:, 3], entry[0, 2]),
-                task.sizes,
-                PROGRAMMES // len(sample),
-                generator(task.seed, Stream.DIVISIBILITY, 2 + int(entry[0, 1])),
+        outcomes, told = [], time.monotonic()
+        for entry in sample:
+            boundaries = boundaries_of(entry[:, 4:], entry[:, 3], entry[0, 2])
+            rng = generator(task.seed, Stream.DIVISIBILITY, 2 + int(entry[0, 1]))
+            outcomes.append(
+                sampled_fraction(boundaries, task.sizes, PROGRAMMES // len(sample), rng)
             )
-            for entry in sample
-        ]
+            if time.monotonic() - told > _SILENT_SECONDS:
+                _log.info("Divisibility: %d of %d supports are tested.", len(outcomes), len(sample))
+                told = time.monotonic()
         fractions, cells, programmes = np.reshape(outcomes, (-1, 3)).sum(axis=0)
         fraction = share(
             settled_sum + unsettled * share(fractions, len(sample), 0), settled + unsettled
@@ -116,16 +126,31 @@ def _thinned(sample: list[np.ndarray], task: Task) -> np.ndarray:
     return np.array([np.pad(entry, ((0, 0), (0, width - entry.shape[1]))) for entry in kept])
 
 
-def _centred(chunk: Chunk, task: Task) -> tuple[np.ndarray, np.ndarray]:
-    """(values, supports, dim) weights less what a concept's present values share, and how far
-    each concept's may lie from the optimum: infinitely far where its fit failed."""
-    (weights, bias), info, sizes = chunk.models, chunk.info, task.sizes
-    usable = np.isin(info.status, (Status.CONVERGED, Status.FINISHED)).T
-    present = np.isfinite(bias).T & spread(usable, sizes)
-    stacked = np.where(present[:, :, None], weights.transpose(1, 0, 2), 0).astype(float)
-    rounding = 16 * np.finfo(weights.dtype).eps * np.sqrt(np.einsum("vsd,vsd->s", stacked, stacked))
+def _usable(chunk: Chunk) -> np.ndarray:
+    return np.isin(chunk.info.status, (Status.CONVERGED, Status.FINISHED)).T
+
+
+def _present(chunk: Chunk, task: Task) -> np.ndarray:
+    """(supports, values): whether a value has weights, from a fit that did not fail."""
+    return np.isfinite(chunk.models.bias) & spread(_usable(chunk), task.sizes).T
+
+
+def _centred(weights: np.ndarray, present: np.ndarray, task: Task) -> np.ndarray:
+    """(supports, values, dim) weights, less what a concept's present values share."""
+    weights = np.array(weights, np.promote_types(weights.dtype, np.float32))
+    weights[~present] = 0
     if task.labels.dtype.kind != "f":
-        sums, counts = (concept_reduce(np.sum, part, sizes) for part in (stacked, present))
-        stacked -= spread(share(sums, counts[:, :, None], 0), sizes) * present[:, :, None]
-    noise = np.nan_to_num(info.error).T / (SOFTMAX_SLOPE * task.features.radius) + rounding
-    return stacked, np.where(usable, noise, np.inf)
+        for start, size in zip(first_values(task.sizes), task.sizes, strict=True):
+            own, counted = weights[:, start : start + size], present[:, None, start : start + size]
+            own -= share(counted, counted.sum(axis=2, keepdims=True), 0).astype(own.dtype) @ own
+        weights[~present] = 0
+    return weights
+
+
+def _noise(chunk: Chunk, task: Task) -> np.ndarray:
+    """(concepts, supports): how far weights may lie from the optimum; infinite if a fit failed."""
+    weights = chunk.models.weights
+    squares = np.where(_present(chunk, task), np.vecdot(weights, weights), 0).sum(axis=1)
+    rounding = 16 * np.finfo(weights.dtype).eps * np.sqrt(squares, dtype=float)
+    noise = np.nan_to_num(chunk.info.error).T / (SOFTMAX_SLOPE * task.features.radius) + rounding
+    return np.where(_usable(chunk), noise, np.inf)

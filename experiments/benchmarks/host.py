@@ -1,0 +1,93 @@
+"""The host's work for each support: `python -m experiments.benchmarks.host`.
+
+An accelerator can go no faster than its host draws supports and adds up their results. Here the
+devices cost nothing: their kernels run once, on a few supports, and those answers are repeated.
+"""
+
+import argparse
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import jax
+import numpy as np
+
+import compjax
+from compjax.sweep import kernels, plan, runner
+from experiments.benchmarks import harness, shapes
+from experiments.benchmarks.shapes import Shape
+
+_CHUNK, _REAL = 512, 4
+_CASES = {
+    "the demo": (None, "fraction:0.1"),
+    "PUG: Animals": (Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
+    "dSprites": (Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
+    "attributes and objects": (shapes.CASES["attributes"].shape, "auto"),
+    "faces": (shapes.CASES["faces"].shape, "fraction:0.9"),
+}
+
+
+def _repeated(arrays: Any) -> Any:
+    return jax.tree.map(lambda part: np.concatenate([part] * (_CHUNK // _REAL)), arrays)
+
+
+def _repeated_counts(counted: Any) -> Any:
+    return {name: _repeated(c)._replace(overall=c.overall) for name, c in counted.items()}
+
+
+def _answering_once(kernel: Callable[..., Any], repeat: Callable[[Any], Any]) -> Any:
+    answers: list[Any] = []
+
+    def answer(shared: Any, per_support: Any, **options: Any) -> Any:
+        if not answers:
+            few = jax.tree.map(lambda part: part[:_REAL], per_support)
+            options["width"] = 1 if kernel is kernels.fit_chunk else options["width"]
+            answers.append(repeat(jax.device_get(kernel(shared, few, **options))))
+        return answers[0]
+
+    return answer
+
+
+def host_seconds(path: Path, rule: str, chunks: int, repeats: int) -> float:
+    """For one more support, in processor time over all threads."""
+    logging.getLogger("compjax").setLevel(logging.ERROR)
+
+    def seconds(count: int) -> float:
+        start, options = time.process_time(), shapes.options_of(rule, count * _CHUNK)
+        compjax.analyze(path, progress=False, chunk_size=_CHUNK, **options)
+        return time.process_time() - start
+
+    with (
+        patch.object(plan, "_CPU", plan._ACCELERATOR),
+        patch.object(runner, "fit_chunk", _answering_once(kernels.fit_chunk, _repeated)),
+        patch.object(runner, "tally_chunk", _answering_once(kernels.tally_chunk, _repeated_counts)),
+    ):
+        seconds(1)
+        # The first two chunks also serve the intervals, which is paid once.
+        few, many = np.min([(seconds(2), seconds(2 + chunks)) for _ in range(repeats)], axis=0)
+    return (many - few) / (chunks * _CHUNK)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=list(_CASES), default=list(_CASES))
+    parser.add_argument("--quick", action="store_true", help="only show that it runs")
+    options = parser.parse_args()
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ["the demo"] if options.quick else options.cases:
+            shape, rule = _CASES[name]
+            effort = (2, 1) if options.quick else (8, 1) if shape else (24, 2)
+            measure = partial(host_seconds, shapes.file_of(shape, Path(folder)), rule, *effort)
+            seconds = harness.in_fresh_process(measure)
+            rows.append({"case": name, "rule": rule, "a support": f"{seconds * 1e3:.3f} ms"})
+    print(f"{harness.hardware(())}\n\n{harness.markdown_table(rows)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Large supports, very wide embeddings, and data of a nearby size."""
+
+import numpy as np
+import pytest
+
+import compjax
+from compjax.readouts import features
+from compjax.sweep import kernels, plan
+from tests.references import additive, full_grid, named, normalised, sklearn_posteriors
+from tests.sweep.runs import EMBEDDINGS, analyze
+
+OPTIONS = {"only": "readouts", "controls": 0}
+
+
+@pytest.fixture
+def masked(monkeypatch):
+    monkeypatch.setattr(plan, "_is_cheaper_masked", lambda work, _: work.shares_rows)
+
+
+@pytest.mark.usefixtures("masked")
+def test_supports_that_share_one_matrix_reach_scikit_learns_optimum():
+    labels = full_grid((2, 3), repeats=30)[10:]
+    embeddings = additive(labels, 10, 2.0) + 50
+    options = {"rule": "size:4", "supports": 15, "weight": "classes", "keep_weights": True}
+    analysis = compjax.analyze(embeddings, named(labels), **options, **OPTIONS)
+    assert analysis["readouts.converged"] == analysis["readouts.fits"]
+    assert analysis["readouts.absent_values"]
+    for j in range(15):
+        train = analysis.support(j)
+        weights = [1 / np.bincount(codes)[codes] for codes in labels[train].T]
+        expected = sklearn_posteriors(normalised(embeddings), labels, train, 1e-4, weights)
+        found = analysis.weights(j).posteriors(embeddings).values()
+        assert np.abs(np.hstack([*found]) - np.hstack(expected)).max() < 1e-3
+
+
+def test_shuffled_labels_give_one_null_whether_rows_are_gathered_or_masked(request):
+    gathered = analyze(permutations=5).arrays["null_accuracies"]
+    request.getfixturevalue("masked")
+    np.testing.assert_allclose(
+        analyze(permutations=5).arrays["null_accuracies"], gathered, atol=0.01
+    )
+
+
+def test_data_of_a_nearby_size_reuse_the_compiled_code():
+    def compiled_after(rows):
+        labels = full_grid((3, 2), repeats=10)[:rows]
+        # With more columns than rows, the number of principal axes changes too.
+        compjax.analyze(additive(labels, 100, 2.0), named(labels), rule="folds:2", **OPTIONS)
+        return kernels.fit_chunk._cache_size(), kernels.tally_chunk._cache_size()
+
+    assert compiled_after(56) == compiled_after(53)
+
+
+@pytest.mark.parametrize("rank", [3, 10])
+def test_very_wide_embeddings_are_turned_exactly(rank, monkeypatch):
+    monkeypatch.setattr(features, "_WIDEST_DECOMPOSED", 8)
+    monkeypatch.setattr(features, "_LEADING_AXES", 4)
+    rng = np.random.default_rng(0)
+    embeddings = (EMBEDDINGS[:, :rank] / 3.0 ** np.arange(rank)) @ rng.normal(size=(rank, 40))
+    prepared, scaled = (
+        features.prepare_features(embeddings, dtype="float64"),
+        normalised(embeddings),
+    )
+    assert prepared.values.shape[1] == (rank if rank < 4 else 40)
+    np.testing.assert_allclose(prepared.values @ prepared.axes.T, scaled, atol=1e-12)
+    np.testing.assert_allclose(scaled @ prepared.axes, prepared.values, atol=1e-12)
+    lengths = np.linalg.norm(prepared.values[:, :2], axis=0)
+    np.testing.assert_allclose(lengths, np.linalg.svdvals(scaled)[:2], rtol=0.01)
