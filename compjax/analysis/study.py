@@ -1,8 +1,11 @@
 """One analysis from input to results: everything is checked first, and then the sections run."""
 
+import copy
 import logging
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -30,12 +33,24 @@ from compjax.packing import checksum
 from compjax.readouts import Learner
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
-from compjax.settings import RUN_ONLY, SECTIONS, Settings, completed
+from compjax.settings import RUN_ONLY, SECTIONS, TRAINING, Settings, completed
 from compjax.sweep import Tally, cluster
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.version import __version__
 
 _log = logging.getLogger("compjax")
+
+# The settings that a section does not read. Any other, and so any new one, keeps two studies apart.
+_OF_SWEEPS = (RUN_ONLY - {"encoding"}) | {
+    *("rule", "deals", "permutations", "pairs"),
+    *("readout", "recipe", "shrinkage", "weight", "keep_weights", *TRAINING),
+}
+_UNREAD = {
+    "geometry": _OF_SWEEPS | {"encoding", "alpha"},
+    "linearity": _OF_SWEEPS | {"l2", "tolerance", "max_steps"},
+}
+# Sections that studies measured, by all that they depend on.
+Measured = dict[str, Results]
 
 
 class Study:
@@ -46,13 +61,14 @@ class Study:
         settings: Settings,
         accept: SupportPredicate | None = None,
         tallies: Mapping[str, Tally] | None = None,
+        measured: Measured | None = None,
     ) -> None:
         """Read the input, and refuse what cannot be run. Nothing is fitted yet."""
         if isinstance(settings.rule, str):
             parse_rule(settings.rule)
         self.settings, self.dataset = settings, read_dataset(embeddings, labels, settings)
         dataset, grid = self.dataset, self.dataset.whole
-        self._inputs = Inputs(dataset, settings)
+        self._inputs, self._measured = Inputs(dataset, settings), measured
         self._design = Design(grid.cells, grid.sizes) if grid.sizes else None
         possible = [name for name, concepts in SECTIONS.items() if len(grid.sizes) >= concepts]
         if not dataset.domain and "across" in possible:
@@ -185,12 +201,25 @@ class Study:
                 len(choice.tested), shown=shown, title="Pairs of concepts"
             ) as advance:
                 yield composition.measure(inputs, choice, advance)
-        if "geometry" in self.sections:
+        if "geometry" in self.sections and self.settings.follows_paper:
+            # The paper's projected R² rests on a readout of this study's own first support.
             _log.info("Measuring geometry.")
-            yield geometry.measure(inputs, sweep if self.settings.follows_paper else None)
+            yield geometry.measure(inputs, sweep)
+        elif "geometry" in self.sections:
+            yield self._once("geometry", partial(geometry.measure, inputs, None))
         if self._encoded:
-            _log.info("Measuring linearity.")
-            yield linearity.measure(inputs, self._encoded)
+            yield self._once("linearity", partial(linearity.measure, inputs, self._encoded))
+
+    def _once(self, section: str, measure: Callable[[], Results]) -> Results:
+        """A section, taken from another study where that has the same input and settings for it."""
+        measured = {} if self._measured is None else self._measured
+        read = {k: v for k, v in self.settings.to_dict().items() if k not in _UNREAD[section]}
+        identity = repr((section, self.description, read))
+        if identity not in measured:
+            _log.info("Measuring %s.", section)
+            measured[identity] = measure()
+        # Merging adopts a section's dicts, and adds the next section's entries to them.
+        return replace(measured[identity], summary=copy.deepcopy(measured[identity].summary))
 
 
 def _log_warnings(results: Results, start: int) -> int:

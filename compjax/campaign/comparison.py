@@ -15,24 +15,28 @@ import pandas as pd
 
 from compjax.analysis.analysis import Analysis
 from compjax.analysis.intervals import ON_SUPPORTS, stored_sampling, stored_terms, suited
+from compjax.campaign.long_table import long_table
+from compjax.campaign.roster import Roster, of_names
+from compjax.campaign.stored import TOO_FEW, stored_analyses
 from compjax.io.results_folder import load_results, replace_files
 from compjax.io.spreadsheet import write_csv
 from compjax.messages import InputError, listing
 from compjax.metrics.intervals import rank_correlation
 from compjax.metrics.selection import optimism
 from compjax.metrics.uncertainty import Sampling, Terms
+from compjax.report import axes, latex
 from compjax.report import comparison as views
 from compjax.report.headlines import headlines
 from compjax.results import Results
 from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
-from compjax.settings import Settings, completed
+from compjax.settings import Names, Settings, completed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Given = Analysis | str | os.PathLike[str]
 
-# Of more analyses, each is set against the first alone.
+# Without a reference, and of more analyses, each is set against the first alone.
 _MOST_FOR_ALL_PAIRS = 5
 _FEWEST_TO_CORRELATE, _MOST_TO_CHOOSE_FROM = 3, 130
 _CHOSEN_BY = [key for key in OUTCOMES if key.endswith("accuracy")]
@@ -87,26 +91,125 @@ class Comparison:
         return self._tables.best.copy()
 
     @property
+    def long(self) -> pd.DataFrame:
+        """Every number of the comparison, one in a row, for plots of your own.
+
+        `kind` says what the `value` is: a "value" of the measure `key`, its "baseline", a paired
+        "difference", a "correlation", or the best layer's "optimism" and "corrected" value. `low`
+        and `high` bound its 95% interval. `concept` is empty where the number is of all concepts.
+        `reference` names the baseline, the analysis that was subtracted, or the outcome of a
+        correlation. The other columns describe the analysis `name`, as those of `table` do.
+        """
+        return self._tables.long.copy()
+
+    @property
     def warnings(self) -> list[str]:
+        """Reasons to doubt that the analyses compare, as sentences."""
         return list(self._tables.warnings)
 
-    def figures(self) -> dict[str, "Figure"]:
-        return views.figures(self._tables)
+    def figures(
+        self, columns: Names | None = None, *, lines: str | None = None
+    ) -> dict[str, "Figure"]:
+        """The page's figures, by name. A sweep has curves against each thing that it varied.
 
-    def to_latex(self) -> str:
-        """The main figures as a `tabular` for the booktabs package."""
-        return views.latex(self._tables)
+        Args:
+            columns: The measures to draw, by key ("composition.unseen_accuracy") or by short name
+                ("unseen"), in a list or with commas. By default, the main ones.
+            lines: The axis, such as "model", whose values are the lines of a panel. Each other
+                axis makes more panels. By default, the first that keeps the panels few.
+        """
+        return views.figures(self._tables, columns, lines)
+
+    def save_figures(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        suffix: str = "pdf",
+        columns: Names | None = None,
+        lines: str | None = None,
+    ) -> list[Path]:
+        """Write each figure to a file of its name, and return the paths.
+
+        Args:
+            folder: Where the files go. A file that compjax did not write is never replaced.
+            suffix: "pdf", "svg" or "png".
+            columns: The measures to draw, as in `figures`.
+            lines: The axis whose values are the lines, as in `figures`.
+        """
+        from compjax.report import canvas
+
+        canvas.check_format(suffix)
+        writers = {
+            f"{name.replace(' ', '-')}.{suffix}": partial(canvas.save, figure)
+            for name, figure in self.figures(columns, lines=lines).items()
+        }
+        replace_files(Path(folder), writers)
+        return [Path(folder, name) for name in writers]
+
+    def to_latex(
+        self,
+        columns: Names | None = None,
+        *,
+        rows: Names | None = None,
+        pivot: str | None = None,
+        where: Names = (),
+        digits: int = 3,
+        intervals: bool = False,
+        bold: bool = False,
+    ) -> str:
+        """A `tabular` for the booktabs package.
+
+        Analyses in one cell are averaged if they differ only in their seed, and else refused.
+
+        Args:
+            columns: The measures, by key ("composition.unseen_accuracy") or by short name
+                ("unseen"), in a list or with commas. By default the main ones, and with a pivot
+                only the first accuracy.
+            rows: The columns of `table` that label the rows, such as "model" or "model,layer";
+                or the names of the analyses to show. By default each analysis has a row, and
+                with a pivot each combination of what else varies.
+            pivot: A column of `table`, such as "dataset", whose values stand side by side.
+            where: Conditions that pick the analyses, such as "layer=12", or a list of them.
+                Several values of one column are all kept, in the order given.
+            digits: How many decimals each number has.
+            intervals: Whether each number is followed by its 95% interval.
+            bold: Whether the best of each column is bold: the highest accuracy, or the lowest
+                loss. All that print as the same number are bold. It is no test of significance.
+        """
+        return latex.tabular(
+            self._tables,
+            columns=columns,
+            rows=rows,
+            pivot=pivot,
+            where=where,
+            digits=digits,
+            intervals=intervals,
+            bold=bold,
+        )
 
     def summary(self, width: int = 100) -> str:
-        """What the command prints."""
+        """What the command prints.
+
+        Args:
+            width: The most characters in a line.
+        """
         return views.text(self._tables, width)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write comparison.csv, .tex and .html, differences.csv and correlations.csv."""
-        frames = zip(("comparison", "differences", "correlations"), self._tables[:3], strict=True)
+        """Write the page, each table as CSV, and the main table as LaTeX. Returns the folder.
+
+        Args:
+            folder: Where the files go. A file that compjax did not write is never replaced.
+        """
+        frames = {
+            "comparison": self._tables.table,
+            "comparison-long": self._tables.long,
+            "differences": self._tables.differences,
+            "correlations": self._tables.correlations,
+        }
         texts = {"tex": self.to_latex(), "html": views.html(self._tables)}
         writers: dict[str, Callable[[Path], object]] = {
-            f"{name}.csv": partial(write_csv, frame) for name, frame in frames
+            f"{name}.csv": partial(write_csv, frame) for name, frame in frames.items()
         }
         for suffix, text in texts.items():
             writers[f"comparison.{suffix}"] = partial(Path.write_text, data=text, encoding="utf-8")
@@ -121,50 +224,68 @@ class Comparison:
 
 
 def compare(
-    analyses: Mapping[str, Given] | Sequence[Given], *, clusters: Sequence[object] | None = None
+    analyses: Mapping[str, Given] | Sequence[Given] | str | os.PathLike[str],
+    *,
+    clusters: Sequence[object] | None = None,
+    reference: str | None = None,
+    where: Names = (),
 ) -> Comparison:
     """Set analyses side by side. Those with the same rows, labels and supports are paired.
 
     Args:
-        analyses: `Analysis` objects or results folders; in a dict, by the names to show.
+        analyses: `Analysis` objects or results folders; in a dict, by the names to show. Or one
+            path: the folder of a sweep, or a pattern of results folders such as
+            "results/{model}/{dataset}", whose captures become columns.
         clusters: For each analysis, what it has in common with others, such as the model whose
             layer it is. Intervals of rank correlations then resample whole clusters.
+        reference: The name of the analysis to subtract from each other one. Or a condition such
+            as "model=random", which sets each analysis against the one that has this value and
+            is otherwise alike. By default up to five are paired each with each, and more with
+            the first.
+        where: Conditions that pick the analyses by their name, captures or a sweep's settings,
+            such as "layer=12", or a list of them. Several values of one column are all kept, in
+            the order given.
     """
-    if isinstance(analyses, Analysis | str | os.PathLike) or len(analyses) < 2:
-        raise InputError("A comparison takes at least two analyses.")
-    if clusters is not None and len(clusters) != len(analyses):
-        raise InputError(f"There are {len(analyses)} analyses, but {len(clusters)} clusters.")
-    named = dict(analyses) if isinstance(analyses, Mapping) else _named(analyses)
-    return tabulate({str(name): _results_of(given) for name, given in named.items()}, clusters)
+    if isinstance(analyses, str | os.PathLike):
+        roster, results = stored_analyses(Path(analyses))
+    elif isinstance(analyses, Analysis) or len(analyses) < 2:
+        raise InputError(TOO_FEW)
+    else:
+        given = dict(analyses) if isinstance(analyses, Mapping) else _named(analyses)
+        roster, results = of_names([*map(str, given)]), [*map(_results_of, given.values())]
+    if clusters is not None and len(clusters) != len(results):
+        raise InputError(f"There are {len(results)} analyses, but {len(clusters)} clusters.")
+    kept, clusters = (
+        axes.picked(roster.table, where),
+        [*(roster.clusters if clusters is None else clusters)],
+    )
+    roster = Roster(kept.reset_index(drop=True), roster.axes, [clusters[i] for i in kept.index])
+    return tabulate(roster, [results[i] for i in kept.index], reference)
 
 
 def tabulate(
-    named: Mapping[str, Results],
-    clusters: Sequence[object] | None,
-    columns: pd.DataFrame | None = None,
-    axes: Sequence[str] = (),
+    roster: Roster, results: Sequence[Results], reference: str | None = None
 ) -> Comparison:
-    """A sweep adds `columns` to the table, row for row, and varies those that `axes` names."""
-    table = pd.DataFrame([_row(name, results) for name, results in named.items()])
-    if columns is not None:
-        figures = table.drop(columns=["name", *map(str, columns)], errors="ignore")
-        table = pd.concat([table[["name"]], columns, figures], axis=1)
-    varied = list(axes)
+    """`results` go with the roster, row for row."""
+    references = roster.references(reference)
+    named = dict(zip(roster.table["name"], results, strict=True))
+    figures = pd.DataFrame(map(_row, results)).drop(columns=[*roster.table], errors="ignore")
+    table = pd.concat([roster.table, figures], axis=1)
     alike = _alike(named)
     differences = pd.DataFrame(
-        [row for key, terms, sampling in alike for row in _differences(key, terms, sampling())],
+        [row for group in alike for row in _differences(group, references)],
         columns=["name", "reference", "key", "difference", "low", "high"],
     )
     best = pd.DataFrame(
         [
             _best(key, terms, sampling())
             for key, terms, sampling in alike
-            if "layer" in axes and key in _CHOSEN_BY and len(terms) <= _MOST_TO_CHOOSE_FROM
+            if "layer" in roster.axes and key in _CHOSEN_BY and len(terms) <= _MOST_TO_CHOOSE_FROM
         ],
         columns=["key", "name", "value", "optimism", "corrected", "analyses"],
     )
     correlations = pd.DataFrame(
-        _correlations(table, np.array(list(map(str, named if clusters is None else clusters)))),
+        _correlations(table, np.array(list(map(str, roster.clusters)))),
         columns=[
             "diagnostic",
             "outcome",
@@ -176,8 +297,17 @@ def tabulate(
             "rule",
         ],
     )
-    warnings = list(_warnings(named, varied))
-    return Comparison(views.Tables(table, differences, correlations, warnings, varied, best))
+    warnings = list(_warnings(named, roster.axes))
+    paired = set(differences["name"])
+    if alone := [name for name in references or () if name not in paired]:
+        warnings.append(
+            f"The reference {reference} has nothing with the rows, labels and other settings of "
+            f"{listing(alone)}, so these have no differences."
+        )
+    long = long_table(named, table, differences, correlations, best)
+    return Comparison(
+        views.Tables(table, differences, correlations, warnings, roster.axes, best, long)
+    )
 
 
 def _results_of(given: Given) -> Results:
@@ -197,8 +327,8 @@ def _named(analyses: Sequence[Given]) -> dict[str, Given]:
     return {f"{i}: {candidates(given)[0]}": given for i, given in enumerate(analyses, 1)}
 
 
-def _row(name: str, results: Results) -> dict[str, Any]:
-    row = {"name": name, "rows": results.get("data.rows"), "dim": results.get("data.dim")}
+def _row(results: Results) -> dict[str, Any]:
+    row = {"rows": results.get("data.rows"), "dim": results.get("data.dim")}
     if readouts := results.get("readouts"):
         row |= {key: readouts[key] for key in ("rule", "supports", "fits", "converged")}
         row["train_rows"] = readouts["mean_train_rows"]
@@ -227,12 +357,17 @@ def _alike(named: Mapping[str, Results]) -> list[_Alike]:
     ]
 
 
-def _differences(
-    key: str, terms: dict[str, Terms], sampling: Sampling
-) -> Iterator[tuple[Any, ...]]:
-    for first, second in combinations(names := list(terms), 2):
-        if first == names[0] or len(names) <= _MOST_FOR_ALL_PAIRS:
-            yield second, first, key, *sampling.interval(terms[second] - terms[first])
+def _differences(group: _Alike, references: dict[str, str] | None) -> Iterator[tuple[Any, ...]]:
+    key, terms, names = group.key, group.terms, list(group.terms)
+    if references is not None:
+        pairs = [(references[name], name) for name in names if references.get(name) in terms]
+    elif len(names) <= _MOST_FOR_ALL_PAIRS:
+        pairs = list(combinations(names, 2))
+    else:
+        pairs = [(names[0], name) for name in names[1:]]
+    sampling = group.sampling()
+    for first, second in pairs:
+        yield second, first, key, *sampling.interval(terms[second] - terms[first])
 
 
 def _best(key: str, terms: dict[str, Terms], sampling: Sampling) -> tuple[Any, ...]:

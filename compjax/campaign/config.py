@@ -20,6 +20,7 @@ from compjax.settings import LISTS, RUN_ONLY, TRAINING, Settings
 
 _SETTINGS = [option.name for option in fields(Settings)]
 _ALWAYS_SHOWN = ("rule", "l2", "seed")
+DIGEST_LENGTH = 10
 _TABLE_COLUMNS = (
     "name",
     "file",
@@ -29,14 +30,13 @@ _TABLE_COLUMNS = (
     "fits",
     "converged",
     "train_rows",
-    "kind",
 )
 
 
 class Job(NamedTuple):
     name: str
     folder: str
-    """Made from the file's name and the settings, so that other settings never share it."""
+    """The file, the varied settings, and a digest of all settings, by which the job is known."""
     embeddings: Any
     labels: Any
     settings: Settings
@@ -101,9 +101,9 @@ def _jobs(config: dict[str, Any], base: Path) -> list[Job]:
     ]
     seen: set[str] = set()
     for job in jobs:
-        if job.folder in seen:
+        if job.folder[-DIGEST_LENGTH:] in seen:
             raise InputError(f"The job {job.name!r} comes up twice. Remove the repeated entry.")
-        seen.add(job.folder)
+        seen.add(job.folder[-DIGEST_LENGTH:])
     return jobs
 
 
@@ -146,5 +146,6 @@ def job_of(file: Match, embeddings: Any, labels: Any, settings: Settings, varied
     stem = re.sub(r"[^A-Za-z0-9]+", "-", file.name.rpartition(".")[0] or file.name)[-60:].strip("-")
     name = " ".join([file.name, *(f"{key}={plain[key]}" for key in varied)])
     axes = {"file": file.name} | {key: plain[key] for key in (*_ALWAYS_SHOWN, *varied)}
-    folder = f"{stem}-{digest[:10]}"
+    spelt = (f"{key}={re.sub(r'[^A-Za-z0-9.+]+', '-', str(plain[key]))[:40]}" for key in varied)
+    folder = "_".join([stem, *spelt])[:150] + ("_" if varied else "-") + digest[:DIGEST_LENGTH]
     return Job(name, folder, embeddings, labels, settings, file.captures, axes)

@@ -2,19 +2,20 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compjax.analysis.analysis import carry_out
-from compjax.analysis.study import Study
+from compjax.analysis.study import Measured, Study
+from compjax.campaign import roster
 from compjax.campaign.comparison import Comparison, tabulate
-from compjax.campaign.config import Job, read_jobs
+from compjax.campaign.config import DIGEST_LENGTH, Job, read_jobs
 from compjax.io.formats import Unreadable, reading
 from compjax.io.ownership import COMPARISON_FILES
 from compjax.io.results_folder import (
@@ -28,7 +29,6 @@ from compjax.io.results_folder import (
 )
 from compjax.messages import InputError, Occupied, byte_size
 from compjax.report.terminal import printable
-from compjax.results import Results
 from compjax.sweep import cluster
 
 _JOBS = "jobs"
@@ -37,36 +37,49 @@ _log = logging.getLogger("compjax")
 
 
 def run_sweep(
-    config: str | os.PathLike[str], out: str | os.PathLike[str], *, progress: bool | None = None
+    config: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    progress: bool | None = None,
+    reference: str | None = None,
 ) -> Comparison:
     """Run every job of a TOML configuration that `out` does not hold yet, and compare them.
 
-    Each job gets a results folder under `out/jobs`. Call it again to resume, or to extend. A job
-    whose folder is damaged runs again, with a warning.
+    Call it again to resume, or to extend. A job whose folder is damaged runs again, with a warning.
+
+    Args:
+        config: The configuration's path. It names the `embeddings`, perhaps the `labels`, and
+            options of `analyze`, each with one value or a list of those to try.
+        out: The folder for the comparison. Each job gets a results folder under `out/jobs`.
+        progress: Whether to show progress bars. By default, in a terminal or a notebook.
+        reference: What the paired differences subtract: a job's name, or a condition such as
+            "model=random", as in `compare`.
     """
-    return run_jobs(read_jobs(Path(config)), Path(out), progress)
+    return run_jobs(read_jobs(Path(config)), Path(out), progress, reference)
 
 
-def run_jobs(jobs: Sequence[Job], folder: Path | None, progress: bool | None) -> Comparison:
+def run_jobs(
+    jobs: Sequence[Job], folder: Path | None, progress: bool | None, reference: str | None
+) -> Comparison:
+    _roster(jobs, None).references(reference)  # A bad one is refused before any work.
     if folder is None:
         survey(jobs, None)
-        return _gathered(
-            jobs, [_study(j).run(None, restart=False, progress=progress) for j in jobs]
-        )
+        studies = (_study(job, measured) for job, measured in _sharing(jobs))
+        results = [study.run(None, restart=False, progress=progress) for study in studies]
+        return tabulate(_roster(jobs, None), results, reference)
     cluster.on_primary(lambda: check_replaceable(folder, COMPARISON_FILES))
-    statuses = survey(jobs, folder)["status"].tolist()
+    statuses, places = survey(jobs, folder)["status"].tolist(), _places(jobs, folder)
     with ExitStack() as held:
         cluster.on_primary(lambda: held.enter_context(claim(folder)))
-        for number, (job, status) in enumerate(zip(jobs, statuses, strict=True), 1):
-            _log.info("Job %d of %d (%s): %s", number, len(jobs), status, job.name)
-            if status == _DAMAGED:
-                cluster.on_primary(partial(_make_room, job, folder / _JOBS / job.folder))
-            if status != _FINISHED:
-                _run(job, folder / _JOBS / job.folder, progress)
+        for i, (job, measured) in enumerate(_sharing(jobs)):
+            _log.info("Job %d of %d (%s): %s", i + 1, len(jobs), statuses[i], job.name)
+            if statuses[i] == _DAMAGED:
+                cluster.on_primary(partial(_make_room, job, folder / places[i]))
+            if statuses[i] != _FINISHED:
+                _run(job, measured, folder / places[i], progress)
         cluster.gather({})  # No host may read a folder before it is written.
-        places = [f"{_JOBS}/{job.folder}" for job in jobs]
         stored = [load_results(folder / place, whole=False) for place in places]
-        comparison = _gathered(jobs, stored, folder=places)
+        comparison = tabulate(_roster(jobs, places), stored, reference)
 
         def save() -> None:
             comparison.save(folder)
@@ -78,7 +91,8 @@ def run_jobs(jobs: Sequence[Job], folder: Path | None, progress: bool | None) ->
 def survey(jobs: Sequence[Job], folder: Path | None) -> pd.DataFrame:
     """Check every job's input, and say what it needs and whether it is done."""
     rows = []
-    for job in jobs:
+    places = [folder / place for place in _places(jobs, folder)] if folder else [None] * len(jobs)
+    for job, place in zip(jobs, places, strict=True):
         study = _study(job)
         count, dim = study.dataset.embeddings.shape
         features = count * min(count, dim) * np.dtype(job.settings.precision).itemsize
@@ -92,15 +106,36 @@ def survey(jobs: Sequence[Job], folder: Path | None) -> pd.DataFrame:
                 "supports": study.sweep.schedule.total if study.sweep else 0,
                 "device memory": byte_size(needed),
                 "host memory": byte_size(study.dataset.embeddings.nbytes + 3 * features),
-                "status": _status(study, folder / _JOBS / job.folder) if folder else _NEW,
+                "status": _status(study, place) if place else _NEW,
             }
         )
     return pd.DataFrame(rows)
 
 
-def _study(job: Job) -> Study:
+def _places(jobs: Sequence[Job], folder: Path) -> list[str]:
+    """A job is known by the digest that ends its folder's name, so it keeps the folder it has."""
+
+    def look() -> dict[str, np.ndarray]:
+        with reading(folder / _JOBS, "a folder of jobs"):
+            held = [path.name for path in (folder / _JOBS).glob("*") if path.is_dir()]
+        # Of a folder and its copies, such as "old-" and its name, the shortest name counts.
+        known = {name[-DIGEST_LENGTH:]: name for name in sorted(held, key=lambda n: (-len(n), n))}
+        names = [known.get(job.folder[-DIGEST_LENGTH:], job.folder) for job in jobs]
+        return {"places": np.array([f"{_JOBS}/{name}" for name in names])}
+
+    return list(map(str, cluster.on_primary(look)["places"]))
+
+
+def _sharing(jobs: Sequence[Job]) -> Iterator[tuple[Job, Measured]]:
+    """Each job, with the sections that earlier jobs of its file measured. No others are held."""
+    for _, of_file in groupby(jobs, lambda job: job.axes["file"]):
+        measured: Measured = {}
+        yield from ((job, measured) for job in of_file)
+
+
+def _study(job: Job, measured: Measured | None = None) -> Study:
     try:
-        return Study(job.embeddings, job.labels, job.settings)
+        return Study(job.embeddings, job.labels, job.settings, measured=measured)
     except InputError as error:
         raise InputError(f"Job {job.name}: {error}") from None
 
@@ -115,7 +150,7 @@ def _status(study: Study, folder: Path) -> str:
             check_complete(folder)
             with reading(folder, "results"):
                 if study.gave(results := load_results(folder, whole=False)):
-                    tabulate({"": results}, None)  # It fails if figures are lost.
+                    tabulate(roster.of_names([""]), [results])  # It fails if figures are lost.
                     return _FINISHED
             check_destination(folder)
         except Unreadable:
@@ -135,8 +170,8 @@ def _make_room(job: Job, folder: Path) -> None:
     _log.warning("%s", printable(message))
 
 
-def _run(job: Job, folder: Path, progress: bool | None) -> None:
-    study = _study(job)
+def _run(job: Job, measured: Measured, folder: Path, progress: bool | None) -> None:
+    study = _study(job, measured)
     try:
         carry_out(study, folder, report=False, restart=False, progress=progress)
     except Occupied:
@@ -146,21 +181,6 @@ def _run(job: Job, folder: Path, progress: bool | None) -> None:
         carry_out(study, folder, report=False, restart=True, progress=progress)
 
 
-def _gathered(jobs: Sequence[Job], results: list[Results], **columns: list[str]) -> Comparison:
-    named = {job.name: own for job, own in zip(jobs, results, strict=True)}
-    captures = pd.DataFrame([job.captures for job in jobs], range(len(jobs))).apply(_typed)
-    settings = pd.DataFrame([job.axes for job in jobs])
-    axes = pd.concat([settings[["file"]], captures, settings.drop(columns="file")], axis=1)
-    # Captures tell the files apart, unless some file has none of its own.
-    told_apart = len(captures.drop_duplicates()) == settings["file"].nunique() and captures.size
-    varied = [str(name) for name in axes if name != "file" or not told_apart]
-    clusters = (captures.iloc[:, 0] if captures.shape[1] > 1 else settings["file"]).tolist()
-    return tabulate(named, clusters, axes.assign(**columns), varied)
-
-
-def _typed(column: pd.Series) -> Any:
-    """Numbers where all are, and no two spellings become one."""
-    numbers = pd.to_numeric(column, errors="coerce")
-    return (
-        numbers if numbers.nunique() == column.nunique() and np.isfinite(numbers).all() else column
-    )
+def _roster(jobs: Sequence[Job], places: list[str] | None) -> roster.Roster:
+    names, captures = [job.name for job in jobs], [job.captures for job in jobs]
+    return roster.of_jobs(names, captures, [job.axes for job in jobs], places)

@@ -22,6 +22,7 @@ def analyze_layers(
     layer_axis: int | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    reference: str | None = None,
     **options: Any,
 ) -> Comparison:
     """Analyse each layer on the same supports, and set them side by side.
@@ -32,7 +33,10 @@ def analyze_layers(
         labels: As in `analyze`, for all layers.
         layer_axis: The axis of the layers. The others are rows, perhaps tokens, and the width.
         out: A folder for the comparison and each layer's results. The same call resumes there.
-        options: Any option of `analyze` that is a field of `Settings`.
+        progress: Whether to show progress bars. By default, in a terminal or a notebook.
+        reference: The layer that the paired differences subtract, as "layer=0". By default up to
+            five are paired each with each, and more with the first.
+        **options: Any option of `analyze` that is a field of `Settings`.
     """
     settings = Settings.from_options(options)
     named = _named(layers, layer_axis, settings.key)
@@ -43,7 +47,7 @@ def analyze_layers(
         job_of(Match(f"layer {name}", {"layer": name}), given, labels, settings, [])
         for name, given in named.items()
     ]
-    return run_jobs(jobs, None if out is None else Path(out), progress)
+    return run_jobs(jobs, None if out is None else Path(out), progress, reference)
 
 
 def _named(layers: Any, axis: int | None, key: str | None) -> dict[str, Any]:

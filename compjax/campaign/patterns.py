@@ -16,10 +16,14 @@ class Match(NamedTuple):
     captures: dict[str, str]
 
 
+def is_pattern(text: str) -> bool:
+    return bool(_CAPTURE.search(text))
+
+
 def expand(pattern: str, base: Path) -> list[Match]:
     """In natural order: layer2 comes before layer10. `*` matches without capturing."""
     pattern = Path(pattern).expanduser().as_posix()
-    if not _CAPTURE.search(pattern):
+    if not is_pattern(pattern):
         return [Match(pattern, {})]
     first, *rest = _CAPTURE.split(pattern)
     wildcard, expression = glob.escape(first), re.escape(first)

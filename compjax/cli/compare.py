@@ -12,34 +12,92 @@ from compjax.campaign.layers import analyze_layers
 from compjax.cli.analyze import unfinished_folders
 from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
 from compjax.io.ownership import COMPARISON_FILES, foreign_files
-from compjax.io.results_folder import check_replaceable
+from compjax.io.results_folder import check_replaceable, replace_files
 from compjax.messages import InputError
 from compjax.report.terminal import printable
 from compjax.sweep import cluster
 
+_TABLE = "The LaTeX table, comparison.tex"
+_MORE = "Less often needed"
+Figures = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
+]
+Reference = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="What differences subtract: a name, or as model=random."),
+]
+
+
+def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
 
 def compare(
-    folders: Annotated[list[str], typer.Argument(help="Two or more results folders.")],
+    folders: Annotated[
+        list[str],
+        typer.Argument(
+            help="Two or more results folders, a pattern such as 'results/{model}/{dataset}', or "
+            "the folder of a sweep."
+        ),
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: a new one, compjax-comparison.")
     ] = None,
-    names: Annotated[str | None, typer.Option(help="A name for each folder, as a,b.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="KEYS", help="The measures for LaTeX and --figures, as unseen,D1."),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="Keep some analyses, as layer=12. Repeatable."),
+    ] = None,
+    figures: Figures = None,
+    reference: Reference = None,
+    rows: Annotated[
+        str | None, _flag(_TABLE, "What labels the rows, as model or model,layer.", metavar="AXES")
+    ] = None,
+    pivot: Annotated[
+        str | None, _flag(_TABLE, "What stands side by side, as dataset.", metavar="AXIS")
+    ] = None,
+    digits: Annotated[int, _flag(_TABLE, "Decimals of each number.")] = 3,
+    intervals: Annotated[bool, _flag(_TABLE, "Add the 95% intervals.", "--intervals")] = False,
+    bold: Annotated[bool, _flag(_TABLE, "Set the best of each column in bold.", "--bold")] = False,
+    lines: Annotated[
+        str | None, _flag(_MORE, "With --figures: what the lines are, as model.", metavar="AXIS")
+    ] = None,
+    names: Annotated[str | None, _flag(_MORE, "A name for each folder, as a,b.")] = None,
     clusters: Annotated[
-        str | None, typer.Option(help="For each folder, the model that it is a layer of, as a,a,b.")
+        str | None, _flag(_MORE, "For each folder, the model that it is a layer of, as a,a,b.")
     ] = None,
 ) -> None:
-    """Set finished analyses side by side, with paired intervals and rank correlations."""
+    """Set finished analyses side by side, and make a paper's tables and figures of them."""
+    _check_format(figures)
+    if lines and not figures:
+        raise InputError("--lines needs --figures.")
+    if where and out and len(folders) == 1 and out.resolve() == Path(folders[0]).resolve():
+        raise InputError("With --where, the sweep's table would lose jobs. Choose another --out.")
     titles = [name.strip() for name in names.split(",")] if names else []
     if titles and not len(folders) == len(titles) == len(set(titles)):
         raise InputError(f"--names needs {len(folders)} different names, one for each folder.")
     unused = unfinished_folders("compjax-comparison", "comparison.html")
     folder = out or next(path for path in unused if not foreign_files(path, COMPARISON_FILES))
     check_replaceable(folder, COMPARISON_FILES)
+    several = dict(zip(titles, folders, strict=True)) if titles else folders
     result = comparison.compare(
-        dict(zip(titles, folders, strict=True)) if titles else folders,
+        folders[0] if len(folders) == 1 and not titles else several,
         clusters=[name.strip() for name in clusters.split(",")] if clusters else None,
+        reference=reference,
+        where=where or (),
     )
-    _finish(result, result.save(folder))
+    # First all that can be refused, so that a mistake leaves no folder behind.
+    table = result.to_latex(
+        columns, rows=rows, pivot=pivot, digits=digits, intervals=intervals, bold=bold
+    )
+    if figures:
+        result.save_figures(folder / "figures", suffix=figures, columns=columns, lines=lines)
+    result.save(folder)
+    replace_files(folder, {"comparison.tex": lambda path: path.write_text(table, "utf-8")})
+    _finish(result, folder)
 
 
 def sweep(
@@ -50,19 +108,24 @@ def sweep(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the jobs and list them with their memory.")
     ] = False,
+    figures: Figures = None,
+    reference: Reference = None,
     coordinator: Coordinator = None,
     processes: Processes = None,
     process_id: ProcessId = None,
 ) -> None:
     """Analyse many files under many rules, penalties and seeds. Run it again to resume."""
+    _check_format(figures)
     if dry_run:
         print(printable(jobs.survey(read_jobs(config), out).to_string(index=False)))
         return
     if out is None:
         raise InputError("Name a folder for the results with --out, or use --dry-run.")
     start(coordinator, processes, process_id)
-    result = jobs.run_sweep(config, out)
+    result = jobs.run_sweep(config, out, reference=reference)
     if cluster.is_primary():
+        if figures:
+            result.save_figures(out / "figures", suffix=figures)
         _finish(result, out)
 
 
@@ -76,17 +139,31 @@ def layers(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: a new one, compjax-layers.")
     ] = None,
+    figures: Figures = None,
+    reference: Reference = None,
     coordinator: Coordinator = None,
     processes: Processes = None,
     process_id: ProcessId = None,
     **options: Any,
 ) -> None:
     """Analyse each layer of a model on the same supports. Run it again to resume."""
+    _check_format(figures)
     start(coordinator, processes, process_id)
     folder = out or next(unfinished_folders("compjax-layers", "comparison.html"))
-    result = analyze_layers(embeddings, labels, layer_axis=layer_axis, out=folder, **given(options))
+    result = analyze_layers(
+        embeddings, labels, layer_axis=layer_axis, out=folder, reference=reference, **given(options)
+    )
     if cluster.is_primary():
+        if figures:
+            result.save_figures(folder / "figures", suffix=figures)
         _finish(result, folder)
+
+
+def _check_format(suffix: str | None) -> None:
+    if suffix is not None:
+        from compjax.report import canvas
+
+        canvas.check_format(suffix)
 
 
 def _finish(result: comparison.Comparison, folder: Path) -> None:

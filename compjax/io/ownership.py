@@ -15,6 +15,7 @@ _OPENINGS = {
     "comparison.csv": (b"name,rows,dim,", b"name,file,"),
     "differences.csv": (b"name,reference,key,difference,low,high\n",),
     "correlations.csv": (b"diagnostic,outcome,correlation,low,high,analyses,clusters\n",),
+    "comparison-long.csv": (b"kind,name,key,concept,reference,value,low,high,",),
     "comparison.tex": (b"\\begin{tabular}{l",),
 }
 COMPARISON_FILES = (*_OPENINGS, "comparison.html")

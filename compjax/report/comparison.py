@@ -1,4 +1,4 @@
-"""A comparison's tables for a terminal, a page and LaTeX."""
+"""A comparison's tables for a terminal and a page."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,9 +8,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from compjax.report import page, terminal
+from compjax.report import axes, page, terminal
 from compjax.report.findings import Finding
 from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES, SHORT_NAMES
+from compjax.settings import Names
 
 _BALANCED = "transfer.balanced_accuracy"
 # Balanced accuracy gets a column where it differs from accuracy by this much.
@@ -35,13 +36,6 @@ _CAPTIONS = {
         "analyses as transfer does. Of several rules, the first is shown.",
     ),
 }
-_LATEX = {
-    **{letter: "\\" + letter for letter in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "²": "$^2$"},
-    # At the start of a row, these would be read as arguments of the line break before it.
-    **{"[": "{[}", "*": "{*}"},
-}
 
 
 class Tables(NamedTuple):
@@ -52,6 +46,7 @@ class Tables(NamedTuple):
     axes: list[str]
     """The columns of `table` that a sweep varied."""
     best: pd.DataFrame
+    long: pd.DataFrame
 
     @property
     def keys(self) -> list[str]:
@@ -60,6 +55,21 @@ class Tables(NamedTuple):
         if _BALANCED in keys and (table[_BALANCED] - table[_ACCURACY]).abs().max() < _SKEW:
             keys.remove(_BALANCED)
         return keys
+
+    def briefly_named(self) -> "Tables":
+        """For people. The files keep the full names, which programs rely on."""
+        short = axes.short_names(self.table, self.axes)
+
+        def renamed(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
+            return (
+                frame.assign(**{c: frame[c].map(short) for c in columns}) if len(frame) else frame
+            )
+
+        return self._replace(
+            table=renamed(self.table, "name"),
+            differences=renamed(self.differences, "name", "reference"),
+            best=renamed(self.best, "name"),
+        )
 
 
 class _Cell(NamedTuple):
@@ -77,29 +87,36 @@ class _Grid(NamedTuple):
     """A name, and a cell for each other head."""
 
 
-def figures(tables: Tables) -> dict[str, Any]:
+def figures(
+    tables: Tables, columns: Names | None = None, lines: str | None = None
+) -> dict[str, Any]:
     from compjax.report import canvas
-    from compjax.report.figures import comparison
+    from compjax.report.figures import comparison, curves
 
-    drawn = comparison.all_curves(tables.table, tables.axes, tables.keys)
+    table = tables.briefly_named().table
+    chosen = None if columns is None else axes.checked_keys(table, columns)
     with canvas.style():
-        keys = [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)]
-        if keys and len(tables.table) <= 200:
-            drawn["overview"] = comparison.side_by_side(tables.table, keys[:6])
+        drawn = curves.all_curves(table, tables.axes, tables.keys, chosen, lines)
+        keys = chosen or [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)][:6]
+        if keys and len(table) <= 200:
+            drawn["overview"] = comparison.side_by_side(table, keys)
         if len(tables.correlations):
-            drawn["diagnostics"] = comparison.against_transfer(tables.table, tables.correlations)
+            drawn["diagnostics"] = comparison.against_transfer(table, tables.correlations)
     return drawn
 
 
 def html(tables: Tables) -> str:
     pictures = []
     for place, (name, figure) in enumerate(figures(tables).items()):
-        curves = f"Against {name}", "Bands are 95% intervals, or the range over several seeds."
-        pictures.append(page.picture(figure, f"figure{place}", *_CAPTIONS.get(name, curves)))
+        axis = name.removesuffix(" geometry")
+        title = f"Against {name}" if axis == name else f"Geometry and linearity against {axis}"
+        reading = "Bands and bars are 95% intervals, not paired. Several seeds are averaged."
+        caption = _CAPTIONS.get(name, (title, reading))
+        pictures.append(page.picture(figure, f"figure{place}", *caption))
     return page.render(
         "comparison.html",
         count=len(tables.table),
-        findings=list(_findings(tables)),
+        findings=list(_findings(tables.briefly_named())),
         warnings=tables.warnings,
         tables=_narrow_grids(tables),
         notes=[],
@@ -122,27 +139,8 @@ def text(tables: Tables, width: int) -> str:
             table.add_row(Text(terminal.printable(name)), *(c.value + "*" * c.clear for c in cells))
         marked = any(cell.clear for _, cells in grid.rows for cell in cells)
         parts += [grid.title + " (*: the 95% interval excludes 0)" * marked, table]
-    parts += [finding.text for finding in _best_layers(tables)]
+    parts += [finding.text for finding in _best_layers(tables.briefly_named())]
     return terminal.as_text([*parts, *(f"Warning: {w}" for w in tables.warnings)], width)
-
-
-def latex(tables: Tables) -> str:
-    """The main table, for the booktabs package."""
-    grid = next(_grids(tables))
-    lines = [[*map(_escape, grid.heads)]]
-    lines += [
-        [_escape(name), *(c.value if c.value == "n/a" else f"${c.value}$" for c in cells)]
-        for name, cells in grid.rows
-    ]
-    head, *body = (" & ".join(line) + r" \\" for line in lines)
-    opening = r"\begin{tabular}{l" + "r" * (len(grid.heads) - 1) + "}"
-    rules = [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
-    return "\n".join(rules)
-
-
-def _escape(plain: str) -> str:
-    line = terminal.printable(" ".join(plain.split()))
-    return "".join(_LATEX.get(letter, letter) for letter in line)
 
 
 def _best_layers(tables: Tables) -> Iterator[Finding]:
@@ -211,7 +209,7 @@ def _cell(value: Any, low: Any, high: Any, sign: str = "") -> _Cell:
 def _narrow_grids(tables: Tables) -> list[_Grid]:
     """A grid of too many columns for a page goes on in further ones."""
     narrow = []
-    for grid in _grids(tables):
+    for grid in _grids(tables.briefly_named()):
         first, *heads = grid.heads
         if len(heads) <= _MOST_COLUMNS:
             narrow.append(grid)

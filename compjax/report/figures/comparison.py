@@ -1,16 +1,13 @@
 """Figures of several analyses side by side."""
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from compjax.report import canvas
-from compjax.report.canvas import GREY, MAIN, label
+from compjax.report.canvas import MAIN, label
 from compjax.results.keys import OUTCOMES, SHORT_NAMES
-
-_MOST_LINES, _MOST_TICKS = 10, 24
 
 
 def side_by_side(table: pd.DataFrame, keys: list[str]) -> Figure:
@@ -57,78 +54,3 @@ def _few_ticks(axes: Axes) -> None:
     axes.set_xlim(low - slack, high + slack)
     axes.locator_params(axis="x", nbins=2, steps=[1, 2, 4, 5, 10])
     axes.ticklabel_format(axis="x", useOffset=False)
-
-
-def curves(table: pd.DataFrame, x: str, title: str, lines: list[str], keys: list[str]) -> Figure:
-    """Outcomes against one column, with a line for each setting of some others."""
-    numeric = pd.api.types.is_numeric_dtype(table[x]) and not pd.api.types.is_bool_dtype(table[x])
-    names = [] if numeric else list(dict.fromkeys(map(str, table[x])))
-    placed = table.assign(_place=table[x] if numeric else [names.index(str(v)) for v in table[x]])
-    groups = list(placed.groupby(lines, sort=False, dropna=False)) if lines else [((), placed)]
-    named = 1 < len(groups) <= _MOST_LINES
-    columns = min(len(keys), 3)
-    rows = -(-len(keys) // columns)
-    height = (
-        (3.2 if rows == 1 else 2.3 * rows)
-        + 0.2 * named * -(-len(groups) // 2)
-        + 0.06 * rows * max(map(len, map(label, names)), default=0)
-    )
-    figure = canvas.new_figure(9, height)
-    for place, key in enumerate(keys, 1):
-        axes, handles = figure.add_subplot(rows, columns, place), []
-        for i, (_, group) in enumerate(groups):
-            runs = group.groupby("_place")[key].agg(["mean", "min", "max"])
-            if len(runs) == len(group) and f"{key}.low" in group:
-                ends = group.set_index("_place")
-                runs = runs.assign(min=ends[f"{key}.low"], max=ends[f"{key}.high"])
-            colour = mpl.colormaps["tab10"](i) if named else MAIN if len(groups) == 1 else GREY
-            handles += axes.plot(runs.index, runs["mean"], "o-", color=colour, ms=3, lw=1.2)
-            axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, lw=0)
-        axes.set(xlabel=label(title), ylabel=SHORT_NAMES[key])
-        if (
-            x != "layer"
-            and numeric
-            and table[x].min() > 0
-            and table[x].max() >= 20 * table[x].min()
-        ):
-            axes.set_xscale("log")
-        elif numeric:
-            axes.locator_params(axis="x", nbins=6, integer=pd.api.types.is_integer_dtype(table[x]))
-        else:
-            shown = range(0, len(names), -(-len(names) // _MOST_TICKS))
-            axes.set_xticks(shown, [label(names[i]) for i in shown], rotation=90)
-    if named:
-        texts = [
-            ", ".join(f"{c} {v}" for c, v in zip(lines, values, strict=True))
-            for values, _ in groups
-        ]
-        figure.legend(
-            handles, [label(text, 56) for text in texts], loc="outside lower center", ncols=2
-        )
-    return figure
-
-
-def all_curves(table: pd.DataFrame, axes: list[str], shown: list[str]) -> dict[str, Figure]:
-    """Against support size, and each axis of a sweep but the seed, which makes the bands.
-
-    Geometry too can change with the layer, so that gets a curve for all that is `shown`.
-    """
-    keys = [key for key in OUTCOMES if key in table][:3]
-    keys = keys or [key for key in ("linearity.forward_r2", "linearity.reverse_r2") if key in table]
-    varied = [axis for axis in axes if axis != "seed" and table[axis].nunique(dropna=False) > 1]
-    figures = {}
-    with canvas.style():
-        for x in varied if keys else ():
-            others = [axis for axis in varied if axis != x]
-            if x == "rule" and "train_rows" in table:
-                sized = table.assign(
-                    kind=table["rule"].str.partition(":")[0],
-                    train_rows=table.groupby(varied, dropna=False)["train_rows"].transform("mean"),
-                )
-                lines = others + ["kind"] * (sized["kind"].nunique() > 1)
-                figures["support size"] = curves(
-                    sized, "train_rows", "rows in a support", lines, keys
-                )
-            else:
-                figures[x] = curves(table, x, x, others, shown if x == "layer" else keys)
-    return figures
