@@ -114,7 +114,8 @@ def load_results(folder: Path, *, whole: bool = True) -> Results:
     folder = folder.parent if folder.name == _SUMMARY else folder
     results = Results(_read_summary(folder))
     stored = open_npz(_current(folder, _ARRAYS))
-    wanted = ("",) if whole else (ROW_PARTS, TERMS, "labels", "row_units", "test_mask")
+    needed = (ROW_PARTS, TERMS, "labels", "other_labels", "row_units", "test_mask")
+    wanted = ("",) if whole else needed
     results.arrays = {key: array.read() for key, array in stored.items() if key.startswith(wanted)}
     if whole and "readouts" in results.summary:
         results.tables = {n: _read_table(_current(folder, f"{n}.csv"), results) for n in _TABLES}

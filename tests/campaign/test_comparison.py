@@ -131,3 +131,12 @@ def test_bad_input_is_refused(tmp_path):
             compjax.compare(given)
     with pytest.raises(InputError, match="2 analyses, but 1 clusters"):
         compjax.compare([analyses.plain()] * 2, clusters=["a"])
+
+
+def test_folders_give_the_differences_of_their_analyses_under_a_target(tmp_path):
+    options = analyses.QUICK | {"target": "color", "only": "readouts"}
+    runs = {str(noise): compjax.analyze(*toy(noise), **options) for noise in NOISES[1:3]}
+    saved = {name: run.save(tmp_path / name, report=False) for name, run in runs.items()}
+    expected = compjax.compare(runs).differences
+    assert expected["low"].notna().any()
+    pd.testing.assert_frame_equal(compjax.compare(saved).differences, expected)
