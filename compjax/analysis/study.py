@@ -41,13 +41,12 @@ from compjax.version import __version__
 _log = logging.getLogger("compjax")
 
 # The settings that a section does not read. Any other, and so any new one, keeps two studies apart.
-_OF_SWEEPS = (RUN_ONLY - {"encoding"}) | {
-    *("rule", "deals", "permutations", "pairs"),
-    *("readout", "recipe", "shrinkage", "weight", "keep_weights", *TRAINING),
-}
+_OF_SUPPORTS = {"rule", "deals", "permutations", "keep_weights"}
+_OF_READOUTS = {"readout", "recipe", "shrinkage", "weight", "pairs", *TRAINING}
 _UNREAD = {
-    "geometry": _OF_SWEEPS | {"encoding", "alpha"},
-    "linearity": _OF_SWEEPS | {"l2", "tolerance", "max_steps"},
+    "composition": _OF_SUPPORTS | {"alpha"},
+    "geometry": _OF_SUPPORTS | _OF_READOUTS | {"alpha"},
+    "linearity": _OF_SUPPORTS | _OF_READOUTS | {"l2", "tolerance", "max_steps"},
 }
 # Sections that studies measured, by all that they depend on.
 Measured = dict[str, Results]
@@ -196,19 +195,28 @@ class Study:
             with terminal.progress_bar(total, shown=shown, title="Supports in domains") as advance:
                 yield across.measure(inputs, advance)
         if "composition" in self.sections:
-            choice = pairs.choose(inputs)
-            with terminal.progress_bar(
-                len(choice.tested), shown=shown, title="Pairs of concepts"
-            ) as advance:
-                yield composition.measure(inputs, choice, advance)
+            yield self._once("composition", partial(self._composition, shown))
         if "geometry" in self.sections and self.settings.follows_paper:
             # The paper's projected R² rests on a readout of this study's own first support.
-            _log.info("Measuring geometry.")
-            yield geometry.measure(inputs, sweep)
+            yield self._geometry(sweep)
         elif "geometry" in self.sections:
-            yield self._once("geometry", partial(geometry.measure, inputs, None))
+            yield self._once("geometry", partial(self._geometry, None))
         if self._encoded:
-            yield self._once("linearity", partial(linearity.measure, inputs, self._encoded))
+            yield self._once("linearity", partial(self._linearity, self._encoded))
+
+    def _composition(self, shown: bool | None) -> Results:
+        choice = pairs.choose(self._inputs)
+        total = len(choice.tested)
+        with terminal.progress_bar(total, shown=shown, title="Pairs of concepts") as advance:
+            return composition.measure(self._inputs, choice, advance)
+
+    def _geometry(self, sweep: readouts.ReadoutSweep | None) -> Results:
+        _log.info("Measuring geometry.")
+        return geometry.measure(self._inputs, sweep)
+
+    def _linearity(self, encoded: linearity.Encoded) -> Results:
+        _log.info("Measuring linearity.")
+        return linearity.measure(self._inputs, encoded)
 
     def _once(self, section: str, measure: Callable[[], Results]) -> Results:
         """A section, taken from another study where that has the same input and settings for it."""
@@ -216,7 +224,6 @@ class Study:
         read = {k: v for k, v in self.settings.to_dict().items() if k not in _UNREAD[section]}
         identity = repr((section, self.description, read))
         if identity not in measured:
-            _log.info("Measuring %s.", section)
             measured[identity] = measure()
         # Merging adopts a section's dicts, and adds the next section's entries to them.
         return replace(measured[identity], summary=copy.deepcopy(measured[identity].summary))

@@ -140,3 +140,43 @@ def test_folders_give_the_differences_of_their_analyses_under_a_target(tmp_path)
     expected = compjax.compare(runs).differences
     assert expected["low"].notna().any()
     pd.testing.assert_frame_equal(compjax.compare(saved).differences, expected)
+
+
+def test_the_reference_is_subtracted_from_each_other_analysis(comparison):
+    named = {f"noise {noise}": analyses.plain(noise) for noise in NOISES}
+    found = compjax.compare(named, reference="noise 3.0").differences.set_index(["name", "key"])
+    assert set(found["reference"]) == {"noise 3.0"}
+    assert set(found.index.levels[0]) == named.keys() - {"noise 3.0"}
+    usual = comparison.differences.set_index(["name", "reference", "key"])
+    mirrored = usual.loc["noise 3.0", "noise 1.5", "transfer.accuracy"]
+    assert found.loc["noise 1.5", "transfer.accuracy"].tolist()[1:] == pytest.approx(
+        (-mirrored[["difference", "high", "low"]]).tolist()
+    )
+    with pytest.raises(InputError, match=r"Unknown reference 'noise'. Give one of noise 0\.5"):
+        compjax.compare(named, reference="noise")
+
+
+def test_the_long_table_holds_every_number_once(comparison):
+    long, analysis = comparison.long, analyses.plain(1.5)
+    assert not long.duplicated(["kind", "name", "key", "concept", "reference"]).any()
+    kinds = dict(list(long.groupby("kind")))
+    pooled = kinds["value"][kinds["value"]["concept"].isna()]
+    table = comparison.table.set_index("name")
+    for column in set(table) - set(long):
+        key, end = re.fullmatch(r"(.*?)\.?(low|high)?", column).groups()
+        numbers = pooled[pooled["key"] == key].set_index("name")[end or "value"]
+        assert numbers.dropna().to_dict() == table[column].dropna().to_dict()
+    for kind, frame in (
+        ("difference", comparison.differences),
+        ("correlation", comparison.correlations),
+    ):
+        np.testing.assert_equal(
+            kinds[kind][["value", "low", "high"]].to_numpy(),
+            frame[[kind, "low", "high"]].to_numpy(),
+        )
+    own = long.query("name == 'noise 1.5' and key == 'transfer.accuracy' and concept == 'shape'")
+    assert own.set_index("kind")["value"].to_dict() == {
+        "value": analysis["per_concept.shape.transfer.accuracy"],
+        "baseline": analysis["per_concept.shape.baselines.transfer.accuracy"],
+    }
+    assert own["low"].iloc[0] == analysis["per_concept.shape.intervals.transfer.accuracy"][0]

@@ -1,13 +1,17 @@
+import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import compjax
-from compjax.analysis.study import Study
+from compjax.analysis.study import _UNREAD, Study
 from compjax.campaign.config import read_jobs
+from tests import analyses
 from tests.references import toy
+from tests.report.test_figures import assert_legible
 
 CONFIG = """
 embeddings = "acts/{checkpoint}/layer{layer}.npy"
@@ -71,6 +75,103 @@ def test_the_page_has_curves_against_what_varies(finished):
     assert (folder / "out/comparison.html").stat().st_size
     labels = [axes.get_xlabel() for fig in comparison.figures().values() for axes in fig.axes]
     assert all(any(word in label.lower() for label in labels) for word in ("l2", "layer", "rows"))
+
+
+def test_the_figure_against_support_size_names_its_lines_and_its_panels(finished, monkeypatch):
+    comparison = finished[1]
+    figure = comparison.figures("accuracy")["support size"]
+    assert_legible(figure, monkeypatch)
+    assert [text.get_text() for text in figure.legends[0].texts] == ["layer 2", "layer 10"]
+    assert [panel.get_title() for panel in figure.axes] == ["l2 0.0001", "l2 0.01"]
+    jobs = comparison.table.query("layer == 10 and l2 == 0.01")
+    line = figure.axes[1].lines[1]
+    assert line.get_xdata().tolist() == [48, 72]
+    assert line.get_ydata().tolist() == jobs["transfer.accuracy"].tolist()
+
+
+def test_a_sweeps_folder_gives_its_comparison_without_the_embeddings(finished, tmp_path):
+    folder, comparison = finished
+    again = compjax.compare(copy := shutil.copytree(folder / "out", tmp_path / "copy"))
+    for name in ("table", "differences", "best", "long"):
+        pd.testing.assert_frame_equal(getattr(again, name), getattr(comparison, name))
+    assert "layer 10, fraction:0.75, l2 0.01" in again.summary(200)
+    (copy / "comparison.csv").write_text(comparison.table.assign(layer="2-Oct").to_csv(index=False))
+    with pytest.raises(compjax.InputError, match="not as the sweep wrote it"):
+        compjax.compare(copy)
+
+
+def test_a_value_as_the_reference_pairs_jobs_that_are_otherwise_alike(finished):
+    comparison = compjax.compare(finished[0] / "out", reference="l2=1e-2")
+    found = comparison.differences.query("key == 'transfer.accuracy'")
+    accuracy = comparison.table.set_index("name")["transfer.accuracy"]
+    assert len(found) == 4
+    for row in found.itertuples():
+        assert row.reference == row.name.replace("l2=0.0001", "l2=0.01") != row.name
+        assert row.difference == pytest.approx(accuracy[row.name] - accuracy[row.reference])
+    # Other rules have other supports.
+    unpaired = compjax.compare(finished[0] / "out", reference="rule=fraction:0.5")
+    assert unpaired.differences.empty
+    assert "so these have no differences" in unpaired.warnings[-1]
+
+
+def test_new_folders_spell_out_their_settings_and_old_ones_keep_their_names(
+    finished, tmp_path, monkeypatch
+):
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
+    folders = finished[1].table["folder"]
+    assert re.fullmatch(r"jobs/acts-early-layer2_rule=fraction-0.5_l2=0.01_\w{10}", folders[1])
+    old = [re.sub("_.*_", "-", folder) for folder in folders]
+    for new, name in zip(folders, old, strict=True):
+        (tmp_path / "out" / new).rename(tmp_path / "out" / name)
+    monkeypatch.setattr(Study, "run", None)
+    monkeypatch.setattr(compjax.Comparison, "save", lambda *_: None)
+    assert (
+        compjax.run_sweep(tmp_path / "sweep.toml", tmp_path / "out").table["folder"].tolist() == old
+    )
+
+
+def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(tmp_path, monkeypatch):
+    np.savez(tmp_path / "x.npz", embeddings=toy()[0], **toy()[1])
+    (config := tmp_path / "sweep.toml").write_text(
+        'embeddings = "x.npz"\nsupports = 16\ncontrols = 2\n'
+        'l2 = [1e-2, 1e-4]\nrule = ["size:12", "auto"]'
+    )
+    runs, once = [], Study._once
+
+    def watched(self, section, measure):
+        def measured():
+            runs.append(section)
+            with monkeypatch.context() as patch:
+                patch.setattr(compjax.Settings, "__getattribute__", refusing(_UNREAD[section]))
+                return measure()
+
+        return once(self, section, measured)
+
+    def refusing(unread):
+        return lambda self, name: (
+            pytest.fail(name) if name in unread else object.__getattribute__(self, name)
+        )
+
+    alone = analyses.plain()
+    monkeypatch.setattr(Study, "_once", watched)
+    monkeypatch.setattr(compjax.Comparison, "save", lambda *_: None)
+    table = compjax.run_sweep(config, tmp_path / "out").table
+    assert Counter(runs) == {"composition": 2, "geometry": 2, "linearity": 1}
+    # The last job measured none of the three itself.
+    last = compjax.load(tmp_path / "out" / table["folder"].iloc[-1])
+    assert last.to_dict() | {"data": None} == alone.to_dict() | {"data": None}
+    np.testing.assert_equal(last.arrays, alone.arrays)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--reference=layer=3", "Unknown layer '3'"), ("--figures=eps", "Unknown figure format")],
+)
+def test_a_bad_reference_or_format_is_refused_before_any_work(config, command, flag, message):
+    code, _, errors = command("sweep", config, "--out", config.parent / "out", flag)
+    assert code == 2
+    assert message in errors
+    assert not (config.parent / "out").exists()
 
 
 def test_only_jobs_whose_input_changed_run_again(finished, tmp_path, monkeypatch):

@@ -114,7 +114,7 @@ def _curves(
     by_key = len(keys) > 4 or len(keys) == 1
     panels = [p[::-1] for p in product(keys, facets)] if by_key else list(product(facets, keys))
     inner = len(keys) if len(facets) == 1 or not by_key else len(facets)
-    columns = inner if inner <= 4 else 3
+    columns = 4 if inner == 2 and len(panels) > 4 else inner if inner <= 4 else 3
     rows = -(-len(panels) // columns)
     width = 0.6 + 2.8 * columns if columns < 4 else 10.4
     upright = len(names[:_MOST_TICKS]) * (0.12 + canvas.inches(map(label, names))) > 2
@@ -126,9 +126,15 @@ def _curves(
     for place, (facet, key) in enumerate(panels, 1):
         panel = figure.add_subplot(rows, columns, place, sharey=firsts.get(key))
         firsts.setdefault(key, panel)
-        _draw(panel, facet, x, key, names, styles)
+        if coloured in _SETTINGS and facet[key].notna().all() and not _moves(facet, key, along):
+            # Lines on top of each other would look like the last one alone.
+            _draw(panel, facet.drop_duplicates(along), x, key, names, _Styles(means, None, GREY))
+            note = label(f"the same for each {coloured}")
+            panel.annotate(note, (0.98, 0.03), xycoords="axes fraction", ha="right", color=GREY)
+        else:
+            _draw(panel, facet, x, key, names, styles)
         _mark_x(panel, means[x], x, names, upright)
-        panel.set(xlabel=label(title), ylabel=textwrap.fill(HEADLINES[key].label, 24))
+        panel.set(xlabel=label(title), ylabel=textwrap.fill(HEADLINES[key].label, 20))
         panel.set_title(_title(facet, split), size=9)
     if legend:
         handles = list(legend.values())
@@ -158,9 +164,9 @@ def _title(facet: pd.DataFrame, split: list[str]) -> str:
 class _Styles:
     """A colour for each value of one axis, and a dash for each family of rules."""
 
-    def __init__(self, means: pd.DataFrame, coloured: str | None) -> None:
+    def __init__(self, means: pd.DataFrame, coloured: str | None, lone: str = MAIN) -> None:
         self.by = [c for c in dict.fromkeys([coloured, _FAMILY]) if c is not None and c in means]
-        self._coloured = coloured
+        self._coloured, self._lone = coloured, lone
         self._ordered = coloured is not None and _is_ordered(means, coloured)
         values = means[coloured].drop_duplicates() if coloured else pd.Series([None])
         self._values = list(values.sort_values() if _is_numeric(values) else values)
@@ -194,7 +200,7 @@ class _Styles:
 
     def _colour(self, place: int) -> dict[str, Any]:
         count = len(self._values)
-        colour: Any = _COLOURS[place % len(_COLOURS)]
+        colour: Any = _COLOURS[place % len(_COLOURS)] if count > 1 else self._lone
         if count > len(_COLOURS) or (self._ordered and count > 3):
             colour = mpl.colormaps["viridis" if self._ordered else "turbo"](
                 0.9 * place / (count - 1)
