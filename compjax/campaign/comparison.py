@@ -65,7 +65,7 @@ class _Alike(NamedTuple):
 
 
 class Comparison:
-    """The results of `compare`, `run_sweep` or `analyze_layers`."""
+    """Several analyses side by side, as `compare`, `run_sweep` and `analyze_layers` return them."""
 
     def __init__(self, tables: views.Tables) -> None:
         self._tables = tables

@@ -61,14 +61,14 @@ def run_sweep(
 def run_jobs(
     jobs: Sequence[Job], folder: Path | None, progress: bool | None, reference: str | None
 ) -> Comparison:
-    _roster(jobs, None).references(reference)  # A bad one is refused before any work.
     if folder is None:
-        survey(jobs, None)
+        survey(jobs, None, reference)
         studies = (_study(job, measured) for job, measured in _sharing(jobs))
         results = [study.run(None, restart=False, progress=progress) for study in studies]
         return tabulate(_roster(jobs, None), results, reference)
     cluster.on_primary(lambda: check_replaceable(folder, COMPARISON_FILES))
-    statuses, places = survey(jobs, folder)["status"].tolist(), _places(jobs, folder)
+    statuses = survey(jobs, folder, reference)["status"].tolist()
+    places = _places(jobs, folder)
     with ExitStack() as held:
         cluster.on_primary(lambda: held.enter_context(claim(folder)))
         for i, (job, measured) in enumerate(_sharing(jobs)):
@@ -88,8 +88,9 @@ def run_jobs(
     return comparison
 
 
-def survey(jobs: Sequence[Job], folder: Path | None) -> pd.DataFrame:
+def survey(jobs: Sequence[Job], folder: Path | None, reference: str | None = None) -> pd.DataFrame:
     """Check every job's input, and say what it needs and whether it is done."""
+    _roster(jobs, None).references(reference)
     rows = []
     places = [folder / place for place in _places(jobs, folder)] if folder else [None] * len(jobs)
     for job, place in zip(jobs, places, strict=True):

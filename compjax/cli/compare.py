@@ -117,7 +117,7 @@ def sweep(
     """Analyse many files under many rules, penalties and seeds. Run it again to resume."""
     _check_format(figures)
     if dry_run:
-        print(printable(jobs.survey(read_jobs(config), out).to_string(index=False)))
+        print(printable(jobs.survey(read_jobs(config), out, reference).to_string(index=False)))
         return
     if out is None:
         raise InputError("Name a folder for the results with --out, or use --dry-run.")

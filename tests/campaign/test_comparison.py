@@ -134,7 +134,7 @@ def test_bad_input_is_refused(tmp_path):
 
 
 def test_folders_give_the_differences_of_their_analyses_under_a_target(tmp_path):
-    options = analyses.QUICK | {"target": "color", "only": "readouts"}
+    options = {"target": "shape", "only": "readouts", "supports": 16, "controls": 0}
     runs = {str(noise): compjax.analyze(*toy(noise), **options) for noise in NOISES[1:3]}
     saved = {name: run.save(tmp_path / name, report=False) for name, run in runs.items()}
     expected = compjax.compare(runs).differences

@@ -67,7 +67,7 @@ def all_curves(
 
 def _moves(means: pd.DataFrame, key: str, fixed: list[str]) -> bool:
     """Whether the key differs between any rows that agree in the `fixed` axes."""
-    return bool(means.groupby(axes.codes(means, fixed))[key].nunique().max() > 1)
+    return bool(means.groupby(axes.codes(means, fixed))[key].nunique(dropna=False).max() > 1)
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -120,7 +120,7 @@ def _curves(
     upright = len(names[:_MOST_TICKS]) * (0.12 + canvas.inches(map(label, names))) > 2
     tall = 2.2 + 0.25 * bool(split) * len(split) + upright * canvas.inches(map(label, names))
     legend = styles.legend()
-    across = max(1, int(width / (0.7 + canvas.inches(legend))))
+    across = max(1, int(width / (0.55 + canvas.inches(legend))))
     figure = canvas.new_figure(width, 0.2 + tall * rows + 0.22 * -(-len(legend) // across))
     firsts: dict[str, Axes] = {}
     for place, (facet, key) in enumerate(panels, 1):
@@ -137,8 +137,8 @@ def _curves(
         panel.set(xlabel=label(title), ylabel=textwrap.fill(HEADLINES[key].label, 20))
         panel.set_title(_title(facet, split), size=9)
     if legend:
-        handles = list(legend.values())
-        figure.legend(handles, legend, loc="outside lower center", ncols=min(across, len(legend)))
+        tight = {"ncols": min(across, len(legend)), "columnspacing": 1.2, "handletextpad": 0.5}
+        figure.legend(list(legend.values()), legend, loc="outside lower center", **tight)
     if left_out:
         total = len(facets) + left_out
         text = f"The first {len(facets)} of {total} sets of panels. Pick others with --where."
