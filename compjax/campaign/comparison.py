@@ -304,9 +304,10 @@ def tabulate(
             f"The reference {reference} has nothing with the rows, labels and other settings of "
             f"{listing(alone)}, so these have no differences."
         )
+    settings = [axis for axis in roster.axes if axis in Settings().to_dict()]
     long = long_table(named, table, differences, correlations, best)
     return Comparison(
-        views.Tables(table, differences, correlations, warnings, roster.axes, best, long)
+        views.Tables(table, differences, correlations, warnings, roster.axes, best, long, settings)
     )
 
 

@@ -20,7 +20,7 @@ def long_table(
     best: pd.DataFrame,
 ) -> pd.DataFrame:
     """See `Comparison.long`."""
-    rows = [row for name, results in named.items() for row in _figures(name, results)]
+    rows: list[Any] = [row for name, results in named.items() for row in _figures(name, results)]
     rows += [
         {"kind": "difference", "value": row["difference"], **row}
         for row in differences.to_dict("records")

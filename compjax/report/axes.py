@@ -9,7 +9,8 @@ import pandas as pd
 
 from compjax.messages import InputError, listing, unknown
 from compjax.results.keys import HEADLINES, SHORT_NAMES
-from compjax.settings import Names
+
+Names = str | Sequence[str]
 
 
 def listed(names: Names) -> list[str]:

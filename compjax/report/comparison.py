@@ -9,9 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from compjax.report import axes, page, terminal
+from compjax.report.axes import Names
 from compjax.report.findings import Finding
 from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES, SHORT_NAMES
-from compjax.settings import Names
 
 _BALANCED = "transfer.balanced_accuracy"
 # Balanced accuracy gets a column where it differs from accuracy by this much.
@@ -47,6 +47,8 @@ class Tables(NamedTuple):
     """The columns of `table` that a sweep varied."""
     best: pd.DataFrame
     long: pd.DataFrame
+    settings: list[str]
+    """The axes that are options of an analysis, and no other embeddings."""
 
     @property
     def keys(self) -> list[str]:
@@ -96,7 +98,7 @@ def figures(
     table = tables.briefly_named().table
     chosen = None if columns is None else axes.checked_keys(table, columns)
     with canvas.style():
-        drawn = curves.all_curves(table, tables.axes, tables.keys, chosen, lines)
+        drawn = curves.all_curves(table, tables.axes, tables.settings, tables.keys, chosen, lines)
         keys = chosen or [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)][:6]
         if keys and len(table) <= 200:
             drawn["overview"] = comparison.side_by_side(table, keys)

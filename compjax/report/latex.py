@@ -2,18 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Integral
-from typing import Any
 
 import pandas as pd
 
 from compjax.messages import InputError, listing
 from compjax.report import axes
+from compjax.report.axes import Names
 from compjax.report.comparison import Tables
 from compjax.report.terminal import printable
 from compjax.results.keys import HEADLINES, OUTCOMES, SHORT_NAMES
-from compjax.settings import Names
 
 _MOST_DIGITS = 10
 # pdfLaTeX stops at a Greek letter in text, as in β-VAE.
@@ -165,7 +164,7 @@ def _column(block: pd.DataFrame, key: str, digits: int, intervals: bool, bold: b
     return cells
 
 
-def _line(cells: Any) -> str:
+def _line(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 

@@ -184,7 +184,9 @@ def test_only_rules_of_one_family_are_joined_against_support_size():
     table = pd.DataFrame(
         {"rule": rules, "train_rows": [80, 72, 20, 72], "transfer.accuracy": [0.9, 0.2, 0.5, 0.4]}
     )
-    (panel,) = all_curves(table, ["rule"], ["transfer.accuracy"], None, None)["support size"].axes
+    (panel,) = all_curves(table, ["rule"], ["rule"], ["transfer.accuracy"], None, None)[
+        "support size"
+    ].axes
     drawn = [line.get_xydata().tolist() for line in panel.lines]
     assert drawn == [[[20, 0.5], [80, 0.9]], [[72, 0.2]], [[72, 0.4]]]
 

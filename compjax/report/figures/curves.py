@@ -1,7 +1,7 @@
 """Curves of a comparison's measures against each of its axes, with their intervals."""
 
 import textwrap
-from dataclasses import fields
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,13 +17,11 @@ from compjax.messages import unknown
 from compjax.report import axes, canvas
 from compjax.report.canvas import CONTROL, GREY, MAIN, label
 from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
-from compjax.settings import Settings
 
 # Okabe and Ito's colours, but for the yellow. With the markers, they survive a grey print.
 _COLOURS = (MAIN, CONTROL, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS, _DASHES = "os^DvPX", ("-", "--", ":", "-.")
 _FEW_PANELS, _MOST_PANELS, _MOST_NAMED, _MOST_TICKS = 12, 36, 24, 16
-_SETTINGS = frozenset(option.name for option in fields(Settings))
 # No capture can have these names, which start with no letter.
 _ROWS, _FAMILY = "_rows", "_family"
 
@@ -31,6 +29,7 @@ _ROWS, _FAMILY = "_rows", "_family"
 def all_curves(
     table: pd.DataFrame,
     varied: list[str],
+    settings: list[str],
     shown: list[str],
     chosen: list[str] | None,
     lines: str | None,
@@ -46,7 +45,7 @@ def all_curves(
     for x in varied:
         others = [axis for axis in varied if axis != x]
         keys = outcomes or geometry
-        if x in _SETTINGS:
+        if x in settings:
             # A setting leaves whole sections as they are: the rule does not touch composition.
             moved = [
                 key for key in (*OUTCOMES, *geometry) if key in shown and _moves(means, key, others)
@@ -56,12 +55,16 @@ def all_curves(
             keys = [key for key in shown if key not in geometry]
         if not (keys := chosen or keys):
             continue
+        draw = partial(_curves, others=others, settings=settings, lines=lines)
         if x == "rule" and "train_rows" in table:
-            figures["support size"] = _against_size(table, means, varied, keys, lines)
+            sized = _with_sizes(table, means, varied)
+            # Where no two rules make a line, their names say more than their sizes.
+            apart = sized[_FAMILY].nunique() == means["rule"].nunique()
+            figures["support size"] = draw(means, x, keys) if apart else draw(sized, _ROWS, keys)
         else:
-            figures[x] = _curves(means, x, x, others, keys, lines)
-        if outcomes and geometry and not chosen and x not in _SETTINGS and _is_ordered(means, x):
-            figures[f"{x} geometry"] = _curves(means, x, x, others, geometry, lines)
+            figures[x] = draw(means, x, keys)
+        if outcomes and geometry and not chosen and x not in settings and _is_ordered(means, x):
+            figures[f"{x} geometry"] = draw(means, x, geometry)
     return figures
 
 
@@ -79,25 +82,24 @@ def _is_ordered(means: pd.DataFrame, axis: str) -> bool:
     return axis == "layer" or _is_numeric(means[axis])
 
 
-def _against_size(
-    table: pd.DataFrame, means: pd.DataFrame, varied: list[str], keys: list[str], lines: str | None
-) -> Figure:
-    """A line joins the rules that differ only in a number, as fraction:0.1 and fraction:0.5 do."""
-    others = [axis for axis in varied if axis != "rule"]
+def _with_sizes(table: pd.DataFrame, means: pd.DataFrame, varied: list[str]) -> pd.DataFrame:
+    """A family is the rules that differ only in a number, as fraction:0.1 and fraction:0.5 do."""
     rows = table["train_rows"].groupby(axes.codes(table, varied)).mean()
     families = means["rule"].astype(str).str.replace(r"\s*:[\s\d.eE+-]+$", "", regex=True)
-    if families.nunique() == means["rule"].nunique():
-        return _curves(means, "rule", "rule", others, keys, lines)
-    sized = means.assign(**{_ROWS: rows, _FAMILY: families})
-    return _curves(sized, _ROWS, "rows in a support", others, keys, lines)
+    return means.assign(**{_ROWS: rows, _FAMILY: families})
 
 
 def _curves(
-    means: pd.DataFrame, x: str, title: str, others: list[str], keys: list[str], lines: str | None
+    means: pd.DataFrame,
+    x: str,
+    keys: list[str],
+    others: list[str],
+    settings: list[str],
+    lines: str | None,
 ) -> Figure:
     """One of the other axes gives the lines their colours, and the rest make panels."""
-    along = ["rule" if x == _ROWS else x]
-    for axis in [axis for axis in others if axis in _SETTINGS and axis != lines]:
+    along, title = (["rule"], "rows in a support") if x == _ROWS else ([x], x)
+    for axis in [axis for axis in others if axis in settings and axis != lines]:
         rest = [other for other in others if other != axis]
         if not any(_moves(means, key, rest + along) for key in keys):
             means, others = means.drop_duplicates(rest + along), rest
@@ -126,7 +128,7 @@ def _curves(
     for place, (facet, key) in enumerate(panels, 1):
         panel = figure.add_subplot(rows, columns, place, sharey=firsts.get(key))
         firsts.setdefault(key, panel)
-        if coloured in _SETTINGS and facet[key].notna().all() and not _moves(facet, key, along):
+        if coloured in settings and facet[key].notna().all() and not _moves(facet, key, along):
             # Lines on top of each other would look like the last one alone.
             _draw(panel, facet.drop_duplicates(along), x, key, names, _Styles(means, None, GREY))
             note = label(f"the same for each {coloured}")
