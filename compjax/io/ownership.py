@@ -14,7 +14,7 @@ _PAGE_TITLE = b"\n<title>compjax: "
 _OPENINGS = {
     "comparison.csv": (b"name,rows,dim,", b"name,file,"),
     "differences.csv": (b"name,reference,key,difference,low,high\n",),
-    "correlations.csv": (b"diagnostic,outcome,correlation,low,high,analyses,clusters\n",),
+    "correlations.csv": (b"diagnostic,outcome,correlation,low,high,analyses,clusters",),
     "comparison-long.csv": (b"kind,name,key,concept,reference,value,low,high,",),
     "comparison.tex": (b"\\begin{tabular}{l",),
 }

@@ -235,7 +235,7 @@ def _draw(
             style["linestyle"] = "none"
         panel.plot(places, values, **style)
     panel.ticklabel_format(axis="y", useOffset=False)
-    panel.locator_params(axis="y", nbins=5)
+    panel.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
     panel.grid(axis="y", color="#e5e7eb")
     panel.set_axisbelow(True)
 
