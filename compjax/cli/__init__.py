@@ -29,7 +29,10 @@ app.command("preview")(embed.preview)
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Do linear readouts of frozen embeddings transfer to unseen combinations of concepts?"""
+    """Do linear readouts of frozen embeddings transfer to unseen combinations of concepts?
+
+    Try `compjax demo` first. `compjax COMMAND --help` lists the most common options at the top.
+    """
     if version:
         print(f"compjax {__version__}")
         raise typer.Exit

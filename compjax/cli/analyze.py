@@ -21,28 +21,45 @@ Out = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="The results folder. Default: a new one, compjax-results."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print results.json, and nothing else.")]
-NoReport = Annotated[bool, typer.Option("--no-report", help="Do not write report.html.")]
+_OUTPUT = "Output"
+AsJson = Annotated[
+    bool,
+    typer.Option("--json", help="Print results.json, and nothing else.", rich_help_panel=_OUTPUT),
+]
+NoReport = Annotated[
+    bool, typer.Option("--no-report", help="Do not write report.html.", rich_help_panel=_OUTPUT)
+]
+Restart = Annotated[
+    bool,
+    typer.Option("--restart", help="Discard the checkpoint in --out.", rich_help_panel=_OUTPUT),
+]
 
 
 @with_settings
 def analyze(
     embeddings: Annotated[
-        str, typer.Argument(help="A .npz, .npy or .safetensors file, or a table.")
+        str,
+        typer.Argument(help="A file of embeddings, such as .npy, .npz, .safetensors or a table."),
     ],
     labels: Annotated[
-        str | None, typer.Option(metavar="TABLE", help="CSV, TSV, .xlsx or Parquet, row for row.")
+        str | None, typer.Option(metavar="TABLE", help="A table with the labels of each embedding.")
     ] = None,
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
-    restart: Annotated[bool, typer.Option("--restart", help="Discard a checkpoint.")] = False,
+    restart: Restart = False,
     coordinator: Coordinator = None,
     processes: Processes = None,
     process_id: ProcessId = None,
     **options: Any,
 ) -> None:
-    """Measure the transfer and stability of readouts, and the geometry that explains them."""
+    """Test whether linear readouts of your embeddings work on unseen combinations of labels.
+
+    Start with: compjax analyze embeddings.npy --labels labels.csv
+
+    A concept is a label column, and a readout is a classifier of one concept.
+    A cell is one value of each concept, and a support is the cells to train on.
+    """
     start(coordinator, processes, process_id)
     for folder in [Path(out)] if out else unfinished_folders("compjax-results", "results.json"):
         try:

@@ -28,7 +28,7 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "render_size": (int, "Rendered data sets: the pictures' side in pixels. Default: 224."),
     "path": (str, "Public data sets: your copy's file or folder."),
     "subset": (str, "Public data sets: all, or a paper's: compositionality or linear-probe."),
-    "labels": (str, "Folders: the table with file names and labels."),
+    "labels": (str, "For a folder of pictures: the table with file names and labels."),
     "file_column": (str, "Folders: the column of file names. Default: found by its contents."),
     "concepts": (str, "Your own table: the columns that are concepts. Default: inferred."),
     "continuous": (str, "Your own table: the columns that are continuous factors."),
@@ -39,7 +39,7 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "seed": (int, "Of the scenes and the sample. Default: 0."),
 }
 _TEXT_OPTIONS: dict[str, tuple[type, str]] = {
-    "text": (str, "The table's column of texts."),
+    "text": (str, "For a table of texts: the column that holds them."),
     "span": (
         str,
         "Read one word's tokens: a column of words or of start:end, or a grid's concept.",
@@ -47,8 +47,11 @@ _TEXT_OPTIONS: dict[str, tuple[type, str]] = {
     "max_tokens": (int, "Cut longer texts to this length. Default: refuse what is too long."),
 }
 _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
-    "layer": (list[str], "Blocks or stages, such as 6,12, or all. Default: the last."),
-    "pool": (list[str], "Any of cls, mean, last, projected, pooled. Default: the model's."),
+    "layer": (list[str], "The blocks or stages to read, such as 6,12, or all. Default: the last."),
+    "pool": (
+        list[str],
+        "One or more of cls, mean, last, projected and pooled. Default: the model's.",
+    ),
     "size": (int, "The input's side in pixels. Default: the model's; for pixels, 32."),
     "crop": (bool, "--no-crop keeps the whole picture where the checkpoint crops its centre."),
     "random_init": (int, "A seed, for a control: the same architecture with random weights."),
@@ -58,6 +61,8 @@ _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
     "store": (str, "The type to save in: float32 (default) or float16."),
     "batch_size": (int, "Pictures or texts a call. Default: chosen for the device."),
 }
+# The options that most people need. `--help` shows them first, and the others by topic.
+_MAIN_OPTIONS = ("labels", "text", "layer", "pool")
 Command = Callable[..., None]
 
 
@@ -67,7 +72,7 @@ def _with_flags(options: dict[str, tuple[Any, str]], panel: str) -> Callable[[Co
     def add(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
         for name, (kind, text) in options.items():
-            flag = typer.Option(help=text, rich_help_panel=panel)
+            flag = typer.Option(help=text, rich_help_panel=None if name in _MAIN_OPTIONS else panel)
             hint = command.__annotations__[name] = Annotated[kind | None, flag]
             own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
         command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]

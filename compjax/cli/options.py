@@ -15,20 +15,26 @@ import typer
 from compjax.settings import Settings
 from compjax.sweep import cluster
 
+# The settings that most people need. `--help` shows them first, and the others by topic.
+_MAIN_SETTINGS = ("concepts", "target", "group", "split", "readout", "only")
 _HOSTS = "Several hosts (found without flags under Slurm and on TPU pods)"
 Coordinator = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Of process 0.", rich_help_panel=_HOSTS)
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="The address of process 0.", rich_help_panel=_HOSTS),
 ]
 Processes = Annotated[
-    int | None, typer.Option(help="How many there are. 1 stays local.", rich_help_panel=_HOSTS)
+    int | None,
+    typer.Option(help="How many processes there are. 1 stays local.", rich_help_panel=_HOSTS),
 ]
-ProcessId = Annotated[int | None, typer.Option(help="This one, from 0.", rich_help_panel=_HOSTS)]
+ProcessId = Annotated[
+    int | None, typer.Option(help="This process's number, from 0.", rich_help_panel=_HOSTS)
+]
 
 
 def with_settings(command: Callable[..., None], names: Collection[str] = ()) -> Callable[..., None]:
     """Offer these settings, or all, as flags. The command gets them in `**options`, or None."""
     own = inspect.signature(command).parameters.values()
-    parameters = [parameter for parameter in own if parameter.kind is not parameter.VAR_KEYWORD]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.kind is not p.VAR_KEYWORD]
     for option in fields(Settings):
         if names and option.name not in names:
             continue
@@ -36,7 +42,7 @@ def with_settings(command: Callable[..., None], names: Collection[str] = ()) -> 
         flag = typer.Option(
             "--" + option.name.replace("_", "-"),
             help=option.metadata["help"],
-            rich_help_panel=option.metadata["panel"],
+            rich_help_panel=None if option.name in _MAIN_SETTINGS else option.metadata["panel"],
             show_default=str(default) if type(default) in (int, float, str) else False,
         )
         annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
@@ -45,6 +51,10 @@ def with_settings(command: Callable[..., None], names: Collection[str] = ()) -> 
                 option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
             )
         )
+    # `--help` shows the panels in the order of their first options.
+    parameters.sort(
+        key=lambda parameter: parameter.annotation in (Coordinator, Processes, ProcessId)
+    )
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
