@@ -19,6 +19,7 @@ class Weights:
     """
 
     values: dict[str, tuple[str, ...]]
+    """For each concept, the names of its values, in the order of its rows of weights."""
     weights: dict[str, np.ndarray]
     bias: dict[str, np.ndarray]
     converged: dict[str, bool]

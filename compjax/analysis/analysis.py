@@ -45,7 +45,7 @@ class Analysis:
         self._results, self._sweep = results, sweep
 
     def __getitem__(self, key: str | tuple[str, ...]) -> Any:
-        """By a dotted key, or by its parts where a concept's name has a dot in it."""
+        """Read a figure by its dotted key, or by the key's parts if a name has a dot in it."""
         entry = self._results.summary
         for part in key.split(".") if isinstance(key, str) else key:
             if not isinstance(entry, dict) or part not in entry:
@@ -59,12 +59,12 @@ class Analysis:
 
     @property
     def supports(self) -> pd.DataFrame:
-        """A row for each support and concept."""
+        """The table supports.csv, with a row for each support and concept."""
         return self._table("supports")
 
     @property
     def cells(self) -> pd.DataFrame:
-        """A row for each observed cell."""
+        """The table cells.csv, with a row for each observed cell."""
         return self._table("cells")
 
     @property
@@ -238,12 +238,12 @@ def analyze(
     chunk_size: int | None = Settings.chunk_size,
     **misspelt: Never,
 ) -> Analysis:
-    """Measure the transfer and stability of readouts, and the geometry that explains them.
+    """Test readouts on unseen combinations, and measure the geometry that explains the result.
 
     Args:
         embeddings: A (rows, dim) array of any framework, a table, or the path of a file.
         labels: A DataFrame, a dict of columns, a (rows, concepts) array or the path of a table,
-            row for row. Not needed where `embeddings` holds the labels too.
+            row for row or with ids. Not needed where `embeddings` holds the labels too.
         out: A folder to save the results in. It is checked before the work starts, and holds
             the checkpoints from which the same call resumes.
         accept: Keeps only those of the rule's supports for which it returns True. It is given the
@@ -251,7 +251,7 @@ def analyze(
         report: Whether `out` gets report.html too.
         restart: Whether to discard a checkpoint in `out`.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
-        tallies: Your own, by name. Each one's result is at `analysis["tallies.NAME"]`.
+        tallies: Your own tallies, by name. Each one's result is at `analysis["tallies.NAME"]`.
         readout: A name; a `Learner`; or a pure function `fit(key, features, labels, *, sizes,
             row_weights)` that returns a `Readout`, and is given centred and scaled embeddings.
 

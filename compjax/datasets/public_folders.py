@@ -33,7 +33,10 @@ _CELEBA_TRAINING_IMAGES = 162_770
 def pug_animals(
     path: str | os.PathLike[str], *, labels: Any = None, subset: str = "all"
 ) -> ImageSet:
-    """From the folder of characters' folders. `subset` is 'all' or 'compositionality'."""
+    """Read PUG: Animals from the folder of its characters' folders.
+
+    `subset` is 'all' or 'compositionality'.
+    """
     check_subset(subset, "PUG: Animals", "compositionality")
     root = Path(path)
     table = label_table(root, labels)
@@ -75,7 +78,10 @@ def celeba(
     subset: str = "all",
     seed: int = 0,
 ) -> ImageSet:
-    """From the folder with list_attr_celeba.txt or .csv. `subset` is 'all' or 'linear-probe'."""
+    """Read CelebA from the folder with list_attr_celeba.txt or .csv.
+
+    `subset` is 'all' or 'linear-probe'.
+    """
     check_subset(subset, "CelebA", "linear-probe")
     root = Path(path)
     listed = Path(labels) if labels else celeba_attributes(root)

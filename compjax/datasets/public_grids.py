@@ -32,7 +32,10 @@ _UNORDERED = ("color", "shape", "background")
 
 
 def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -> ImageSet:
-    """From the publisher's .npz. `subset` is 'all', 'compositionality' or 'linear-probe'."""
+    """Read dSprites from its publisher's .npz.
+
+    `subset` is 'all', 'compositionality' or 'linear-probe'.
+    """
     check_subset(subset, "dSprites", "compositionality", "linear-probe")
     path = Path(path)
     arrays = _npz(path, "dSprites", "imgs", "latents_classes")
@@ -58,7 +61,10 @@ def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
 
 
 def mpi3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -> ImageSet:
-    """From any variant's .npz. `subset` is 'all', 'compositionality' or 'linear-probe'."""
+    """Read any variant of MPI3D from its .npz.
+
+    `subset` is 'all', 'compositionality' or 'linear-probe'.
+    """
     check_subset(subset, "MPI3D", "compositionality", "linear-probe")
     path = Path(path)
     shape = _npz(path, "MPI3D", "images")["images"].shape
@@ -75,7 +81,7 @@ def mpi3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -
 
 
 def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -> ImageSet:
-    """From the publisher's .h5. `subset` is 'all' or 'linear-probe'."""
+    """Read 3D Shapes from its publisher's .h5. `subset` is 'all' or 'linear-probe'."""
     import h5py
 
     check_subset(subset, "3D Shapes", "linear-probe")

@@ -32,7 +32,9 @@ class RowSet:
     """What `source` needs to find each row."""
     stamps: np.ndarray = field(repr=False)
     domain: pd.Categorical | None = None
+    """Each row's style or site, if there are several."""
     groups: np.ndarray | None = None
+    """Each row's group, which no split may divide."""
     prompts: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Ready-made zero-shot prompts, in the form of a prompts file."""
     others: Mapping[str, pd.Categorical] = field(default_factory=dict, repr=False)

@@ -42,6 +42,7 @@ class Factors(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """Each concept's number of values."""
         return tuple(map(len, self.factors))
 
     @property

@@ -20,6 +20,8 @@ _OF_SPREAD, _OF_LONGEST = 1e-5, 1e-3
 
 
 class Orthogonality(NamedTuple):
+    """The result of `orthogonality`."""
+
     matrix: Numbers
     """(concepts, concepts) mean absolute cosines; on the diagonal, between distinct values."""
     within: Scalar
@@ -68,7 +70,10 @@ def unit_factors(factors: Factors) -> tuple[Numbers, Numbers]:
 
 @like_numpy()
 def factor_spectra(factors: Factors) -> list[FactorSpectrum]:
-    """For each concept, without the components of length near 0. If traced, those are 0."""
+    """The principal components of each concept's factors.
+
+    Components of length near 0 are left out. Under a transformation they are 0 instead.
+    """
     spectra = []
     for vectors in factors.factors:
         left, lengths, axes = svd(floats(vectors))

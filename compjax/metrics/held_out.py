@@ -24,7 +24,10 @@ _FEW_COMBINATIONS = 64
 
 
 class PairAdditivity(NamedTuple):
-    """NaN where no combination is determined, or their means differ by no more than noise."""
+    """The figures of `held_out_additivity` for one pair of concepts.
+
+    They are NaN where no combination is determined, or their means differ by no more than noise.
+    """
 
     concepts: Pair
     r2: float
@@ -38,10 +41,12 @@ class PairAdditivity(NamedTuple):
 
 
 class Additivity(NamedTuple):
+    """The result of `held_out_additivity`."""
+
     r2: float
     null_r2: float
     score: float
-    """All three are means over the pairs that have one."""
+    """Like `r2` and `null_r2`, the mean over the pairs that have one."""
     pairs: list[PairAdditivity]
     worst: PairAdditivity | None
     """The pair of the lowest score."""

@@ -21,7 +21,7 @@ _DRAWS_AT_ONCE = 2**21
 
 
 class Interval(NamedTuple):
-    """The bounds are NaN with fewer than four rows or groups."""
+    """A figure with its 95% interval. The bounds are NaN with fewer than four rows or groups."""
 
     estimate: float
     low: float
@@ -31,7 +31,9 @@ class Interval(NamedTuple):
 def interval(
     parts: Any, *, groups: Any = None, seed: int = 0, resamples: int = RESAMPLES
 ) -> Interval:
-    """For `parts[:, 0].sum() / parts[:, 1].sum()`. Rows are resampled, or else whole groups.
+    """A bootstrap interval for the ratio `parts[:, 0].sum() / parts[:, 1].sum()`.
+
+    Rows are resampled, or whole groups if `groups` is given.
 
     >>> right = np.arange(400) % 2
     >>> np.round(interval(np.column_stack([right, np.ones(400)])), 2).tolist()
@@ -44,7 +46,7 @@ def interval(
 def paired_interval(
     parts: Any, *others: Any, groups: Any = None, seed: int = 0, resamples: int = RESAMPLES
 ) -> Interval:
-    """For one figure minus another on the same rows; both see the same resamples.
+    """A bootstrap interval for one ratio minus another, with the same resamples for both.
 
     Given several others, such as a control under several seeds, their mean is subtracted, and
     they are resampled too.

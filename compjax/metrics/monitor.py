@@ -34,7 +34,7 @@ class GeometryMonitor(Pytree):
     sizes: tuple[int, ...]
     rows: Numbers
     mean: Numbers
-    """Of the one-hot labels and then the embeddings, side by side."""
+    """The mean of the one-hot labels and then of the embeddings, side by side."""
     scatter: Numbers
     """(values, values + dim): centred products of the labels with both."""
     squares: Numbers
@@ -42,7 +42,7 @@ class GeometryMonitor(Pytree):
 
     @classmethod
     def empty(cls, *, sizes: Any, dim: int) -> "GeometryMonitor":
-        """For concepts with these numbers of values, and embeddings of this width."""
+        """A new monitor, for concepts of these sizes and embeddings of this width."""
         sizes = checks.codes(np.zeros((1, np.size(sizes)), int), sizes=sizes)[1]
         mean, scatter = np.zeros(sum(sizes) + dim), np.zeros((sum(sizes), sum(sizes) + dim))
         return cls(sizes=sizes, rows=np.zeros(()), mean=mean, scatter=scatter, squares=np.zeros(()))

@@ -34,13 +34,14 @@ _IN_SPAN = 1e-3
 
 
 class GeometryPenalty(NamedTuple):
-    """Each term runs from 0, the ideal, to 1."""
+    """The result of `geometry_penalty`. Each term runs from 0, the ideal, to 1."""
 
     additivity: Scalar
     orthogonality: Scalar
 
     @property
     def total(self) -> Scalar:
+        """The sum of the two terms, to add to a loss."""
         return self.additivity + self.orthogonality
 
 

@@ -19,6 +19,8 @@ _MOST_EXTRAPOLATIONS = 16
 
 
 class ProbeTransfer(NamedTuple):
+    """The result of `probe_transfer`."""
+
     pearson: Scalar
     """The headline: the mean signed correlation over the factors' columns."""
     zero_shot_r2: Scalar

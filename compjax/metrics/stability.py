@@ -15,7 +15,7 @@ from compjax.readouts.stacking import concept_reduce, spread
 
 
 class Stability(NamedTuple):
-    """Each for each concept; NaN with fewer than two supports."""
+    """Each field has a figure for each concept. They are NaN with fewer than two supports."""
 
     disagreement: Numbers
     """The chance that two distinct supports give a row different labels, mean over rows."""
@@ -26,7 +26,9 @@ class Stability(NamedTuple):
 
 
 def readout_stability(posteriors: Any, *, sizes: tuple[int, ...]) -> Stability:
-    """Of (supports, rows, values) posteriors. Read it beside accuracy: a constant is stable.
+    """How far the supports' readouts agree, from their (supports, rows, values) posteriors.
+
+    Read it beside accuracy, because a constant readout is perfectly stable.
 
     >>> readout_stability([[[0.75, 0.25]], [[0.25, 0.75]]], sizes=(2,)).max_gap.tolist()
     [0.5]

@@ -12,15 +12,18 @@ from compjax.readouts.stacking import concept_reduce, one_hot
 
 
 class Accuracy(NamedTuple):
+    """The result of `transfer_accuracy`."""
+
     accuracy: Numbers
+    """For each concept, the share of rows that are right."""
     balanced_accuracy: Numbers
-    """Both for each concept. This is the mean recall over the values that occur."""
+    """For each concept, the mean recall over the values that occur."""
     joint_accuracy: Scalar
     """The share of rows with every concept right."""
 
 
 def transfer_accuracy(scores: Any, labels: Any, *, sizes: tuple[int, ...]) -> Accuracy:
-    """Of (rows, values) logits or posteriors, on the rows given: pass the held-out ones.
+    """The accuracy of (rows, values) logits or posteriors. Pass the held-out rows alone.
 
     >>> transfer_accuracy([[0.9, 0.1], [0.6, 0.4]], [0, 1], sizes=(2,)).accuracy.tolist()
     [0.5]

@@ -17,7 +17,7 @@ from compjax.readouts.stacking import concept_of_value
 
 
 class VarianceSplit(NamedTuple):
-    """The first three are shares of the total variance, and add up to 1."""
+    """The result of `variance_split`. Its first three fields are shares that add up to 1."""
 
     additive: Scalar
     interaction: Scalar
@@ -32,6 +32,8 @@ class VarianceSplit(NamedTuple):
 
 
 class Interaction(NamedTuple):
+    """One entry of `interactions`, for the two concepts at these positions."""
+
     concepts: tuple[Scalar, Scalar]
     share: Scalar
     """The variance that a term for each combination of the two explains beyond all factors."""

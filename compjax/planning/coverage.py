@@ -16,13 +16,13 @@ _DRAWS_A_CELL = 8
 
 
 class Coverage(NamedTuple):
-    """What a set of cells shows of those that are possible."""
+    """What a set of cells shows of those that are possible, as in a plan's `before` and `after`."""
 
     cells: int
     determined_share: float
-    """Of a sample, if the grid is too large to list."""
+    """The share of possible cells that are determined. It is sampled if the grid is very large."""
     determined: int | None
-    """The count, where it is known exactly."""
+    """How many cells are determined, where that is known exactly."""
     lacking: int
     """The fewest further cells that would determine all."""
     unseen_pairs: int

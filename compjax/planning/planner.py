@@ -74,7 +74,10 @@ class Plan:
         return self._pairs(None)
 
     def enough(self, accuracy: float) -> dict[str, int | None]:
-        """How many random, and how many chosen, cells reach it. None: the curve ends below it."""
+        """How many random cells, and how many chosen ones, reach this accuracy.
+
+        A count is None where the learning curve ends below the accuracy.
+        """
         return {choice: enough_cells(self._curve(), choice, accuracy) for choice in RULES}
 
     def figure(self) -> "Figure":

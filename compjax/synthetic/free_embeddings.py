@@ -16,6 +16,8 @@ _FIRST_TEMPERATURE = 10.0
 
 
 class FreeEmbeddings(NamedTuple):
+    """The result of `train_embeddings`."""
+
     embeddings: Float[Array, "*batch rows dim"]
     readout: Readout
     accuracy: Float[Array, "*batch concepts"]

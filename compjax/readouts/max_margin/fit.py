@@ -18,6 +18,7 @@ class MarginStatus(IntEnum):
     """How a max-margin fit ended."""
 
     OPTIMAL = 0
+    """The certificate holds, to within `tolerance`."""
     INSEPARABLE = 1
     """No readout labels every row rightly, by a margin of 1e-9 of the rows' radius or more.
     Use `fit_logistic`."""
@@ -44,6 +45,7 @@ class MarginInfo(NamedTuple):
 
     @property
     def converged(self) -> Bool[Array, "*batch concepts"]:
+        """For each concept, whether the status is `OPTIMAL`."""
         return self.status == MarginStatus.OPTIMAL.value
 
 
