@@ -7,7 +7,7 @@ from typing import Any
 
 from flax import nnx
 from sphinx.application import Sphinx
-from sphinx.ext.napoleon import GoogleDocstring
+from sphinx.ext.napoleon.docstring import GoogleDocstring
 
 import compjax
 
