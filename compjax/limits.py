@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -35,6 +36,7 @@ def check_memory(needed: int, what: str, fix: str) -> None:
         )
 
 
+@cache
 def host_memory() -> int:
     """In bytes; in a container or a Slurm job, its share."""
     return min([int(psutil.virtual_memory().total), *_cgroup_limits(Path("/"))])

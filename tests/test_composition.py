@@ -162,3 +162,17 @@ def test_a_faint_concept_and_supports_that_show_every_pair_are_warned_of():
     assert "random_split" not in warning_codes(
         compjax.analyze(*toy(), rule="cross", only="readouts", **analyses.QUICK)
     )
+
+
+@pytest.mark.examples
+def test_a_mean_over_very_unlike_pairs_is_no_less_sure_than_they_are():
+    with np.load(compjax.demo_path()) as demo:
+        codes = dict(zip(demo["concepts"], demo["labels"].T, strict=True))
+        labels = {
+            name: demo[f"values_{name}"][codes[name]] for name in ("color", "shape", "rotation")
+        }
+        analysis = compjax.analyze(demo["embeddings"], labels, only="composition")
+    own = [pair["intervals"]["interaction_loss"] for pair in analysis["composition.pairs"]]
+    low, high = analysis["intervals.composition.interaction_loss"]
+    assert low < analysis["composition.interaction_loss"] < high
+    assert high - low <= np.ptp(own, axis=1).mean() + 1e-12

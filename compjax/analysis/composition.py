@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
     for found in tested.values():
         digest.update(np.packbits(found.trained).tobytes())
     results.put("composition.fingerprint", digest.hexdigest())
-    _record_means(results, inputs, list(tested.values()))
+    _record_means(results, inputs, list(tested.values()), entries)
     results.note(*_notices(inputs, tested, left_out, setup))
     return results
 
@@ -104,32 +105,39 @@ def _entry(
     }
 
 
-def _record_means(results: Results, inputs: Inputs, tested: list[PairFindings]) -> None:
+def _record_means(
+    results: Results, inputs: Inputs, tested: list[PairFindings], entries: list[dict[str, Any]]
+) -> None:
     """Over the pairs that have every figure, if any has, so that the losses add up."""
-    whole = [
-        t for t in tested if all(np.isfinite(f.estimate) for f in t.figures.values())
-    ] or tested
+    defined = [all(np.isfinite(f.estimate) for f in t.figures.values()) for t in tested]
+    if any(defined):
+        tested, entries = [*compress(tested, defined)], [*compress(entries, defined)]
     why = _NO_SEEN_ROWS if tested else "No pair of concepts could be tested."
     for key in (*_KEYS, "composition.chance"):
         name = key.partition(".")[2]
         values = [
-            t.figures[name].estimate if name in t.figures else getattr(t, name) for t in whole
+            t.figures[name].estimate if name in t.figures else getattr(t, name) for t in tested
         ]
         results.put(key, defined_mean(np.array(values, float)), undefined=why)
-    if not whole:
+    if not tested:
         return
     # Of very many rows, the first few supports of each pair stand for all.
-    kept = max(4, intervals.MOST_HELD // (len(whole) * len(inputs.units)))
-    sampling = pair_test.sampling_of(inputs, np.concatenate([t.trained[:kept] for t in whole]))
-    family = replace(sampling.families[FAMILY], total=SUPPORTS * len(whole))
+    kept = max(4, intervals.MOST_HELD // (len(tested) * len(inputs.units)))
+    sampling = pair_test.sampling_of(inputs, np.concatenate([t.trained[:kept] for t in tested]))
+    family = replace(sampling.families[FAMILY], total=SUPPORTS * len(tested))
     sampling = replace(sampling, families={FAMILY: family})
-    for name in whole[0].figures:
+    for name in tested[0].figures:
         intervals.put(
             results,
             sampling,
             f"composition.{name}",
-            _pooled([t.figures[name] for t in whole], kept),
+            _pooled([t.figures[name] for t in tested], kept),
         )
+        # A mean is no less sure than its parts. Pairs of very unlike spread can make it seem so.
+        own = [entry["intervals"][name] for entry in entries]
+        if all(own) and (bounds := results.get(f"composition.{name}", "intervals")):
+            low, high = np.mean(own, axis=0)
+            bounds[:] = max(bounds[0], float(low)), min(bounds[1], float(high))
 
 
 def _pooled(figures: list[Terms], kept: int) -> Terms:

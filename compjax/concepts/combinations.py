@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import minimum_spanning_tree
+
+from compjax.concepts.design import spanning_forest
 
 
 class Sides(NamedTuple):
@@ -34,12 +34,7 @@ class Combinations(NamedTuple):
 
     def basis(self, order: np.ndarray) -> np.ndarray:
         """Those that determine all, when taken in this order: a spanning forest of the values."""
-        ends = self.values[order] + np.array([0, self.values[:, 0].max() + 1])
-        shape = (ends.max() + 1,) * 2
-        graph = sparse.csr_array(
-            (np.arange(1.0, len(order) + 1), tuple(ends.T.astype(np.int32))), shape
-        )
-        return order[minimum_spanning_tree(graph).data.astype(int) - 1]
+        return spanning_forest(self.values + np.array([0, self.values[:, 0].max() + 1]), order)
 
     def supports(
         self, units: np.ndarray, most_rows: int, rng: np.random.Generator

@@ -103,11 +103,7 @@ class Design:
     def basis(self, order: np.ndarray) -> np.ndarray:
         """The cells that raise the rank, when taken in this order."""
         if len(self.sizes) == 2:
-            # Cells are then edges between values, and Kruskal's algorithm takes the same ones.
-            edges = sparse.csr_array(
-                (1.0 + np.arange(len(order)), tuple(self.columns[order].T)), (self.width,) * 2
-            )
-            return order[np.sort(minimum_spanning_tree(edges).data).astype(int) - 1]
+            return spanning_forest(self.columns, order)
         span = np.zeros((self.rank, self.width))
         chosen: list[int] = []
         for start in range(0, len(order), 256):
@@ -133,6 +129,13 @@ class Design:
         """The concepts whose effects the observed cells cannot tell from other concepts'."""
         blocks = np.split(self.null_space(self.everything), np.cumsum(self.sizes)[:-1])
         return [i for i, block in enumerate(blocks) if np.any(np.ptp(block, axis=0) > IN_SPAN)]
+
+
+def spanning_forest(edges: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The cells of two concepts are edges between values: those that join two parts, in order."""
+    ends, shape = tuple(edges[order].T.astype(np.int32)), (edges.max() + 1,) * 2
+    graph = sparse.csr_array((np.arange(1.0, len(order) + 1), ends), shape)
+    return order[np.sort(minimum_spanning_tree(graph).data).astype(int) - 1]
 
 
 def _vanishing(eigenvalues: np.ndarray) -> np.ndarray:

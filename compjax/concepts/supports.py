@@ -81,7 +81,7 @@ def supports_of_rule(
 
     def usable(bits: np.ndarray) -> bool:
         inside = np.unpackbits(bits, count=len(grid.cells)).view(bool)
-        proper = 0 < np.count_nonzero(inside) < len(inside)
+        proper = 0 < int(np.count_nonzero(inside)) < len(inside)
         return proper and (accept is None or bool(accept([*compress(described, inside)])))
 
     chosen = _distinct(member, candidates, usable, goal, family, filtered=accept is not None)

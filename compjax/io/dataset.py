@@ -247,7 +247,7 @@ def _assign_uses(
         elif name == id_column:
             uses.left_out[name] = "it names the rows"
         elif settings.concepts is not None:
-            uses.left_out[name] = "it is not in --concepts"
+            uses.left_out[name] = "not named in --concepts"
         elif name in declared.concepts:
             concepts.append(name)
         elif name in verdicts:

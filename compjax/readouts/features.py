@@ -186,7 +186,7 @@ def _turn_to_leading(
     blocks: Callable[[], Iterator[np.ndarray]], dim: int, count: int
 ) -> Callable[[np.ndarray], np.ndarray] | None:
     """An exact rotation, whose first axes are close to the principal ones. None for a low rank."""
-    basis = np.random.default_rng(0).standard_normal((dim, count))
+    basis: np.ndarray = np.random.default_rng(0).standard_normal((dim, count))
     for _ in range(2):
         basis = scipy.linalg.qr(basis, mode="economic")[0]
         scattered = sum(block.T @ (block @ basis) for block in blocks())

@@ -47,7 +47,7 @@ def retiring_loop(
     @loop.def_vmap
     def in_batch(size: int, batched: Any, given: Any, first: Any) -> Any:
         axes = jax.tree.map(lambda has: 0 if has else None, batched[0])
-        left, advance = (jax.vmap(f, (axes, 0)) for f in (unfinished, step))
+        left, advance = jax.vmap(unfinished, (axes, 0)), jax.vmap(step, (axes, 0))
 
         def run(given: Any, state: Any, size: int) -> Any:
             narrow = size // _NARROWING if size >= _NARROWING * _NARROWEST else 0

@@ -120,7 +120,7 @@ def make_plan(
         batch = min(appetite.batch, per_device)
         per_device = _round_up(per_device, batch)
         row_bytes = sum(work.sizes) * per_device * work.number_bytes
-        widest = max(64, min(appetite.block_bytes, budget // 128) // row_bytes)
+        widest = max(128, min(appetite.block_bytes, budget // 128) // row_bytes)
         block = _round_up(_divide_up(work.rows, _divide_up(work.rows, widest)), 16)
         sharing = together and math.gcd(together, per_device)
         shared, each = _bytes_needed(work, batch, sharing, per_device, block)

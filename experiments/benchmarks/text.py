@@ -50,13 +50,13 @@ def pytorch_loops(name: str) -> dict[str, Contender]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="right")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 
-    @torch.inference_mode()
     def loop(size: int, texts: list[str]) -> np.ndarray:
         batches = []
         for start in range(0, len(texts), size):
             inputs = tokenizer(texts[start : start + size], padding=True, return_tensors="pt")
             mask = inputs["attention_mask"][..., None]
-            states = model(**inputs, output_hidden_states=True).hidden_states[1:]
+            with torch.inference_mode():
+                states = model(**inputs, output_hidden_states=True).hidden_states[1:]
             batches.append(torch.stack([(s * mask).sum(1) / mask.sum(1) for s in states], 1))
         return torch.cat(batches).numpy()
 

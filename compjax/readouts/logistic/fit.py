@@ -87,7 +87,7 @@ def fit_logistic(
     """
     posed, mean = _pose(features, labels, sizes, l2, row_weights, radius, centred)
     goal = jnp.asarray(tolerance, mean.dtype)
-    limits = {"tolerance": goal, "step_limit": jnp.asarray(max_steps, jnp.int32)}
+    limits: dict[str, Any] = {"tolerance": goal, "step_limit": jnp.asarray(max_steps, jnp.int32)}
     start = Progress(
         _parameters(posed, mean, init, sizes),
         jnp.zeros(len(sizes), jnp.int32),

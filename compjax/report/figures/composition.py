@@ -46,7 +46,7 @@ def losses(results: Results, names: list[str]) -> Figure:
         # A negative loss runs back over the others, so it is a thin line below them.
         axes.barh(rows + 0.36, np.minimum(lost, 0), 0.1, each(start), color=colour)
     spans = canvas.numbers([pair["intervals"]["unseen_accuracy"] or [None] * 2 for pair in pairs])
-    axes.hlines(rows, *spans.T, colors="black", lw=1, zorder=4)
+    axes.hlines(rows, spans[:, 0], spans[:, 1], colors="black", lw=1, zorder=4)
     axes.plot(each("unseen"), rows, "o", color="black", ms=5, zorder=5, label="unseen combinations")
     axes.plot(
         each("seen"), rows, "o", color="black", mfc="white", ms=5, zorder=4, label="seen ones"
