@@ -22,7 +22,7 @@ from compjax.io.sources import read_masks
 from compjax.limits import check_memory
 from compjax.messages import InputError, Notice, byte_size
 from compjax.results import Results
-from compjax.sweep import Agreement, Directions, Divisibility, Readouts, Tally, Transfer
+from compjax.sweep import Agreement, Directions, Divisibility, Readouts, Tally, Transfer, cluster
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.loop import Advance, Sweep
 from compjax.sweep.plan import Plan, devices_for, plan_for, workload
@@ -127,6 +127,7 @@ def _supports(
             check_count=check_count,
             units=inputs.units,
             strata=dataset.grid.labels,
+            pooled=cluster.pooled,
         )
     if accept is not None:
         raise InputError("`accept` filters the supports of a rule. Filter masks yourself.")

@@ -136,7 +136,7 @@ class Study:
         identity["labels"] = self.description["fingerprint"]
         own = repr((identity, sweep and sweep.schedule.fingerprint(), settings.controls, beside))
         if len({str(state["own"]) for state in cluster.gather({"own": np.array(own)})}) > 1:
-            raise InputError("The processes of this run were given different inputs or settings.")
+            raise InputError(cluster.UNLIKE)
         checkpoints = None
         if sweep and folder:
             every = settings.checkpoint_every

@@ -1,9 +1,10 @@
 """The supports of one run: distinct, in a fixed order, and drawn again whenever needed."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import compress, count
+from itertools import chain, compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from compjax.concepts.families import Family, Listed
 from compjax.concepts.folds import deal_strata, strata_of
 from compjax.concepts.grid import Grid
 from compjax.concepts.rules import choose_rule, family_of, folds_of_rule, parse_rule
-from compjax.messages import InputError, Notice, listing
+from compjax.messages import InputError, Notice, listing, with_progress
 from compjax.seeds import Stream, generator
 
 DEFAULT_SUPPORTS, _REPEATS = 1000, 10
 _REMEMBERED_BYTES = 2**26
+_UNUSABLE = bytes(16)
 
+Map = Callable[[Callable[[int], bytes], Sequence[int]], Iterable[bytes]]
 CellPredicate = Callable[[dict[str, str]], bool]
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
 
@@ -49,10 +52,12 @@ def supports_of_rule(
     check_count: Callable[[int], None] = lambda _: None,
     units: np.ndarray | None = None,
     strata: np.ndarray | None = None,
+    pooled: Map = map,
 ) -> Supports:
     """`check_count` may refuse the number of supports, before any is drawn.
 
-    Folds keep each of `units` whole, and are stratified by the labels `strata`.
+    Folds keep each of `units` whole, and are stratified by the labels `strata`. With `pooled`,
+    several processes share out the drawing.
     """
     units = np.arange(len(grid.row_cells)) if units is None else units
     notices: list[Notice] = []
@@ -79,12 +84,17 @@ def supports_of_rule(
     member, candidates = _candidates(family, seed, len(grid.cells))
     described = [grid.describe(cell) for cell in range(len(grid.cells))] if accept else []
 
-    def usable(bits: np.ndarray) -> bool:
-        inside = np.unpackbits(bits, count=len(grid.cells)).view(bool)
-        proper = 0 < int(np.count_nonzero(inside)) < len(inside)
-        return proper and (accept is None or bool(accept([*compress(described, inside)])))
+    def digest(candidate: int) -> bytes:
+        inside = np.unpackbits(bits := member(candidate), count=len(grid.cells)).view(bool)
+        proper = 0 < np.count_nonzero(inside) < len(inside)
+        usable = proper and (accept is None or accept([*compress(described, inside)]))
+        return _digest(bits) if usable else _UNUSABLE
 
-    chosen = _distinct(member, candidates, usable, goal, family, filtered=accept is not None)
+    first, later = candidates[:goal], candidates[goal:]
+    digests = with_progress(
+        chain(pooled(digest, first), map(digest, later)), goal, "Supports drawn"
+    )
+    chosen = _distinct(zip(candidates, digests, strict=True), goal, family, filtered=bool(accept))
     if not chosen:
         raise InputError(
             f"The rule {text!r} gives no {'accepted ' if accept else ''}support that has cells "
@@ -158,7 +168,7 @@ def supports_of_masks(masks: np.ndarray, grid: Grid, *, wanted: int | None) -> S
 
 def _candidates(
     family: Family, seed: int, cells: int
-) -> tuple[Callable[[int], np.ndarray], Iterable[int]]:
+) -> tuple[Callable[[int], np.ndarray], Sequence[int]]:
     """Each candidate's cells, as packed bits; and the order in which to try them."""
     # A run asks for each support three times, so as many as fit are kept.
     kept: dict[int, np.ndarray] = {}
@@ -177,15 +187,13 @@ def _candidates(
         return bits
 
     if not isinstance(family, Listed):
-        return member, count()
+        return member, range(sys.maxsize)
     # Shuffled, so that the first few are a fair sample of all.
     return member, generator(seed, Stream.SUPPORT_ORDER).permutation(family.total).tolist()
 
 
 def _distinct(
-    member: Callable[[int], np.ndarray],
-    candidates: Iterable[int],
-    usable: Callable[[np.ndarray], bool],
+    candidates: Iterable[tuple[int, bytes]],
     goal: int,
     family: Family,
     *,
@@ -198,11 +206,9 @@ def _distinct(
     named = isinstance(family, Listed) and family.held_out is not None
     patience = 20_000 if filtered else 200
     drought = 0
-    for candidate in candidates:
-        bits = member(candidate)
-        digest = _digest(bits)
+    for candidate, digest in candidates:
         drought += 1
-        if (named or digest not in seen) and usable(bits):
+        if (named or digest not in seen) and digest != _UNUSABLE:
             chosen.append(candidate)
             seen.add(digest)
             drought = 0

@@ -5,17 +5,19 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 import jax
 import numpy as np
 
-from compjax.messages import InputError, Occupied
+from compjax.messages import InputError, Occupied, with_progress
 from compjax.packing import pack, unpack
 
 State = dict[str, np.ndarray]
+UNLIKE = "The processes of this run were given different inputs or settings."
+_WORTH_POOLING, _CROSS_CHECKED = 8192, 16
 TERMINATED = 128 + signal.SIGTERM
 _log = logging.getLogger("compjax")
 
@@ -110,6 +112,22 @@ def gather(state: Mapping[str, np.ndarray]) -> list[State]:
     padded = np.pad(own, (0, (1 << int(lengths.max()).bit_length()) - len(own)))
     everyone = zip(process_allgather(padded), lengths, strict=True)
     return [unpack(part[:length]) for part, length in everyone]
+
+
+def pooled(digest: Callable[[int], bytes], items: Sequence[int]) -> Iterable[bytes]:
+    """`map`, with each process doing its share if the items are many. Digests have one length."""
+    hosts = jax.process_count()
+    if hosts == 1 or len(items) < _WORTH_POOLING:
+        return map(digest, items)
+    own = items[jax.process_index() :: hosts]
+    found = b"".join(map(digest, with_progress(own, len(own), "This process's supports")))
+    # All work out the first few, so that processes with different supports are still caught.
+    sample = b"".join(map(digest, items[:_CROSS_CHECKED])) + str(len(items)).encode()
+    states = gather({"own": np.frombuffer(found, np.uint8), "sample": np.frombuffer(sample, "u1")})
+    if any(state["sample"].tobytes() != sample for state in states):
+        raise InputError(UNLIKE)
+    shares = [state["own"].reshape(-1, len(found) // len(own)) for state in states]
+    return (shares[i % hosts][i // hosts].tobytes() for i in range(len(items)))
 
 
 def on_primary(work: Callable[[], Mapping[str, np.ndarray] | None]) -> State:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compjax.concepts.splits import Splits
+from compjax.messages import with_progress
+from compjax.sweep import cluster
 
 
 class Drawn(NamedTuple):
@@ -37,11 +39,12 @@ class Schedule(NamedTuple):
 
 
 def schedule_of(splits: Splits) -> Schedule:
-    total, most_rows = splits.supports.total, 0
-    checksums = np.empty(total, "<u8")
-    for j in range(total):
+    def describe(j: int) -> bytes:
         trained, scored = splits.sides(j)
-        digest = hashlib.blake2b(np.packbits([trained, scored]).tobytes(), digest_size=8)
-        checksums[j] = int.from_bytes(digest.digest(), "little")
-        most_rows = max(most_rows, int(np.count_nonzero(trained)))
-    return Schedule(total, splits.roles, most_rows, checksums)
+        digest = hashlib.blake2b(np.packbits([trained, scored]).tobytes(), digest_size=8).digest()
+        return digest + int(np.count_nonzero(trained)).to_bytes(8, "little")
+
+    total = splits.supports.total
+    described = with_progress(cluster.pooled(describe, range(total)), total, "Supports checked")
+    checksums, rows = np.fromiter(described, "V16", total).view("<u8").reshape(-1, 2).T
+    return Schedule(total, splits.roles, int(rows.max()), checksums.copy())

@@ -74,8 +74,12 @@ def run_compjax(supports: np.ndarray, repeats: int) -> tuple[float, np.ndarray]:
         return jax.lax.map(one, supports, batch_size=None if on_cpu else len(supports))
 
     def fit_share(share: np.ndarray) -> jax.Array:
+        """Like the peers, it keeps only one result: new memory costs as much as a small fit."""
         with jax.enable_x64(True):
-            return fit(*data(), share).block_until_ready()
+            arrays = jax.device_put(data())
+            for part in reversed(np.split(share, len(share) // 4 if on_cpu else 1)):
+                weights = fit(*arrays, part).block_until_ready()
+            return weights
 
     shares = np.array_split(supports, harness.cores() if on_cpu else 1)
     with ThreadPoolExecutor(len(shares)) as pool, threadpool_limits(1):

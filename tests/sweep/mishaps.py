@@ -8,6 +8,8 @@ from functools import partial
 from itertools import count
 
 from compjax.cli import main
+from compjax.concepts import supports
+from compjax.sweep import cluster
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.totals import Totals
 
@@ -65,6 +67,10 @@ def prepare(mishap):
             before_call(Checkpoints, "_save", 2, fill_disk)
         case "disk full writing results":
             before_call(Totals, "finish", 1, fill_disk)
+        case "few draws":
+            cluster._WORTH_POOLING = 2
+            cluster._CROSS_CHECKED = 2
+            before_call(supports, "_digest", 37, die)
         case _:
             assert mishap == "none"
 

@@ -31,9 +31,9 @@ def two_processes():
         return [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"]
 
 
-def test_two_processes_agree_with_one_and_only_the_first_speaks(alone, tmp_path):
+def test_two_processes_share_the_draws_agree_with_one_and_only_the_first_speaks(alone, tmp_path):
     flags = two_processes()
-    hosts = [start(tmp_path, *flags, f"--process-id={i}") for i in range(2)]
+    hosts = [start(tmp_path, *flags, f"--process-id={i}", mishap="few draws") for i in range(2)]
     (first_code, first, errors), (second_code, second, more_errors) = map(finish, hosts)
     assert (first_code, second_code) == (0, 0), errors + more_errors
     assert "accuracy" in first

@@ -1,14 +1,13 @@
 """Tallies of linear readouts' weights, on the host."""
 
-import logging
 import math
-import time
 from typing import NamedTuple
 
 import numpy as np
 
 from compjax.arrays import share
 from compjax.concepts.design import Role
+from compjax.messages import with_progress
 from compjax.metrics.divisibility import (
     PROGRAMMES,
     boundaries_of,
@@ -22,8 +21,7 @@ from compjax.readouts.stacking import first_values, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
 
-_CELLS_PER_SUPPORT, _SILENT_SECONDS = 90, 5
-_log = logging.getLogger("compjax")
+_CELLS_PER_SUPPORT = 90
 
 
 class Readouts(Tally):
@@ -96,16 +94,13 @@ class Divisibility(Tally):
     def finish(self, counts: Counts, task: Task) -> Divided:
         settled, settled_sum, unsettled = counts.overall["counts"]
         sample = counts.overall.get("sample", ())
-        outcomes, told = [], time.monotonic()
-        for entry in sample:
+        outcomes = []
+        for entry in with_progress(sample, len(sample), "Supports tested for divisibility"):
             boundaries = boundaries_of(entry[:, 4:], entry[:, 3], entry[0, 2])
             rng = generator(task.seed, Stream.DIVISIBILITY, 2 + int(entry[0, 1]))
             outcomes.append(
                 sampled_fraction(boundaries, task.sizes, PROGRAMMES // len(sample), rng)
             )
-            if time.monotonic() - told > _SILENT_SECONDS:
-                _log.info("Divisibility: %d of %d supports are tested.", len(outcomes), len(sample))
-                told = time.monotonic()
         fractions, cells, programmes = np.reshape(outcomes, (-1, 3)).sum(axis=0)
         fraction = share(
             settled_sum + unsettled * share(fractions, len(sample), 0), settled + unsettled
