@@ -9,13 +9,17 @@ import typer
 
 from experiments.store import output_folder, write_json
 from theory_checks import (
+    collinear,
     constructions,
     counterexamples,
     dimension,
     emergence,
     figures,
     identification,
+    lemmas,
+    many_values,
     necessity,
+    rebuilt,
     sufficiency,
     two_level_logits,
 )
@@ -25,11 +29,15 @@ CHECKS: dict[str, Check] = (
     sufficiency.CHECKS
     | necessity.CHECKS
     | emergence.CHECKS
+    | lemmas.CHECKS
     | constructions.CHECKS
+    | collinear.CHECKS
     | dimension.CHECKS
     | identification.CHECKS
+    | rebuilt.CHECKS
     | two_level_logits.CHECKS
     | counterexamples.CHECKS
+    | many_values.CHECKS
 )
 
 
@@ -41,7 +49,8 @@ def _describe(name: str, outcome: dict[str, Any]) -> str:
         "residual": f"{outcome['residual']:.6g} ({outcome['residual_is']})",
         "tolerance": f"must be {outcome['must_be']} {outcome['tolerance']:g}",
         "control": f"{'rejected' if control['rejected'] else 'NOT REJECTED'} at "
-        f"{control['residual']:.3g} ({control['case']})",
+        f"{control['residual']:.3g}, the nearest to passing of {control['count']:,} "
+        f"({control['case']})",
     }
     lines = [
         textwrap.fill(text, 100, initial_indent=f"  {label:<11}", subsequent_indent=" " * 13)

@@ -1,11 +1,11 @@
 """What a check is, and how it gets its verdict."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 # For what is exact but for float64's rounding.
 EXACT = 1e-9
@@ -22,8 +22,8 @@ class Trial(NamedTuple):
 
 
 class Finding(NamedTuple):
-    residual: float
-    """The worst over the cases. NaN where one could not be measured, which no check accepts."""
+    residual: ArrayLike
+    """One for each case. NaN where one could not be measured, which no check accepts."""
     cases: str
     details: dict[str, Any] | None = None
 
@@ -42,24 +42,28 @@ class Check(NamedTuple):
 
 
 def judge(check: Check, trial: Trial) -> dict[str, Any]:
-    """A check passes if it accepts its cases and rejects its control."""
+    """A check passes if it accepts every case, and rejects every case of its control."""
     with jax.enable_x64(True):
         finding = check.measure(trial)
         control = finding if trial.broken else check.measure(trial._replace(broken=True))
-    holds = check.accepts(finding.residual)
+    worst, mildest = (np.min, np.max) if check.above else (np.max, np.min)
+    residual = float(worst(np.asarray(finding.residual)))
+    nearest = float(mildest(np.asarray(control.residual)))
+    holds = check.accepts(residual)
     # A control that could not be measured shows nothing.
-    rejected = math.isfinite(control.residual) and not check.accepts(control.residual)
+    rejected = bool(np.isfinite(control.residual).all()) and not check.accepts(nearest)
     return {
         "claim": check.claim,
         "cases": finding.cases,
         "residual_is": check.residual,
-        "residual": float(finding.residual),
+        "residual": residual,
         "must_be": ">" if check.above else "<=",
         "tolerance": check.tolerance,
         "holds": holds,
         "control": {
             "case": check.control,
-            "residual": float(control.residual),
+            "residual": nearest,
+            "count": int(np.size(control.residual)),
             "rejected": rejected,
             "details": control.details,
         },

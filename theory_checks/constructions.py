@@ -24,7 +24,7 @@ def _leads(scores: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def _lattice(cells: np.ndarray, sizes: tuple[int, ...], broken: bool) -> float:
     embeddings, weights, bias = lattice_construction(cells, sizes=sizes)
     if broken:
-        bias = -np.sqrt(-bias)
+        bias = np.zeros_like(bias)
     excess = embeddings.shape[1] - len(sizes)
     return np.max([excess, np.abs(_leads(embeddings @ weights.T + bias, cells) - 1).max()])
 
@@ -43,6 +43,8 @@ def _measure(
     residual: Callable[[np.ndarray, tuple[int, ...], bool], float], trial: Trial
 ) -> Finding:
     largest, values = (3, _VALUES[:3]) if trial.quick else (8, _VALUES)
+    if trial.broken and residual is _sphere:
+        values = values[1:]  # Two values lie on either side of the origin, and need no more room.
     residuals, whole, total = [], 0, 0
     for k, n in product(range(1, largest + 1), values):
         small = n**k <= _MOST_CELLS
@@ -50,7 +52,7 @@ def _measure(
         residuals.append(residual(cells, (n,) * k, trial.broken))
         whole, total = whole + small, total + len(cells)
     return Finding(
-        np.max(residuals),
+        residuals,
         f"k = 1 to {largest}, n in {values}: {total:,} cells of {len(residuals)} grids, {whole} "
         f"of them whole; a grid of over {_MOST_CELLS:,} cells gives a sample of that many",
     )
@@ -62,13 +64,13 @@ CHECKS = {
         claim="Proposition 3: d = k is enough. With z = c, the score 2jc - j² of the right value "
         "leads by exactly 1.",
         residual="the largest distance of a lead from 1",
-        control="the bias -j in place of -j²",
+        control="no bias",
         tolerance=0.0,
     ),
     "construction-sphere": Check(
         partial(_measure, _sphere),
         claim="Unit embeddings and unit weights with no bias label every cell in d = k + 1.",
         residual="the largest error rate, or distance of a length from 1",
-        control="the last coordinate dropped",
+        control="the last coordinate dropped, with three or more values",
     ),
 }

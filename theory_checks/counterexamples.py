@@ -72,15 +72,7 @@ def _finite_time(trial: Trial) -> Finding:
     gaps = [gap(count) for count in steps]
     counts = ", ".join(f"{count:,}" for count in steps)
     cases = f"two opposite crosses of the ±1 cube at k = 3, after {counts} steps of 0.5"
-    return Finding(np.min(gaps), cases, {"steps": steps, "max_gap": gaps})
-
-
-def _many_values(trial: Trial) -> Finding:
-    cells = full_grid((3, 3))
-    supports = draw_supports(cells, "cross" if trial.broken else "identifying:5")
-    fitted = sweep(cells.astype(float), cells, supports)
-    cases = f"z = c on 3 by 3, over all {len(supports)} identifying supports of five cells"
-    return Finding(fitted.max_gap, cases, {"error_rate": fitted.error_rate})
+    return Finding(gaps, cases, {"steps": steps, "max_gap": gaps})
 
 
 CHECKS = {
@@ -99,15 +91,6 @@ CHECKS = {
         "two supports different posteriors at a finite time.",
         residual="the smallest posterior gap",
         control="the max-margin readouts of the same supports",
-        tolerance=EXACT,
-        above=True,
-    ),
-    "many-values": Check(
-        _many_values,
-        claim="Against Proposition 4 beyond two values: an additive, orthogonal grid need not be "
-        "stable over the supports that identify it.",
-        residual="the posterior gap",
-        control="the nine crosses",
         tolerance=EXACT,
         above=True,
     ),

@@ -103,7 +103,7 @@ def _measure(trial: Trial) -> Finding:
         f"k = {' and '.join(map(str, concepts))} in d = 2^k, over every majority support; "
         f"random starts for each k: {starts}"
     )
-    return Finding(np.max(ends), cases, {"logged_every": _LOGGED_EVERY, "runs": runs})
+    return Finding(ends, cases, {"logged_every": _LOGGED_EVERY, "runs": runs})
 
 
 CHECKS = {

@@ -12,7 +12,7 @@ from theory_checks.max_margin_sweep import sweep
 STRENGTHS = (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3)
 
 
-def _lopsided(cells: np.ndarray) -> np.ndarray:
+def lopsided(cells: np.ndarray) -> np.ndarray:
     """The majority supports that the proof needs: all of one value, and one cell of the other."""
     others = cells[:, None, :] != cells[None, :, :]
     alone = np.eye(len(cells), dtype=bool)[:, :, None]
@@ -38,7 +38,7 @@ def _measure(defect: str, trial: Trial) -> Finding:
     curves = []
     for k in range(2, largest + 1):
         cells = full_grid((2,) * k)
-        families = {"majority": _lopsided(cells), "cross": draw_supports(cells, "cross")}
+        families = {"majority": lopsided(cells), "cross": draw_supports(cells, "cross")}
         for rule, supports in families.items():
             curves += [
                 {"k": k, "rule": rule, "max_gap": _gaps(defect, trial, k, supports, geometry)}
@@ -46,7 +46,7 @@ def _measure(defect: str, trial: Trial) -> Finding:
             ]
     gaps = np.array([curve["max_gap"] for curve in curves])
     return Finding(
-        np.diff(gaps).min() if gaps[:, 0].max() <= EXACT else np.nan,
+        np.diff(gaps) if gaps[:, 0].max() <= EXACT else np.nan,
         f"strengths 0 and {STRENGTHS[1]:g} to {STRENGTHS[-1]:g}, on {len(curves)} sweeps: k = 2 to "
         f"{largest}, over all crosses, and over all majority supports that hold a single cell of "
         "some value",
@@ -59,7 +59,7 @@ def _sampled(trial: Trial) -> Finding:
     cells, count = full_grid(sizes), 64 if trial.quick else 1000
     embeddings = additive_embeddings(trial.rng(), cells, sizes=sizes, dim=10, tilt=tilt)
     if trial.broken:
-        supports = trial.rng().permutation(_lopsided(cells))[:count]
+        supports = trial.rng().permutation(lopsided(cells))[:count]
     else:
         supports = draw_supports(cells, "majority", supports=count, seed=trial.seed)
     cases = f"{count:,} random majority supports at k = 8, one factor tilted by {tilt} radians"

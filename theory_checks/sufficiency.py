@@ -55,7 +55,7 @@ def _measure(rule: str, trial: Trial) -> Finding:
         for k, count in counts.items()
     )
     return Finding(
-        np.max(list(residuals.values())),
+        list(residuals.values()),
         f"{rule} supports: {covered}; on {geometries} grids each, of random offset, rotation and "
         "edge lengths, in k + 2 dimensions",
         {"supports": counts, "residuals": residuals},

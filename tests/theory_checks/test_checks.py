@@ -8,7 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from compjax.concepts import design_rank, draw_supports, full_grid
-from theory_checks import identification, max_margin_sweep
+from theory_checks import dimension, identification, max_margin_sweep, rebuilt
 from theory_checks.__main__ import CHECKS, main
 from theory_checks.check import Check, Finding, Trial, judge
 
@@ -39,13 +39,11 @@ def test_the_command_reports_every_check(report):
 
 
 @pytest.mark.parametrize("name", CHECKS)
-def test_each_check_fails_on_its_broken_case(name, report):
+def test_each_check_holds_and_rejects_its_control(name, report):
     outcome = report[1]["checks"][name]
-    assert outcome["holds"]
-    broken = judge(CHECKS[name], Trial(broken=True, quick=True, seed=0))
-    assert not broken["holds"]
-    assert not broken["passed"]
-    assert np.isfinite(broken["residual"])
+    assert CHECKS[name].accepts(outcome["residual"])
+    assert np.isfinite(outcome["control"]["residual"])
+    assert not CHECKS[name].accepts(outcome["control"]["residual"])
 
 
 def test_a_failure_exits_with_1(tmp_path):
@@ -64,14 +62,64 @@ def test_bad_arguments_exit_with_2(tmp_path):
 @pytest.mark.parametrize("above", [False, True])
 @pytest.mark.parametrize(
     ("case", "control", "passed"),
-    [(-1, 1, True), (1, 1, False), (-1, -1, False), (np.nan, 1, False), (-1, np.nan, False)],
+    [
+        (-1, 1, True),
+        (1, 1, False),
+        (-1, -1, False),
+        (np.nan, 1, False),
+        (-1, np.nan, False),
+        ([-1, -2], [1, 2], True),
+        ([-1, 1], 1, False),
+        (-1, [1, -1], False),
+        ([-1, np.nan], 1, False),
+        (-1, [1, np.inf], False),
+    ],
 )
-def test_a_verdict_needs_the_claim_held_and_the_control_rejected(above, case, control, passed):
+def test_a_verdict_needs_every_case_held_and_every_control_rejected(above, case, control, passed):
     def measure(trial):
-        return Finding((control if trial.broken else case) * (-1 if above else 1), "")
+        return Finding(np.multiply(control if trial.broken else case, -1 if above else 1), "")
 
     check = Check(measure, "", "", "", tolerance=0.0, above=above)
     assert judge(check, Trial(False, True, 0))["passed"] is passed
+
+
+@pytest.mark.parametrize("name", ["training-falls-short", "too-few-dimensions"])
+def test_starved_training_fails_on_its_control(name, monkeypatch):
+    monkeypatch.setattr(dimension, "_EPOCHS", 30)
+    outcome = judge(CHECKS[name], Trial(broken=False, quick=True, seed=0))
+    assert outcome["holds"]
+    assert not outcome["control"]["rejected"]
+    assert not outcome["passed"]
+
+
+def test_success_on_one_grid_does_not_excuse_another():
+    def measure(trial):
+        runs = {"easy": [0, 0], "hard": [2, 1]} if trial.broken else {"easy": [1], "hard": [1]}
+        return dimension._best_on_each_grid(runs, "errors", "")
+
+    check = CHECKS["training-falls-short"]._replace(measure=measure)
+    assert not judge(check, Trial(False, True, 0))["passed"]
+
+
+def test_two_levels_miss_in_q_dimensions_and_the_excluded_ones_do_not(report):
+    outcome = report[1]["checks"]["two-level-rank"]
+    # With k = 2 and n = 3, the levels 1 and 0.2 have the singular values 0.8√3 and 1.4√6.
+    assert outcome["details"]["miss_with_q_dimensions"][0] == pytest.approx(0.8 * 3**0.5)
+    assert max(outcome["control"]["details"]["miss_with_q_dimensions"]) < 1e-9
+
+
+def test_three_values_are_unstable_on_both_shapes_and_mislabelled_only_on_a_line(report):
+    found = report[1]["checks"]["many-values"]["details"]
+    assert found["line"] == pytest.approx({"max_gap": 0.86, "error_rate": 0.27}, abs=0.005)
+    assert found["simplex"]["max_gap"] == pytest.approx(0.16, abs=0.005)
+    assert found["simplex"]["error_rate"] == 0
+
+
+def test_rebuilding_cannot_help_an_additive_grid_that_is_inseparable():
+    cells = full_grid((3, 3))
+    one_line = np.pad(cells @ [[3.0], [1.0]], ((0, 0), (0, rebuilt._DIM - 1)))
+    with jax.enable_x64(True):
+        assert rebuilt._residual(one_line, (3, 3), draw_supports(cells, "cross")) > 0.5
 
 
 def test_gradient_descent_is_confidently_wrong_where_max_margin_is_upright(report):
