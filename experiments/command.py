@@ -29,6 +29,10 @@ def command(name: str, run: Callable[[Lab], Findings]) -> typer.Typer:
         quick: Annotated[
             bool, typer.Option("--quick", help="Use configs/quick.toml: too small to judge by.")
         ] = False,
+        dry_run: Annotated[
+            bool,
+            typer.Option("--dry-run", help="Only fetch and load the checkpoints and data sets."),
+        ] = False,
     ) -> None:
         try:
             if quick and config:
@@ -36,10 +40,18 @@ def command(name: str, run: Callable[[Lab], Findings]) -> typer.Typer:
             lab = Lab(
                 read_config(config or SHIPPED / f"{'quick' if quick else 'default'}.toml"), out
             )
-            output_folder(out)
+            data = lab.config.uses.get(name, list(lab.config.data))
+            if not data:
+                raise InputError("The config names no data set for this experiment.")
+            if not dry_run:
+                output_folder(out)
+            checkpoints = lab.check_inputs(data)
+            if dry_run:
+                print(f"Everything loads. Checkpoints: {checkpoints}. Data sets: {len(set(data))}.")
+                return
             findings = run(lab)
             if not findings.tables:
-                raise InputError("The config names no data set for this experiment.")
+                raise InputError("The config gives this experiment nothing to measure.")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(2) from None

@@ -19,6 +19,8 @@ class Model:
     name: str
     pools: list[str] = field(default_factory=lambda: ["cls", "mean"])
     """The survey reads the first. Prompts go to a model that has 'projected'."""
+    revision: str = ""
+    """A branch, tag or commit on the hub. Left out, it is the main branch."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Data:
     depths: int = 1
     """How many evenly spaced layers to keep, ending with the last."""
     prompts: str = ""
+
+    def prompts_for(self, model: Model) -> str | None:
+        return (self.prompts or None) if "projected" in model.pools else None
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,16 @@ class Config:
     world_model: WorldModel
     predictors: Predictors
 
+    @property
+    def uses(self) -> dict[str, list[str]]:
+        """The data sets of each experiment."""
+        named = {
+            "survey": [*self.survey.data, self.survey.roles],
+            "world-model": [*self.world_model.data, self.world_model.trajectory],
+            "predictors": self.predictors.data,
+        }
+        return {experiment: list(filter(None, data)) for experiment, data in named.items()}
+
 
 def read_config(path: Path) -> Config:
     """Whatever can be checked without a model is checked here, before hours of work."""
@@ -90,8 +105,9 @@ def read_config(path: Path) -> Config:
     survey = _built(Survey, tables.get("survey", {}), "survey")
     world_model = _built(WorldModel, tables.get("world_model", {}), "world_model")
     predictors = _built(Predictors, tables.get("predictors", {}), "predictors")
-    used = [*survey.data, survey.roles, *world_model.data, world_model.trajectory, *predictors.data]
-    _check_known(filter(None, used), data, "data set")
+    config = Config(models, data, survey, world_model, predictors)
+    for used in config.uses.values():
+        _check_known(used, data, "data set")
     for name, needed in ((survey.roles, "roles"), (world_model.trajectory, "faces")):
         if name and data[name].dataset != needed:
             raise InputError(f"[data.{name}] must be the data set {needed} to be used as it is.")
@@ -101,7 +117,7 @@ def read_config(path: Path) -> Config:
         world_model.analysis,
     ):
         Settings.from_options(options)
-    return Config(models, data, survey, world_model, predictors)
+    return config
 
 
 def _named(tables: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:

@@ -84,6 +84,49 @@ class Lab:
             if not self.images(data).concepts:
                 raise InputError(f"This experiment needs concepts, and [data.{data}] has none.")
 
+    def check_inputs(self, names: Iterable[str]) -> int:
+        """Load these data sets and their checkpoints, and name all that fail in one error.
+
+        Returns the number of checkpoints.
+        """
+        problems: dict[str, str] = {}
+        loaded: list[tuple[str, dict[str, Any], bool]] = []
+        for data in dict.fromkeys(names):
+            entry = self.config.data[data]
+            try:
+                self.images(data)
+            except InputError as error:
+                problems[f"[data.{data}]"] = str(error)
+            for label in entry.models:
+                model, options = self.config.models[label], self._options(data, label)
+                prompted = entry.prompts_for(model) is not None
+                if label in problems or (label, options, prompted) in loaded:
+                    continue
+                print(f"Loading {label}.", file=sys.stderr)
+                try:
+                    encoder = encoders.load(model.name, **options)
+                    if prompted:
+                        encoder.text_features(["a"])  # The tokenizer is read only when it is used.
+                except InputError as error:
+                    problems[label] = str(error)
+                loaded.append((label, options, prompted))
+        if problems:
+            lines = "".join(f"\n  {name}: {problem}" for name, problem in problems.items())
+            hint = "\nIn the config, --revision is a model's key `revision`." * (
+                "--revision" in lines
+            )
+            raise InputError(f"These cannot be loaded, so no work was started:{lines}{hint}")
+        return len({label for label, _, _ in loaded})
+
+    def _options(self, data: str, label: str) -> dict[str, Any]:
+        entry, model = self.config.data[data], self.config.models[label]
+        return {
+            "revision": model.revision or None,
+            "pool": model.pools,
+            "size": entry.sizes.get(label, entry.size) or None,
+            "crop": entry.crop,
+        }
+
     def embed(
         self, data: str, *, instead: tuple[str, datasets.ImageSet] | None = None
     ) -> list[Features]:
@@ -103,19 +146,11 @@ class Lab:
             found.extend(Features(name, label, seed, *key, path) for key, path in files.items())
 
         for label in entry.models:
-            model = self.config.models[label]
-            ((depth, _),) = encoders.load(model.name, random_init=0).outputs
+            model, options = self.config.models[label], self._options(data, label)
+            depth, _ = encoders.load(model.name, random_init=0, **options).outputs[0]
+            layers, prompts = spaced_layers(depth, entry.depths), entry.prompts_for(model)
             for seed in [None, *(entry.control_seeds if label in entry.controls else ())]:
-                run(
-                    label,
-                    model.name,
-                    seed,
-                    layer=spaced_layers(depth, entry.depths),
-                    pool=model.pools,
-                    size=entry.sizes.get(label, entry.size) or None,
-                    crop=entry.crop,
-                    prompts=(entry.prompts or None) if "projected" in model.pools else None,
-                )
+                run(label, model.name, seed, layer=layers, prompts=prompts, **options)
         run(PIXELS, PIXELS)
         return found
 

@@ -10,7 +10,7 @@ from compjax.concepts import full_grid
 from compjax.synthetic import lattice_construction, sphere_construction
 from theory_checks.check import Check, Finding, Trial
 
-_VALUES = (2, 3, 6, 12, 24, 48, 96)
+_VALUES: tuple[int, ...] = (2, 3, 6, 12, 24, 48, 96)
 _MOST_CELLS = 10_000
 
 

@@ -121,9 +121,10 @@ class ModelFiles:
             ) from None
         except Exception as error:  # The HTTP client's own errors come through unwrapped.
             cause = detail(error.__cause__ or error)
+            wanted = f"{name} --revision {self.commit}" if self.commit else name
             raise InputError(
                 f"{name} is unreachable: the hub did not deliver it, and it is not in the cache "
-                f"({cause}). Check the network and HF_HUB_OFFLINE, or run `hf download {name} "
+                f"({cause}). Check the network and HF_HUB_OFFLINE, or run `hf download {wanted} "
                 "--local-dir FOLDER` elsewhere and name that folder."
             ) from error
 

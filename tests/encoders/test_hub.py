@@ -81,6 +81,7 @@ def test_a_cached_model_works_offline_and_another_is_unreachable(fetched, monkey
         ("lab/gated", None, "is gated.*hf auth login"),
         ("lab/absent", None, "was not found"),
         ("lab/blocked", None, "is unreachable.*403"),
+        ("lab/blocked", "refs/pr/1", "hf download lab/blocked --revision refs/pr/1 --local-dir"),
         ("lab/clip", "v9", "no revision 'v9'"),
         ("./models/clip", None, "neither a folder nor a hub name"),
     ],

@@ -175,6 +175,7 @@ def test_shipped_configs_serve_all_three_experiments(name):
         ("controls = []", "controls = ['Huge']", "Unknown model"),
         ('models = ["Tiny"]\ndepths', "depths", "needs models"),
         ("Tiny = ", '"../Tiny" = ', "Rename"),
+        ("pools = ", "revision = 15, pools = ", r"revision in \[models.Tiny\] must be of type str"),
         ('data = ["svg-world"]', 'data = ["faces"]', "Unknown data set: 'faces'"),
         ('roles = "roles"', 'roles = "svg-world"', "must be the data set roles"),
         ("rules.default = { supports", "rules.default = { suports", "suports"),
