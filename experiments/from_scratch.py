@@ -8,18 +8,17 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import numpy as np
 import typer
-from matplotlib.figure import Figure
 
 from compjax import metrics, synthetic
-from experiments.benchmarks.harness import markdown_table
+from experiments import from_scratch_tables as tables
+from experiments.from_scratch_tables import GEOMETRY, TARGETS, Row
 from experiments.store import Arrays, output_folder, stored, write_json
 
-TARGETS = {"99%": 0.99, "100%": 1.0}
 # On a grid of more cells than this, the paper's 50,000 epochs take minutes for each width.
 LARGE_GRID = 2000
 RECIPES = {
@@ -28,25 +27,7 @@ RECIPES = {
     "BCE Euclidean": ("bce", False),
     "BCE spherical": ("bce", True),
 }
-# Figure 40: for each n and recipe, the smallest d that reaches 99% at k = 1 to 10.
-PUBLISHED = {
-    2: ("2 3 3 4 5 5 6 6 7 8", "2 3 3 4 5 6 6 6 7 8", "2 3 3 4 5 5 6 6 7 8", "2 3 3 4 5 6 6 7 7 8"),
-    3: (
-        "2 3 3 4 5 6 7 7 8 9",
-        "2 3 4 5 6 7 8 8 9 10",
-        "2 3 3 5 6 8 9 7 11 11",
-        "2 3 5 7 8 9 9 11 11 14",
-    ),
-    6: (
-        "2 3 3 4 5 6 7 8 9 10",
-        "2 3 4 5 7 7 8 9 10 11",
-        "2 4 6 8 10 12 14 15 17 18",
-        "3 4 6 9 11 13 16 17 19 21",
-    ),
-}
-_MOST_CELLS = 100_000
-
-Row = dict[str, Any]
+_VALUES, _MOST_CELLS = (2, 3, 6), 100_000
 
 
 class Setting(NamedTuple):
@@ -96,22 +77,33 @@ def train(setting: Setting, dim: int) -> Arrays:
     }
 
 
+def _half(seeds: int) -> int:
+    return -(-seeds // 2)
+
+
+def _smallest(tried: dict[int, Arrays], target: str, seeds: int) -> int | None:
+    """The smallest width at which that many seeds reach the target."""
+    enough = (d for d, run in tried.items() if np.sum(run["accuracy"] >= TARGETS[target]) >= seeds)
+    return min(enough, default=None)
+
+
 def search(run: Callable[[int], Arrays], start: int, largest: int) -> dict[int, Arrays]:
-    """Try widths downwards until no seed reaches 99%, and upwards until one reaches 100%."""
+    """Try widths downwards until no seed reaches 99%, and upwards until half reach 100%."""
     tried = {start: run(start)}
-    while (dim := min(tried)) > 1 and tried[dim]["accuracy"].max() >= min(TARGETS.values()):
+    while (dim := min(tried)) > 1 and _smallest(tried, "99%", 1) == dim:
         tried[dim - 1] = run(dim - 1)
-    while (dim := max(tried)) < largest and all(r["accuracy"].max() < 1 for r in tried.values()):
+    half = _half(len(tried[start]["accuracy"]))
+    while (dim := max(tried)) < largest and _smallest(tried, "100%", half) is None:
         tried[dim + 1] = run(dim + 1)
     return dict(sorted(tried.items()))
 
 
-def _reaching(tried: dict[int, Arrays], target: float, cells: np.ndarray) -> Row | None:
-    """The smallest width at which a seed reaches the target, and such seeds' mean geometry."""
-    dim = min((d for d, run in tried.items() if run["accuracy"].max() >= target), default=None)
+def _reaching(tried: dict[int, Arrays], target: str, seeds: int, cells: np.ndarray) -> Row | None:
+    """The smallest width at which that many seeds reach the target, and their mean geometry."""
+    dim = _smallest(tried, target, seeds)
     if dim is None:
         return None
-    good = tried[dim]["accuracy"] >= target
+    good = tried[dim]["accuracy"] >= TARGETS[target]
     embeddings = tried[dim]["embeddings"][good]
     geometry = [
         (
@@ -122,8 +114,7 @@ def _reaching(tried: dict[int, Arrays], target: float, cells: np.ndarray) -> Row
         for seed, weights in zip(embeddings, tried[dim]["weights"][good], strict=True)
     ]
     means = np.array(geometry, float).mean(axis=0).tolist()
-    names = ("r2", "r2_projected", "cosine_across")
-    return {"dim": dim, "seeds": int(good.sum())} | dict(zip(names, means, strict=True))
+    return {"dim": dim, "seeds": int(good.sum())} | dict(zip(GEOMETRY, means, strict=True))
 
 
 def _row(recipe: str, setting: Setting, out: Path) -> Row:
@@ -133,54 +124,23 @@ def _row(recipe: str, setting: Setting, out: Path) -> Row:
     k, n = setting.concepts, setting.values
     # Two-level scores fit into 1 + k(n - 1) dimensions; the rest is room for the optimiser.
     tried = search(run, k, k * n + 2)
-    published = PUBLISHED[n][list(RECIPES).index(recipe)].split() if n in PUBLISHED else []
+    if published := tables.published(recipe, n, k):
+        tried = dict(sorted((tried | {published: run(published)}).items()))
     return {
         "recipe": recipe,
         "k": k,
         "n": n,
         "epochs": setting.epochs,
-        "published": int(published[k - 1]) if k <= len(published) else None,
-        **{name: _reaching(tried, target, setting.cells) for name, target in TARGETS.items()},
+        "published": published,
+        # Unlike the best seed's width, the median seed's does not fall as seeds are added.
+        "typical": _reaching(tried, "99%", _half(setting.seeds), setting.cells),
+        **{target: _reaching(tried, target, 1, setting.cells) for target in TARGETS},
+        "successes": {
+            dim: {name: int(np.sum(result["accuracy"] >= bar)) for name, bar in TARGETS.items()}
+            for dim, result in tried.items()
+        },
         "accuracy": {dim: result["accuracy"].tolist() for dim, result in tried.items()},
     }
-
-
-def _dims(row: Row) -> str:
-    found = [str(row[name]["dim"]) if row[name] else f">{max(row['accuracy'])}" for name in TARGETS]
-    return " / ".join(found) + (f" ({row['published']})" if row["published"] else "")
-
-
-def _geometry(row: Row) -> str:
-    found = row["99%"] or {}
-    values = (found.get(name, np.nan) for name in ("r2", "r2_projected", "cosine_across"))
-    return " / ".join(f"{value:.2f}" if np.isfinite(value) else "-" for value in values)
-
-
-def _table(rows: list[Row], cell: Callable[[Row], str]) -> str:
-    lines: dict[tuple[str, int], dict[str, str]] = {}
-    for row in rows:
-        start = {"Recipe": row["recipe"], "n": str(row["n"])}
-        lines.setdefault((row["recipe"], row["n"]), start)[f"k = {row['k']}"] = cell(row)
-    return markdown_table(list(lines.values()))
-
-
-def _draw(rows: list[Row], path: Path) -> None:
-    figure = Figure((12, 3.3), layout="constrained")
-    concepts, values = (sorted({row[key] for row in rows}) for key in "kn")
-    (panels,) = figure.subplots(1, len(RECIPES), sharey=True, squeeze=False)
-    for axes, recipe in zip(panels, RECIPES, strict=True):
-        axes.plot(concepts, concepts, color="0.8", lw=5, label="d = k")
-        for i, n in enumerate(values):
-            line = [row for row in rows if (row["recipe"], row["n"]) == (recipe, n)]
-            found = [row["99%"]["dim"] if row["99%"] else np.nan for row in line]
-            axes.plot(concepts, found, f"C{i % 10}.-", label=f"n = {n}")
-            published = [row["published"] or np.nan for row in line]
-            axes.plot(concepts, published, f"C{i % 10}o", mfc="none", ms=7 + 2 * i)
-        axes.plot([], [], "ko", mfc="none", label="published")
-        axes.set(title=recipe, xlabel="Concepts k", xticks=concepts)
-    figure.axes[0].set_ylabel("Smallest d that reaches 99%")
-    figure.axes[0].legend(frameon=False, fontsize="small")
-    figure.savefig(path, dpi=100)
 
 
 def main(
@@ -197,31 +157,38 @@ def main(
         int, typer.Option(min=1, help=f"The most on grids of over {LARGE_GRID:,} cells.")
     ] = 10_000,
     quick: Annotated[bool, typer.Option("--quick", help="k ≤ 2, n = 3, 2,000 epochs.")] = False,
+    most_cells: Annotated[
+        int | None,
+        typer.Option(min=2, max=_MOST_CELLS, help="Skip larger grids, and mark them as not run."),
+    ] = None,
 ) -> None:
-    """Find the smallest width at which free embeddings and their readout reach 99% and 100%."""
-    values = sorted(set(values or PUBLISHED))
+    """Count the seeds whose free embeddings and readout reach 99% and 100%, width by width."""
+    values = sorted(set(values or _VALUES))
     if quick:
         concepts, values, epochs = min(concepts, 2), [3], 2000
-    if values[-1] ** concepts > _MOST_CELLS:
+    if most_cells is None and values[-1] ** concepts > _MOST_CELLS:
         raise typer.BadParameter(
             f"{concepts} concepts of {values[-1]} values make over {_MOST_CELLS:,} cells. "
-            "Lower --concepts or --values."
+            "Lower --concepts or --values, or skip such grids with --most-cells."
         )
+    grids = [
+        (n, k)
+        for n, k in product(values, range(1, concepts + 1))
+        if n**k <= (most_cells or _MOST_CELLS)
+    ]
+    if not grids:
+        raise typer.BadParameter(f"Every grid has over {most_cells} cells. Raise --most-cells.")
     output_folder(out)
     rows = []
-    for recipe, n, k in product(RECIPES, values, range(1, concepts + 1)):
+    for recipe, (n, k) in product(RECIPES, grids):
         length = min(epochs, large_epochs) if n**k > LARGE_GRID else epochs
         rows.append(_row(recipe, Setting(*RECIPES[recipe], k, n, length, seeds), out))
-    tables = (
-        f"The smallest d at which one of {seeds} seeds reaches 99% / 100% (published, 99%):\n\n"
-        f"{_table(rows, _dims)}\n\n"
-        "At the d for 99%: R² / projected, whitened R² / mean |cosine| across concepts:\n\n"
-        f"{_table(rows, _geometry)}\n"
-    )
+    text = tables.markdown(rows, seeds)
     write_json(out / "from-scratch.json", {"seeds": seeds, "rows": rows})
-    (out / "from-scratch.md").write_text(tables, encoding="utf-8")
-    _draw(rows, out / "from-scratch.png")
-    print(tables)
+    (out / "from-scratch.md").write_text(text, encoding="utf-8")
+    tables.every_width(rows, seeds).to_csv(out / "from-scratch.csv", index=False)
+    tables.draw(rows, out / "from-scratch.png")
+    print(text)
 
 
 if __name__ == "__main__":
