@@ -9,6 +9,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 import numpy as np
 
 _SAMPLE = 4096
+# A large array of floats deflates better with all its first bytes together, and so on.
+_BY_BYTE, _LARGE = ".by-byte", 2**20
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -18,13 +20,23 @@ def pack(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         for name, array in arrays.items():
             # Orbax holds several copies of what it saves. But deflating noise only takes time.
             archive.compression = ZIP_DEFLATED if _shrinks(array) else ZIP_STORED
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+            kind, stored = "", array
+            if array.dtype == "<f8" and array.size >= _LARGE:
+                kind, stored = _BY_BYTE, np.moveaxis(array[..., None].view(np.uint8), -1, 0).copy()
+            with archive.open(f"{name}{kind}.npy", "w", force_zip64=True) as member:
+                np.save(member, stored, allow_pickle=False)
     return np.frombuffer(file.getbuffer(), np.uint8)
 
 
 def unpack(packed: np.ndarray) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(packed.tobytes())))
+    return {
+        name.removesuffix(_BY_BYTE): (
+            np.moveaxis(array, 0, -1).copy().view("<f8")[..., 0]
+            if name.endswith(_BY_BYTE)
+            else array
+        )
+        for name, array in np.load(io.BytesIO(packed.tobytes())).items()
+    }
 
 
 def checksum(matrix: np.ndarray) -> str:

@@ -9,6 +9,7 @@ def test_every_kind_of_array_comes_back_exactly():
         "noise": rng.normal(size=(50, 200)),
         "per_support.counts": rng.integers(3, size=(5000, 2)),
         "strided": rng.normal(size=(9, 8)).astype(np.float32).T[::2],
+        "large": rng.integers(9, size=(1024, 1024)).T / 3,
         "empty": np.zeros((0, 3)),
         "text": np.array("größe"),
         "flag": np.array(True),
