@@ -3,10 +3,13 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
+import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from compjax.analysis import intervals, pair_test
 from compjax.analysis.inputs import Inputs
@@ -23,6 +26,7 @@ from compjax.sweep.loop import Advance
 from compjax.sweep.plan import plan_for, workload
 from compjax.sweep.schedule import Schedule
 from compjax.sweep.vetting import vet
+from compjax.threads import ahead
 
 _SUPPORT_ROWS, _ROWS = 540, 8192
 _KEYS = [key for key in HEADLINES if key.startswith("composition.")]
@@ -30,6 +34,8 @@ _NO_SEEN_ROWS = (
     "Each combination has a single row or group, so none is left to score as seen, and an "
     "interaction cannot be told from noise. That takes repeats, or a third concept."
 )
+# Of the embeddings, that the test of one pair holds at once.
+_COPIES = 8
 
 
 def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
@@ -37,11 +43,11 @@ def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
     setup, too_large = _setup(inputs, choice)
     left_out = choice.left_out | too_large
     tested: dict[tuple[int, int], PairFindings] = {}
-    entries = []
-    for pair in choice.tested:
-        if setup and pair not in left_out:
-            tested[pair] = pair_test.run_test(inputs, pair, setup)
-            entries.append(_entry(inputs, pair, tested[pair], choice.candidates))
+    entries, pairs = [], [pair for pair in choice.tested if pair not in left_out]
+    advance(len(choice.tested) - len(pairs))
+    for pair, found in zip(pairs, _run_tests(inputs, pairs, setup), strict=True):
+        tested[pair] = found
+        entries.append(_entry(inputs, pair, found, choice.candidates))
         advance(1)
 
     results.put("composition.pairs", entries)
@@ -60,6 +66,21 @@ def measure(inputs: Inputs, choice: Choice, advance: Advance) -> Results:
     _record_means(results, inputs, list(tested.values()), entries)
     results.note(*_notices(inputs, tested, left_out, setup))
     return results
+
+
+def _run_tests(
+    inputs: Inputs, pairs: list[tuple[int, int]], setup: Setup | None
+) -> Iterator[PairFindings]:
+    """One pair's supports are too few to keep all cores busy, so pairs run side by side."""
+    if setup is None:
+        return
+    plan, features = setup.plan, inputs.features.values
+    room = (plan.budget - plan.bytes_needed) // (_COPIES * features[: setup.rows].nbytes)
+    # Several hosts must take the pairs in one order.
+    threads = max(1, min(plan.workers, len(pairs), room)) if jax.process_count() == 1 else 1
+    setup = setup._replace(plan=plan._replace(workers=plan.workers // threads))
+    with threadpool_limits(1 if threads > 1 else None, "blas"):
+        yield from ahead(partial(pair_test.run_test, inputs, setup=setup), pairs, threads)
 
 
 def _setup(inputs: Inputs, choice: Choice) -> tuple[Setup | None, dict[tuple[int, int], str]]:

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import rel_entr
 
 from compjax.arrays import share
 from compjax.concepts.design import Role
 from compjax.metrics.stability import Stability, agreeing_pairs, row_stability, row_totals
-from compjax.readouts.stacking import concept_reduce, first_values, one_hot
+from compjax.readouts.stacking import concept_reduce, first_values, one_hot, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 
@@ -76,18 +75,32 @@ class Agreement(Tally):
         supports = int(totals["supports"][0])
         by_row = row_stability(totals, supports, sizes)
 
+        # There are millions of sampled votes, and an influence needs few digits.
+        places = chosen * len(rows) + np.arange(len(rows))
+
+        def at_choices(table: np.ndarray) -> np.ndarray:
+            return table.astype(np.float32).take(places)
+
         def excess(votes: np.ndarray, counted: np.ndarray) -> np.ndarray:
             voters = np.add.reduceat(votes, starts)
             usual = share(agreeing_pairs(votes, sizes), voters * (voters - 1), 0)
-            own = share(votes[chosen, np.arange(len(rows))] - 1, voters - 1, 0)
+            below = at_choices(
+                spread(usual, sizes) - share(votes - 1, spread(voters - 1, sizes), 0)
+            )
             counted = counted & (voters > 1)
             # Supports count in pairs, so each one moves the figure twice.
-            return share(2 * ((usual - own) * counted).sum(axis=2), counted.sum(axis=2), 0)
+            return share(2 * (below * counted).sum(axis=2), counted.sum(axis=2), 0)
 
         # A support's divergence from the mean posterior, as far as its first choice shows it.
-        own, usual = sureness / _SURE, totals["posteriors"][chosen, rows] / supports
-        usual = np.clip(usual, 1 / _SURE, 1 - 1 / _SURE)
-        apart = (rel_entr(own, usual) + rel_entr(1 - own, 1 - usual)).mean(axis=2)
+        own, usual = (
+            np.clip(part, 1 / _SURE, 1 - 1 / _SURE)
+            for part in (
+                sureness / np.float32(_SURE),
+                at_choices(totals["posteriors"][:, rows] / supports),
+            )
+        )
+        apart = own * np.log(own / usual) + (1 - own) * np.log((1 - own) / (1 - usual))
+        apart = np.maximum(apart.mean(axis=2, dtype=float), 0)
         diverging = (share(len(apart) * apart, apart.sum(axis=0), 1) - 1) * by_row[1].mean(axis=1)
 
         return Agreed(
