@@ -1,14 +1,9 @@
 """What compjax tells its user: errors for bad input, and notices that travel with results."""
 
-import logging
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
-from typing import NamedTuple, TypeVar
-
-_Item = TypeVar("_Item")
-_SILENT_SECONDS = 5
+from typing import NamedTuple
 
 
 class InputError(ValueError):
@@ -47,13 +42,3 @@ def byte_size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"
-
-
-def with_progress(items: Iterable[_Item], total: int, what: str) -> Iterator[_Item]:
-    """For a loop that is usually quick, and so has no bar: a line in the log every few seconds."""
-    told = time.monotonic()
-    for done, item in enumerate(items):
-        if time.monotonic() - told > _SILENT_SECONDS:
-            logging.getLogger("compjax").info("%s: %s of %s.", what, f"{done:,}", f"{total:,}")
-            told = time.monotonic()
-        yield item

@@ -1,5 +1,7 @@
 """Independent answers, and small data sets, that several test modules share."""
 
+import warnings
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
@@ -46,7 +48,10 @@ def sklearn_posteriors(features, labels, train, l2, row_weights=None):
         weights = np.ones(len(codes[train])) if row_weights is None else row_weights[i]
         strength = (2 if len(seen) == 2 else 1) / (l2 * weights.sum())
         model = LogisticRegression(C=strength, solver="newton-cg", tol=1e-11, max_iter=2000)
-        model.fit(np.asarray(features[train], float), codes[train], sample_weight=weights)
+        with warnings.catch_warnings():
+            # So tight a tolerance can end at rounding error, which the line search reports.
+            warnings.filterwarnings("ignore", "(?i).*(line search|rounding)")
+            model.fit(np.asarray(features[train], float), codes[train], sample_weight=weights)
         part = np.zeros((len(codes), codes.max() + 1))
         part[:, seen] = model.predict_proba(np.asarray(features, float))
         parts.append(part)

@@ -15,7 +15,7 @@ from compjax.concepts.families import Family, Listed
 from compjax.concepts.folds import deal_strata, strata_of
 from compjax.concepts.grid import Grid
 from compjax.concepts.rules import choose_rule, family_of, folds_of_rule, parse_rule
-from compjax.messages import InputError, Notice, listing, with_progress
+from compjax.messages import InputError, Notice, listing
 from compjax.seeds import Stream, generator
 
 DEFAULT_SUPPORTS, _REPEATS = 1000, 10
@@ -91,9 +91,7 @@ def supports_of_rule(
         return _digest(bits) if usable else _UNUSABLE
 
     first, later = candidates[:goal], candidates[goal:]
-    digests = with_progress(
-        chain(pooled(digest, first), map(digest, later)), goal, "Supports drawn"
-    )
+    digests = chain(pooled(digest, first), map(digest, later))
     chosen = _distinct(zip(candidates, digests, strict=True), goal, family, filtered=bool(accept))
     if not chosen:
         raise InputError(

@@ -12,8 +12,9 @@ from importlib.util import find_spec
 import jax
 import numpy as np
 
-from compjax.messages import InputError, Occupied, with_progress
+from compjax.messages import InputError, Occupied
 from compjax.packing import pack, unpack
+from compjax.sweep.progress import with_progress
 
 State = dict[str, np.ndarray]
 UNLIKE = "The processes of this run were given different inputs or settings."
@@ -118,9 +119,9 @@ def pooled(digest: Callable[[int], bytes], items: Sequence[int]) -> Iterable[byt
     """`map`, with each process doing its share if the items are many. Digests have one length."""
     hosts = jax.process_count()
     if hosts == 1 or len(items) < _WORTH_POOLING:
-        return map(digest, items)
+        return map(digest, with_progress(items, len(items), "Supports drawn"))
     own = items[jax.process_index() :: hosts]
-    found = b"".join(map(digest, with_progress(own, len(own), "This process's supports")))
+    found = b"".join(map(digest, with_progress(own, len(own), "Supports drawn here")))
     # All work out the first few, so that processes with different supports are still caught.
     sample = b"".join(map(digest, items[:_CROSS_CHECKED])) + str(len(items)).encode()
     states = gather({"own": np.frombuffer(found, np.uint8), "sample": np.frombuffer(sample, "u1")})

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compjax.concepts.splits import Splits
-from compjax.messages import with_progress
 from compjax.sweep import cluster
 
 
@@ -45,6 +44,6 @@ def schedule_of(splits: Splits) -> Schedule:
         return digest + int(np.count_nonzero(trained)).to_bytes(8, "little")
 
     total = splits.supports.total
-    described = with_progress(cluster.pooled(describe, range(total)), total, "Supports checked")
+    described = cluster.pooled(describe, range(total))
     checksums, rows = np.fromiter(described, "V16", total).view("<u8").reshape(-1, 2).T
     return Schedule(total, splits.roles, int(rows.max()), checksums.copy())

@@ -5,7 +5,7 @@ import pytest
 
 import compjax
 from compjax.readouts import features
-from compjax.sweep import kernels, plan
+from compjax.sweep import kernels, plan, progress
 from tests.references import additive, full_grid, named, normalised, sklearn_posteriors
 from tests.sweep.runs import EMBEDDINGS, analyze
 
@@ -66,3 +66,10 @@ def test_very_wide_embeddings_are_turned_exactly(rank, monkeypatch):
     np.testing.assert_allclose(scaled @ prepared.axes, prepared.values, atol=1e-12)
     lengths = np.linalg.norm(prepared.values[:, :2], axis=0)
     np.testing.assert_allclose(lengths, np.linalg.svdvals(scaled)[:2], rtol=0.01)
+
+
+def test_a_slow_drawing_of_supports_says_how_far_it_is(monkeypatch, caplog):
+    monkeypatch.setattr(progress, "_SILENT_SECONDS", -1)
+    with caplog.at_level("INFO", "compjax"):
+        analyze()
+    assert "Supports drawn: 36 of 37." in caplog.text

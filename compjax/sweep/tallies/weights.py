@@ -7,7 +7,6 @@ import numpy as np
 
 from compjax.arrays import share
 from compjax.concepts.design import Role
-from compjax.messages import with_progress
 from compjax.metrics.divisibility import (
     PROGRAMMES,
     boundaries_of,
@@ -19,6 +18,7 @@ from compjax.readouts import Readout, Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
 from compjax.readouts.stacking import first_values, spread
 from compjax.seeds import Stream, generator
+from compjax.sweep.progress import with_progress
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
 
 _CELLS_PER_SUPPORT = 90
