@@ -26,7 +26,6 @@ _CHUNK, _REAL = 512, 4
 _CASES = {
     "the demo": (None, "fraction:0.1"),
     "PUG: Animals": (Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
-    "dSprites": (Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
     "attributes and objects": (shapes.CASES["attributes"].shape, "auto"),
     "faces": (shapes.CASES["faces"].shape, "fraction:0.9"),
 }
