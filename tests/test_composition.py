@@ -85,14 +85,16 @@ def test_the_headlines_are_means_over_pairs_and_the_losses_add_up():
 def test_seen_and_unseen_accuracy_are_scikit_learns_with_combinations_weighted_equally(monkeypatch):
     drawn, supports = [], Combinations.supports
 
-    def watched(*arguments):
-        return (drawn.append(sides) or sides for sides in supports(*arguments))
+    def watched(observed, *arguments):
+        # Pairs run side by side. Only colour and shape have 12 combinations.
+        kept = drawn if len(observed.values) == 12 else []
+        return (kept.append(sides) or sides for sides in supports(observed, *arguments))
 
     monkeypatch.setattr(Combinations, "supports", watched)
     embeddings, columns = toy()
     pair = compose(embeddings, columns)["composition.pairs"][0]
     labels, scores = np.column_stack([columns["color"], columns["shape"]]), []
-    for trained, *sides in drawn[:16]:
+    for trained, *sides in drawn:
         fitted = sklearn_posteriors(normalised(embeddings), labels, trained, 1e-4)
         right = pd.Series((np.column_stack([p.argmax(axis=1) for p in fitted]) == labels).mean(1))
         scores.append([right[side].groupby(labels[side] @ [3, 1]).mean().mean() for side in sides])
