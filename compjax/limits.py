@@ -21,6 +21,8 @@ MAX_SUPPORTS = 100_000_000
 MAX_CONFIG_BYTES = 1_000_000
 MAX_JOBS = 100_000
 MAX_SETTING_LENGTH = 65_536
+CACHE_BYTES = 2**20
+"""What a core of a CPU keeps close at hand."""
 
 
 def check_limit(count: int, limit: int, what: str, fix: str) -> None:

@@ -1,17 +1,18 @@
 """The one-hot design of a set of cells: its rank, and the cells that it determines."""
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg.lapack import dpotrf
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 _BLOCK_CELLS = 4096
 # From this many values a concept, counting pairs is quicker than a product.
 _MANY_VALUES = 8
-# Of the largest count: a pivot above this is no rounding error.
-_CLEAR_PIVOT = 1e-7
+# An eigenvalue of a matrix of counts that lies above this is no rounding error.
+_CLEAR_EIGENVALUE = 1e-5
 # A one-hot row lies in a span or far from it; rounding stays orders of magnitude below this.
 IN_SPAN = 1e-6
 
@@ -44,7 +45,7 @@ class Design:
 
     def one_hot(self, cells: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(cells), self.width))
-        rows[np.arange(len(cells))[:, None], self.columns[cells]] = 1
+        np.put(rows, self.columns.take(cells, 0) + np.arange(0, rows.size, self.width)[:, None], 1)
         return rows
 
     def gram(self, cells: np.ndarray) -> np.ndarray:
@@ -59,7 +60,7 @@ class Design:
         return total
 
     def rank_of(self, cells: np.ndarray) -> int:
-        return int(np.sum(~_vanishing(np.linalg.eigvalsh(self.gram(cells)))))
+        return _rank(self.gram(cells))
 
     def null_space(self, cells: np.ndarray) -> np.ndarray:
         if not len(cells):
@@ -74,25 +75,29 @@ class Design:
         return bool(self.seen_values(cells).all())
 
     def identifies(self, cells: np.ndarray) -> bool:
-        return self.plainly_identifies(cells) or (
-            len(cells) >= self.rank and self.covers(cells) and self.rank_of(cells) == self.rank
-        )
-
-    def plainly_identifies(self, cells: np.ndarray) -> bool:
-        """A quick test, which may miss. Cells may repeat."""
+        """Whether they have the rank of all cells. They may repeat."""
         # A spread-out sample of a large support nearly always has the full rank already.
         for step in dict.fromkeys([len(cells) // (4 * self.rank) or 1, 1]):
             gram = self.gram(cells[::step])
-            counts = gram.diagonal()
-            if counts.all() and dpstrf(gram.T, _CLEAR_PIVOT * counts.max())[2] == self.rank:
+            if not dpotrf((gram + self._lift).T, clean=0, overwrite_a=1)[1]:
                 return True
-        return False
+        return len(cells) >= self.rank and self.covers(cells) and _rank(gram) == self.rank
+
+    @cached_property
+    def _lift(self) -> np.ndarray:
+        """With this added, a Gram matrix is positive definite only if it has the full rank."""
+        null = self.null_space(self.everything)
+        return null @ null.T - _CLEAR_EIGENVALUE * np.eye(self.width)
 
     def held_out_roles(self, support: np.ndarray) -> np.ndarray:
         """The `Role` that each cell has where its rows are held out."""
-        roles = np.full(len(self.columns), Role.DETERMINED, np.int8)
         if self.identifies(support):
-            return roles
+            return np.full(len(self.columns), Role.DETERMINED, np.int8)
+        return self.roles_beyond(support)
+
+    def roles_beyond(self, support: np.ndarray) -> np.ndarray:
+        """`held_out_roles`, for a support that is known not to identify."""
+        roles = np.full(len(self.columns), Role.DETERMINED, np.int8)
         null = self.null_space(support)
         # A row outside the span has a component along any generic vector of the null space.
         probes = null @ (null.T @ self._probes)
@@ -136,6 +141,10 @@ def spanning_forest(edges: np.ndarray, order: np.ndarray) -> np.ndarray:
     ends, shape = tuple(edges[order].T.astype(np.int32)), (edges.max() + 1,) * 2
     graph = sparse.csr_array((np.arange(1.0, len(order) + 1), ends), shape)
     return order[np.sort(minimum_spanning_tree(graph).data).astype(int) - 1]
+
+
+def _rank(gram: np.ndarray) -> int:
+    return int(np.sum(~_vanishing(np.linalg.eigvalsh(gram))))
 
 
 def _vanishing(eigenvalues: np.ndarray) -> np.ndarray:

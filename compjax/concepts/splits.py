@@ -35,10 +35,10 @@ class Splits:
 
     def roles(self, j: int) -> np.ndarray:
         trained, scored = self.sides(j)
-        cells = self.grid.row_cells[np.flatnonzero(trained)]
-        if self.design.plainly_identifies(cells):
+        cells = self.grid.row_cells.compress(trained)
+        if self.design.identifies(cells):
             return _roles(trained, scored, np.int8(Role.DETERMINED))
-        held_out = self.design.held_out_roles(np.unique(cells))
+        held_out = self.design.roles_beyond(np.unique(cells))
         return _roles(trained, scored, held_out[self.grid.row_cells])
 
     def dealt(self, deals: int) -> "Splits":

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.linalg import lstsq
 from scipy.linalg.lapack import dpotrf
 
+from compjax.arrays import Numbers, namespace, traced
 from compjax.metrics import checks
 from compjax.metrics.factors import centre_within_concepts
-from compjax.readouts.stacking import concept_of_value, first_values
+from compjax.readouts.stacking import concept_of_value, concept_reduce, first_values
 from compjax.seeds import Stream, generator
 
 # Together they stay within 2,000 programmes.
 PROGRAMMES, _BASELINE_PROGRAMMES = 1800, 200
 # "Well above noise": below this the rank is left to the programmes.
 _CLEAR_OF_NOISE = 10
-_ROUNDING = 4 * np.finfo(float).eps
 
 
 class Boundaries(NamedTuple):
@@ -31,28 +31,28 @@ class Boundaries(NamedTuple):
 
 
 def fractions_by_rank(
-    weights: np.ndarray, bias: np.ndarray, noise: np.ndarray, sizes: tuple[int, ...]
-) -> np.ndarray:
+    weights: Numbers, bias: Numbers, noise: Numbers, sizes: tuple[int, ...]
+) -> Numbers:
     """For each support of (supports, values, dim) weights, centred within each concept.
 
     With independent weights, just the cells of present values have regions. Else it is NaN.
     """
-    present = np.isfinite(bias)
-    counts = np.add.reduceat(present, first_values(sizes), axis=1, dtype=int)
-    fractions = np.prod(counts / np.array(sizes), axis=1)
-    floors, concepts = (_CLEAR_OF_NOISE * noise) ** 2, concept_of_value(sizes)
-    weights, identity = weights.astype(float), np.eye(len(concepts))
+    xp, concepts, values = namespace(weights), concept_of_value(sizes), sum(sizes)
+    present, weights = xp.isfinite(bias), weights.astype(float)
+    counts = concept_reduce(xp.sum, present.T, sizes).T
+    grams = weights @ weights.mT
+    traces = xp.trace(grams, axis1=1, axis2=2)
+    floors = (_CLEAR_OF_NOISE * noise) ** 2 + 4 * np.finfo(grams.dtype).eps * values * traces
     # Centring and absent values leave directions empty, which are filled to well above the floor.
-    filling = (concepts[:, None] == concepts) * 1.0
-    for i, gram in enumerate(weights @ weights.mT):
-        empty = filling
-        if not present[i].all():
-            empty = filling * np.outer(present[i], present[i]) + np.diag(~present[i])
-        floor = floors[i] + _ROUNDING * len(gram) * (trace := gram.trace())
-        gram += (trace / len(gram) + 2 * floor or 1) * empty - floor * identity
-        if counts[i].sum() - len(sizes) > weights.shape[2] or dpotrf(gram.T, clean=0)[1]:
-            fractions[i] = np.nan
-    return fractions
+    filling = xp.where(floors > 0, traces / values + 2 * floors, 1)[:, None]
+    grams += (filling * present)[:, :, None] * (present[:, None] & (concepts[:, None] == concepts))
+    grams += (filling * ~present - floors[:, None])[:, :, None] * np.eye(values)
+    if traced(grams):
+        definite = xp.isfinite(xp.linalg.cholesky(grams)).all(axis=(1, 2))
+    else:
+        definite = np.array([not dpotrf(gram.T, clean=0, overwrite_a=1)[1] for gram in grams])
+    independent = definite & (counts.sum(axis=1) - len(sizes) <= weights.shape[2])
+    return xp.where(independent, xp.prod(counts / np.array(sizes), axis=1), np.nan)
 
 
 def boundaries_of(weights: np.ndarray, bias: np.ndarray, noise: float) -> Boundaries:

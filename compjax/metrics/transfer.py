@@ -64,12 +64,19 @@ def auroc(scores: Any, positive: Any) -> Scalar:
     """
     xp = namespace(scores, positive)
     scores, positive = xp.asarray(scores), xp.asarray(positive, bool)
+    return scalar(counted_auroc(scores, positive, xp.ones_like(positive)))
+
+
+def counted_auroc(scores: Numbers, positive: Numbers, counted: Numbers) -> Numbers:
+    xp = namespace(scores, positive)
     order = xp.argsort(scores)
-    ranked, positive = scores[order], positive[order]
+    ranked, negative, positive = (
+        a[order] for a in (scores, counted & ~positive, counted & positive)
+    )
     # For each place, the negative rows below it.
-    below = xp.concatenate([xp.zeros(1), xp.cumsum(~positive)])
+    below = xp.concatenate([xp.zeros(1), xp.cumsum(negative)])
     beaten = sum(below[xp.searchsorted(ranked, ranked, side)] for side in ("left", "right"))
-    return scalar(share(xp.sum(beaten * positive), 2 * below[-1] * positive.sum()))
+    return share(xp.sum(beaten * positive), 2 * below[-1] * positive.sum())
 
 
 def aurocs(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:

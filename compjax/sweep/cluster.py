@@ -115,13 +115,15 @@ def gather(state: Mapping[str, np.ndarray]) -> list[State]:
     return [unpack(part[:length]) for part, length in everyone]
 
 
-def pooled(digest: Callable[[int], bytes], items: Sequence[int]) -> Iterable[bytes]:
+def pooled(
+    digest: Callable[[int], bytes], items: Sequence[int], what: str = "Supports drawn"
+) -> Iterable[bytes]:
     """`map`, with each process doing its share if the items are many. Digests have one length."""
     hosts = jax.process_count()
     if hosts == 1 or len(items) < _WORTH_POOLING:
-        return map(digest, with_progress(items, len(items), "Supports drawn"))
+        return map(digest, with_progress(items, len(items), what))
     own = items[jax.process_index() :: hosts]
-    found = b"".join(map(digest, with_progress(own, len(own), "Supports drawn here")))
+    found = b"".join(map(digest, with_progress(own, len(own), f"{what} here")))
     # All work out the first few, so that processes with different supports are still caught.
     sample = b"".join(map(digest, items[:_CROSS_CHECKED])) + str(len(items)).encode()
     states = gather({"own": np.frombuffer(found, np.uint8), "sample": np.frombuffer(sample, "u1")})

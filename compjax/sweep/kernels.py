@@ -57,7 +57,8 @@ def fit_chunk(
         def fit(job: Jobs) -> Any:
             key = jax.random.wrap_key_data(job.seeds, impl="threefry2x32")
             rows = features if job.rows is None else features[job.rows]
-            codes = labels if job.label_rows is None else labels[job.label_rows]
+            label_rows = job.rows if job.label_rows is None else job.label_rows
+            codes = labels if label_rows is None else labels[label_rows]
             own = replace(learner, **job.options) if job.options else learner
             return fit_with_context(
                 own, key, rows.astype(job.row_weights.dtype), codes, job.row_weights, sizes, context
@@ -83,7 +84,7 @@ def fit_chunk(
         fitted = jax.lax.map(fit_unless_padding, groups)
         return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), fitted)
 
-    return _on_each_device(fit_share, mesh)(shared, jobs)
+    return on_each_device(fit_share, mesh)(shared, jobs)
 
 
 @partial(jax.jit, static_argnames=_STATIC)
@@ -118,7 +119,7 @@ def tally_chunk(
             for name, counts in jax.lax.map(tally_block, tuple(blocks)).items()
         }
 
-    return _on_each_device(tally_share, mesh)(shared, fitted)
+    return on_each_device(tally_share, mesh)(shared, fitted)
 
 
 def stacked_logits(learner: Learner, models: Any, features: Array, sizes: tuple[int, ...]) -> Array:
@@ -131,7 +132,7 @@ def stacked_logits(learner: Learner, models: Any, features: Array, sizes: tuple[
     return logits.transpose(2, 0, 1)
 
 
-def _on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+def on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
     """Run `function(shared, per_support)` on each device's share of the supports."""
     split = PartitionSpec(AXIS)
     return jax.shard_map(

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from compjax.limits import host_cores, host_memory
+from compjax.limits import CACHE_BYTES, host_cores, host_memory
 from compjax.readouts import Learner
-from compjax.readouts.logistic.descent import CACHE_BYTES
 from compjax.sweep.schedule import Schedule
 
 
@@ -43,6 +42,8 @@ class Plan(NamedTuple):
     """The data are padded to this many."""
     sharing: int
     """Supports that one device fits as weights on all rows; or 0, if each gathers its own."""
+    resident: bool = False
+    """Whether large results stay on the devices, since copying them is what takes time."""
 
 
 class _Appetite(NamedTuple):
@@ -51,12 +52,13 @@ class _Appetite(NamedTuple):
     block_bytes: int
     full_product: int
     """With fewer rows than this in its small factor, a product waits for memory."""
+    resident: bool
 
 
 # A CPU core is fastest on one support at a time: its rows stay in cache, and no fit waits for a
 # slower one. An accelerator is idle unless it has hundreds.
-_CPU = _Appetite(batch=1, supports=16, block_bytes=2**18, full_product=16)
-_ACCELERATOR = _Appetite(batch=512, supports=512, block_bytes=2**28, full_product=64)
+_CPU = _Appetite(batch=1, supports=16, block_bytes=2**18, full_product=16, resident=False)
+_ACCELERATOR = _Appetite(batch=512, supports=512, block_bytes=2**28, full_product=64, resident=True)
 # What gathering adds to a step, in rows of a product; and what a softmax adds, in columns.
 _GATHERING, _SOFTMAX = 8, 64
 
@@ -104,8 +106,8 @@ def make_plan(
     on_cpu = devices[0].platform == "cpu"
     appetite = _CPU if on_cpu else _ACCELERATOR
     budget = budget or default_budget(devices[0])
-    # Beside an accelerator, one thread draws supports while the other waits for results.
-    workers = max(1, host_cores() // len(devices)) if on_cpu else 2
+    # Beside an accelerator, some threads draw and add up while others wait for results.
+    workers = max(1, host_cores() // len(devices)) if on_cpu else 3
     wanted = min(appetite.supports, max(16, _power_of_two(_divide_up(work.supports, len(devices)))))
     per_device = _divide_up(chunk_size, len(devices)) if chunk_size else wanted
     masked = _is_cheaper_masked(work, appetite)
@@ -128,7 +130,8 @@ def make_plan(
         can_narrow = per_device > 1 and not chunk_size
         if needed <= budget or not (can_narrow or workers > 1):
             shapes = batch, per_device * len(devices), work.support_rows, block, workers
-            return Plan(*shapes, needed, budget, len(devices), _round_up(work.rows, block), sharing)
+            rows = _round_up(work.rows, block)
+            return Plan(*shapes, needed, budget, len(devices), rows, sharing, appetite.resident)
         if can_narrow and (per_device > 4 or workers == 1):
             per_device //= 2
         else:

@@ -15,6 +15,7 @@ from compjax.readouts import Learner, Readout
 from compjax.seeds import Stream, generator
 from compjax.sweep.kernels import AXIS, Jobs, fit_chunk, tally_chunk
 from compjax.sweep.plan import Plan, devices_for, padded_dim
+from compjax.sweep.resident import is_resident
 from compjax.sweep.schedule import Drawn
 from compjax.sweep.tallies.outcomes import Accuracies
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
@@ -69,9 +70,8 @@ class Runner:
             fitted = jax.device_get(self._fit(learner, jobs, plan))
             for i in range(len(part.roles)):
                 model, info = jax.tree.map(itemgetter(i), fitted)
-                rows, label_rows = (
-                    slice(None) if places is None else places[i] for places in jobs[:2]
-                )
+                rows = slice(None) if jobs.rows is None else jobs.rows[i]
+                label_rows = rows if jobs.label_rows is None else jobs.label_rows[i]
                 inputs = features[rows], labels[label_rows], jobs.row_weights[i]
                 fits.append((model, *inputs, info))
         return fits
@@ -93,54 +93,73 @@ class Runner:
             shared = self._put(scorer), self._features, self._labels, self._put(counting)
             fitted = models, info, self._put(padded, AXIS)
             counted = tally_chunk(shared, fitted, width=plan.block, **self._options)
-            counted, *fitted = jax.device_get((counted, models, info))
-        models, info = jax.tree.map(lambda part: part[: len(roles)], fitted)
-        chunk = Chunk(supports, roles, self.unpadded(models), info, drawn.sources, drawn.options)
-        return {
-            name: tally.collect(
-                self._trim(tally, counted.get(name, Counts()), roles), chunk, self.task
-            )
-            for name, tally in tallies.items()
-        }
+            counted = {name: counted.get(name, Counts()) for name in tallies}
+            staying = {n for n, t in tallies.items() if plan.resident and is_resident(t.collect)}
+            small = {name: counts[:2] for name, counts in counted.items()}
+            small, info = jax.device_get((small, info))
 
-    def _trim(self, tally: Tally, counts: Counts, roles: np.ndarray) -> Counts:
-        """Without padding, and merged over the devices."""
-        supports, rows = roles.shape
+        def real(arrays: Any) -> Any:
+            return jax.tree.map(lambda part: np.asarray(part)[: len(roles)], arrays)
+
+        def collect(name: str, tally: Tally) -> Counts:
+            passing, own = counted[name].passing, models
+            if name not in staying:
+                passing = {key: part[..., : roles.shape[1]] for key, part in real(passing).items()}
+                own = self.unpadded(real(models))
+            per_support, overall = small[name]
+            counts = Counts(
+                real(per_support), self._merged(tally, overall, roles.shape[1]), passing
+            )
+            chunk = Chunk(supports, roles, own, real(info), drawn.sources, drawn.options)
+            return tally.collect(counts, chunk, self.task)
+
+        return {name: collect(name, tally) for name, tally in tallies.items()}
+
+    def _merged(self, tally: Tally, overall: Mapping[str, np.ndarray], rows: int) -> dict[str, Any]:
+        """Over the devices, and without padding."""
 
         def merged(name: str, parts: np.ndarray) -> np.ndarray:
             merge = partial(tally.merge, name, task=self.task)
             return parts[0] if len(parts) == 1 else reduce(merge, parts[1:], parts[0].astype(float))
 
-        return Counts(
-            {name: part[:supports] for name, part in counts.per_support.items()},
-            {name: merged(name, parts[..., :rows]) for name, parts in counts.overall.items()},
-            {name: part[:supports, ..., :rows] for name, part in counts.passing.items()},
-        )
+        return {name: merged(name, parts[..., :rows]) for name, parts in overall.items()}
 
     def _jobs(self, drawn: Drawn, plan: Plan) -> Jobs:
-        classes = self.task.classes
-        shape = plan.chunk, len(self._labels) if self.masked else plan.support_rows
-        weights = np.zeros((*shape, 1 if classes is None else classes.shape[1]), self._dtype)
-        (rows, label_rows), seeds = np.zeros((2, *shape), np.int32), np.zeros((shape[0], 2), "u4")
-        for i, support in enumerate(drawn.roles):
-            trained = np.flatnonzero(support == Role.TRAINED.value)
-            labelled = trained if drawn.sources is None else drawn.sources[i, trained]
-            places = trained if self.masked else slice(len(trained))
-            rows[i, places], label_rows[i, places], weights[i, places] = trained, labelled, 1
-            for column, codes in enumerate(() if classes is None else classes[labelled].T):
-                weights[i, places, column] = 1 / np.bincount(codes)[codes]
-            if self.learner.random:
-                # From the support itself, so that its readout is the same wherever it comes up.
-                index = zlib.crc32(trained.astype("<i8").tobytes())
-                seeds[i] = generator(self.task.seed, Stream.DESCENT, index).integers(2**32, size=2)
+        trained, classes = drawn.roles == Role.TRAINED.value, self.task.classes
+        filled = np.zeros(
+            (plan.chunk, len(self._labels) if self.masked else plan.support_rows), bool
+        )
+
+        def laid_out(numbers: np.ndarray) -> np.ndarray:
+            table = np.zeros(filled.shape, np.int32)
+            table[filled] = numbers
+            return table
+
+        rows = None
+        if self.masked:
+            filled[: len(trained), : trained.shape[1]] = trained
+        else:
+            supports, places = np.divmod(np.flatnonzero(trained), trained.shape[1])
+            counts = np.bincount(supports, minlength=plan.chunk)
+            filled[:] = np.arange(plan.support_rows) < counts[:, None]
+            rows = laid_out(places)
+        label_rows = None if drawn.sources is None else laid_out(drawn.sources[trained])
+        weights, seeds = filled.astype(self._dtype), np.zeros((plan.chunk, 2), np.uint32)
+        if classes is not None:
+            weights = np.zeros((*filled.shape, classes.shape[1]), self._dtype)
+            for i, own in enumerate(trained):
+                labelled = own if drawn.sources is None else drawn.sources[i, own]
+                for column, codes in enumerate(classes[labelled].T):
+                    weights[i, filled[i], column] = 1 / np.bincount(codes)[codes]
+            weights = weights[..., 0] if weights.shape[2] == 1 else weights
+        for i, own in enumerate(trained if self.learner.random else ()):
+            # From the support itself, so that its readout is the same wherever it comes up.
+            index = zlib.crc32(np.flatnonzero(own).astype("<i8").tobytes())
+            seeds[i] = generator(self.task.seed, Stream.DESCENT, index).integers(2**32, size=2)
         options = {
             n: np.resize(v, plan.chunk).astype(self._dtype) for n, v in drawn.options.items()
         }
-        weights = weights[..., 0] if weights.shape[2] == 1 else weights
-        jobs = Jobs(rows, label_rows, weights, seeds, options)
-        if not self.masked:
-            return jobs
-        return jobs._replace(rows=None, label_rows=None if drawn.sources is None else label_rows)
+        return Jobs(rows, label_rows, weights, seeds, options)
 
     def _fit(self, learner: Learner, jobs: Jobs, plan: Plan) -> Any:
         width = plan.sharing if self.masked else plan.batch

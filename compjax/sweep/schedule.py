@@ -44,6 +44,6 @@ def schedule_of(splits: Splits) -> Schedule:
         return digest + int(np.count_nonzero(trained)).to_bytes(8, "little")
 
     total = splits.supports.total
-    described = cluster.pooled(describe, range(total))
+    described = cluster.pooled(describe, range(total), "Supports checked")
     checksums, rows = np.fromiter(described, "V16", total).view("<u8").reshape(-1, 2).T
     return Schedule(total, splits.roles, int(rows.max()), checksums.copy())

@@ -9,7 +9,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +18,7 @@ import jax
 import numpy as np
 
 import compjax
-from compjax.sweep import kernels, plan, runner
+from compjax.sweep import kernels, plan, resident, runner
 from experiments.benchmarks import harness, shapes
 from experiments.benchmarks.shapes import Shape
 
@@ -26,27 +26,26 @@ _CHUNK, _REAL = 512, 4
 _CASES = {
     "the demo": (None, "fraction:0.1"),
     "PUG: Animals": (Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
+    "dSprites": (Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
     "attributes and objects": (shapes.CASES["attributes"].shape, "auto"),
     "faces": (shapes.CASES["faces"].shape, "fraction:0.9"),
 }
 
 
-def _repeated(arrays: Any) -> Any:
-    return jax.tree.map(lambda part: np.concatenate([part] * (_CHUNK // _REAL)), arrays)
-
-
-def _repeated_counts(counted: Any) -> Any:
-    return {name: _repeated(c)._replace(overall=c.overall) for name, c in counted.items()}
-
-
-def _answering_once(kernel: Callable[..., Any], repeat: Callable[[Any], Any]) -> Any:
+def _answering_once(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """The kernel on a few supports, with its answers repeated for a whole chunk ever after."""
     answers: list[Any] = []
+
+    def repeated(part: jax.Array) -> jax.Array:
+        if len(part) != _REAL:
+            return part
+        return jax.device_put(np.concatenate([part] * (_CHUNK // _REAL)), part.sharding)
 
     def answer(shared: Any, per_support: Any, **options: Any) -> Any:
         if not answers:
-            few = jax.tree.map(lambda part: part[:_REAL], per_support)
-            options["width"] = 1 if kernel is kernels.fit_chunk else options["width"]
-            answers.append(repeat(jax.device_get(kernel(shared, few, **options))))
+            few = jax.tree.map(lambda part: np.asarray(part)[:_REAL], per_support)
+            options |= {"width": 1} if kernel is kernels.fit_chunk else {}
+            answers.append(jax.tree.map(repeated, kernel(shared, few, **options)))
         return answers[0]
 
     return answer
@@ -61,10 +60,12 @@ def host_seconds(path: Path, rule: str, chunks: int, repeats: int) -> float:
         compjax.analyze(path, progress=False, chunk_size=_CHUNK, **options)
         return time.process_time() - start
 
+    made = resident._kernel
     with (
         patch.object(plan, "_CPU", plan._ACCELERATOR),
-        patch.object(runner, "fit_chunk", _answering_once(kernels.fit_chunk, _repeated)),
-        patch.object(runner, "tally_chunk", _answering_once(kernels.tally_chunk, _repeated_counts)),
+        patch.object(runner, "fit_chunk", _answering_once(kernels.fit_chunk)),
+        patch.object(runner, "tally_chunk", _answering_once(kernels.tally_chunk)),
+        patch.object(resident, "_kernel", cache(lambda *a, **k: _answering_once(made(*a, **k)))),
     ):
         seconds(1)
         # The first two chunks also serve the intervals, which is paid once.

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from compjax.limits import CACHE_BYTES
 from compjax.readouts.lockstep import retiring_loop
 from compjax.readouts.logistic.curvature import Curvature, precondition
 from compjax.readouts.products import relative_logits, zero_sum_product
@@ -21,7 +22,6 @@ from compjax.readouts.stacking import Product, concept_reduce, concept_sum, soft
 SOFTMAX_SLOPE = math.sqrt(2) / 4
 # The quadratic model behind a Newton step says little about a larger change of a logit.
 _LARGEST_LOGIT_STEP = 4.0
-CACHE_BYTES = 2**20
 
 
 class Problem(NamedTuple):

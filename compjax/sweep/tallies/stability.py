@@ -5,11 +5,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from compjax.arrays import share
+from compjax.arrays import Numbers, share
 from compjax.concepts.design import Role
 from compjax.metrics.stability import Stability, agreeing_pairs, row_stability, row_totals
 from compjax.readouts.stacking import concept_reduce, first_values, one_hot, spread
 from compjax.seeds import Stream, generator
+from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 
 # An interval needs each support's own disagreement, so the first keep their votes on some rows.
@@ -48,12 +49,13 @@ class Agreement(Tally):
         said = jnp.concatenate([block.chosen, sureness]).astype(jnp.uint16)
         return Counts({}, totals, {"said": said.swapaxes(0, 1)})
 
+    @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         kept = {"supports": np.array([len(chunk.supports)])}
         if first := range(chunk.supports.start, min(chunk.supports.stop, SAMPLED_SUPPORTS)):
             rows = _sampled_rows(task)
             scored = chunk.roles[: len(first), None, rows] >= Role.DETERMINED
-            said = counts.passing["said"][: len(first), :, rows]
+            said = fetch(_of_rows, counts.passing["said"], shared=[rows])[: len(first)]
             kept["sample"] = np.concatenate([scored, said], axis=1, dtype=np.uint16)
             kept["sampled"] = np.array(first, np.uint16)
         return Counts({}, {**counts.overall, **kept})
@@ -116,6 +118,10 @@ class Agreement(Tally):
                 ]
             ),
         )
+
+
+def _of_rows(said: Numbers, rows: Numbers) -> Numbers:
+    return said[..., rows]
 
 
 def _sampled_rows(task: Task) -> np.ndarray:

@@ -3,17 +3,19 @@
 from operator import itemgetter
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from compjax.arrays import share
+from compjax.arrays import Numbers, share, traced
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import binary_concepts
-from compjax.metrics.transfer import accuracies, aurocs, commonest_guess
+from compjax.metrics.transfer import accuracies, aurocs, commonest_guess, counted_auroc
 from compjax.readouts import Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
 from compjax.readouts.stacking import concept_reduce, first_values
+from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 
 KINDS = (Role.DETERMINED, Role.UNDETERMINED, Role.UNSEEN_VALUE)
@@ -41,9 +43,17 @@ def log_odds(block: Block) -> Array:
     return (block.logits[first + 1] - block.logits[first]).swapaxes(0, 1)
 
 
-def _row_counts(flags: np.ndarray) -> np.ndarray:
-    # Several times as quick as counting along an axis.
-    return np.array([np.count_nonzero(row) for row in flags])
+def _aurocs(odds: Numbers, scored: Numbers, positive: Numbers) -> Numbers:
+    if traced(odds):
+        each = jax.vmap(counted_auroc, (0, 0, None))
+        return jax.lax.map(
+            lambda one: each(one[0], positive, one[1]), (odds, scored), batch_size=16
+        )
+    # NumPy sorts many times faster than XLA does on a CPU.
+    pairs = zip(odds, map(np.flatnonzero, scored), strict=True)
+    return np.array(
+        [aurocs(own.take(rows, axis=1), positive.take(rows, axis=1)) for own, rows in pairs]
+    )
 
 
 class Transfer(Tally):
@@ -72,6 +82,7 @@ class Transfer(Tally):
             "scored": count("sr,vr->sv", scored, block.targets),
             "trained": count("sr,vr->sv", block.trained, block.targets),
             "by_role": count("csr,sor->sco", right, has_role),
+            "roles": has_role.sum(axis=2, dtype=jnp.int32),
             "joint": all_right.sum(axis=1),
             "ties": jnp.sum(tied & scored[None], axis=2, dtype=logits.dtype).T,
         }
@@ -84,25 +95,27 @@ class Transfer(Tally):
         }
         return Counts(per_support, overall, {"log_odds": log_odds(block)})
 
+    @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         sizes, starts, info = task.sizes, first_values(task.sizes), chunk.info
         sums = {name: part.astype(np.int32) for name, part in counts.per_support.items()}
-        rows = np.stack([_row_counts(chunk.roles == role.value) for role in Role], axis=1)
-        scored = chunk.roles >= Role.DETERMINED.value
+        rows, scored = sums["roles"], chunk.roles >= Role.DETERMINED.value
         held_out = rows[:, KINDS].sum(axis=1, keepdims=True)
         guess = commonest_guess(task.labels, sizes)
         accuracy, balanced = accuracies(sums["hits"], sums["scored"], sizes)
         baseline, balanced_baseline = accuracies(sums["scored"] * guess, sums["scored"], sizes)
         # Equally common values take turns, so a row has the one chance or none.
         chances = guess[task.labels + starts].prod(axis=1)
-        joint_guesses = chances.max() * _row_counts(scored & (chances > 0))
-        # On the host: NumPy sorts many times faster than XLA does on a CPU.
+        joint_guesses = chances.max() * np.bitwise_count(
+            np.packbits(scored & (chances > 0), axis=1)
+        ).sum(axis=1)
         areas = np.full(accuracy.shape, np.nan)
         if len(binary := binary_concepts(sizes)):
-            positive = task.labels[:, binary].T == 1
-            for i, own in enumerate(map(np.flatnonzero, scored)):
-                odds = counts.passing["log_odds"][i]
-                areas[i, binary] = aurocs(odds.take(own, axis=1), positive.take(own, axis=1))
+            odds = counts.passing["log_odds"]
+            padding = (0, 0), (0, odds.shape[2] - scored.shape[1])
+            positive = np.pad(task.labels[:, binary].T == 1, padding)
+            found = fetch(_aurocs, odds, np.pad(scored, padding), shared=[positive])
+            areas[:, binary] = found[: len(scored)]
         columns = {
             "train_rows": rows[:, [Role.TRAINED]],
             "held_out_rows": held_out,

@@ -1,11 +1,11 @@
-"""Tallies of linear readouts' weights, on the host."""
+"""Tallies of linear readouts' weights."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import share
+from compjax.arrays import Numbers, floats, namespace, share
 from compjax.concepts.design import Role
 from compjax.metrics.divisibility import (
     PROGRAMMES,
@@ -16,9 +16,10 @@ from compjax.metrics.divisibility import (
 from compjax.metrics.stability import direction_totals, mean_cosine
 from compjax.readouts import Readout, Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
-from compjax.readouts.stacking import first_values, spread
+from compjax.readouts.stacking import concept_of_value, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.progress import with_progress
+from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
 
 _CELLS_PER_SUPPORT = 90
@@ -45,10 +46,13 @@ class Masks(Tally):
 class Directions(Tally):
     """For each concept, the mean cosine between two supports' weights."""
 
+    @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        weights = _centred(chunk.models.weights, _present(chunk, task), task).swapaxes(0, 1)
-        total, count = direction_totals(weights, _noise(chunk, task), task.sizes)
-        return Counts({}, {"total": total, "count": count})
+        _, present, errors = _known(chunk, task)
+        options = {"sizes": task.sizes, "softmax": task.labels.dtype.kind != "f"}
+        total, count = fetch(_directions, chunk.models.weights, present, errors, **options)
+        dim = task.features.values.shape[1]
+        return Counts({}, {"total": total.sum(axis=0)[:, :dim], "count": count.sum(axis=0)})
 
     def finish(self, counts: Counts, task: Task) -> np.ndarray:
         return mean_cosine(counts.overall["total"], counts.overall["count"], task.sizes)
@@ -70,20 +74,20 @@ class Divisibility(Tally):
     sampled one is a (values, 4 + dim) array: its ticket, index, noise, bias and weights.
     """
 
+    @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        (weights, bias), present = chunk.models, _present(chunk, task)
-        noise = np.linalg.norm(_noise(chunk, task), axis=0)
-        fractions, left = np.full(len(bias), np.nan), np.flatnonzero(np.isfinite(noise))
-        # Weights that are independent in their first columns are so in all, and that is quicker.
-        for columns in dict.fromkeys([min(2 * bias.shape[1], weights.shape[2]), weights.shape[2]]):
-            own = _centred(weights[left, :, :columns], present[left], task)
+        weights, (bias, present, errors) = chunk.models.weights, _known(chunk, task)
+        found = fetch(_settled_early, weights, bias, present, errors, sizes=task.sizes)
+        fractions, noise = (np.array(part[: len(bias)]) for part in found)
+        sample = []
+        if len(left := np.flatnonzero(np.isnan(fractions) & np.isfinite(noise))):
+            own = _centred(np.asarray(weights)[left], present[left], task.sizes)
             fractions[left] = fractions_by_rank(own, bias[left], noise[left], task.sizes)
-            unsettled = np.isnan(fractions[left])
-            left, own = left[unsettled], own[unsettled]
-        sample = [
-            sampled(task.seed, chunk.supports[i], noise[i], bias[i], rows)
-            for i, rows in zip(left, own, strict=True)
-        ]
+            sample = [
+                sampled(task.seed, chunk.supports[i], noise[i], bias[i], rows)
+                for i, rows in zip(left, own, strict=True)
+                if np.isnan(fractions[i])
+            ]
         settled = fractions[~np.isnan(fractions)]
         totals = {"counts": np.array([len(settled), settled.sum(), len(sample)], float)}
         return Counts({}, totals | ({"sample": _thinned(sample, task)} if sample else {}))
@@ -121,31 +125,53 @@ def _thinned(sample: list[np.ndarray], task: Task) -> np.ndarray:
     return np.array([np.pad(entry, ((0, 0), (0, width - entry.shape[1]))) for entry in kept])
 
 
-def _usable(chunk: Chunk) -> np.ndarray:
-    return np.isin(chunk.info.status, (Status.CONVERGED, Status.FINISHED)).T
+def _known(chunk: Chunk, task: Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The biases; whether each value has weights from a sound fit; and for each concept, how far
+    its weights may lie from the optimum, which is infinite if the fit failed."""
+    bias = np.asarray(chunk.models.bias)[: len(chunk.supports)]
+    usable = np.isin(chunk.info.status, (Status.CONVERGED, Status.FINISHED))
+    errors = np.nan_to_num(chunk.info.error) / (SOFTMAX_SLOPE * task.features.radius)
+    return (
+        bias,
+        np.isfinite(bias) & spread(usable.T, task.sizes).T,
+        np.where(usable, errors, np.inf),
+    )
 
 
-def _present(chunk: Chunk, task: Task) -> np.ndarray:
-    """(supports, values): whether a value has weights, from a fit that did not fail."""
-    return np.isfinite(chunk.models.bias) & spread(_usable(chunk), task.sizes).T
+def _directions(
+    weights: Numbers, present: Numbers, errors: Numbers, *, sizes: tuple[int, ...], softmax: bool
+) -> tuple[Numbers, Numbers]:
+    own = _centred(weights, present, sizes) if softmax else _zeroed(weights, present)
+    total, count = direction_totals(own.swapaxes(0, 1), _noise(weights, present, errors).T, sizes)
+    return total[None], count[None]
 
 
-def _centred(weights: np.ndarray, present: np.ndarray, task: Task) -> np.ndarray:
+def _settled_early(
+    weights: Numbers, bias: Numbers, present: Numbers, errors: Numbers, *, sizes: tuple[int, ...]
+) -> tuple[Numbers, Numbers]:
+    """Weights that are independent in their first columns are so in all, and that is quicker."""
+    xp = namespace(weights)
+    noise = xp.linalg.norm(_noise(weights, present, errors), axis=1)
+    leading, sound = _centred(weights[:, :, : 2 * sum(sizes)], present, sizes), xp.isfinite(noise)
+    fractions = fractions_by_rank(leading, bias, xp.where(sound, noise, 0), sizes)
+    return xp.where(sound, fractions, np.nan), noise
+
+
+def _zeroed(weights: Numbers, present: Numbers) -> Numbers:
+    zero = np.zeros((), np.promote_types(weights.dtype, np.float32))
+    return namespace(weights).where(present[:, :, None], weights, zero)
+
+
+def _centred(weights: Numbers, present: Numbers, sizes: tuple[int, ...]) -> Numbers:
     """(supports, values, dim) weights, less what a concept's present values share."""
-    weights = np.array(weights, np.promote_types(weights.dtype, np.float32))
-    weights[~present] = 0
-    if task.labels.dtype.kind != "f":
-        for start, size in zip(first_values(task.sizes), task.sizes, strict=True):
-            own, counted = weights[:, start : start + size], present[:, None, start : start + size]
-            own -= share(counted, counted.sum(axis=2, keepdims=True), 0).astype(own.dtype) @ own
-        weights[~present] = 0
-    return weights
+    weights = _zeroed(weights, present)
+    members = present[:, None, :] & (concept_of_value(sizes) == np.arange(len(sizes))[:, None])
+    means = share(members, members.sum(axis=2, keepdims=True), 0).astype(weights.dtype) @ weights
+    return weights - members.astype(weights.dtype).mT @ means
 
 
-def _noise(chunk: Chunk, task: Task) -> np.ndarray:
-    """(concepts, supports): how far weights may lie from the optimum; infinite if a fit failed."""
-    weights = chunk.models.weights
-    squares = np.where(_present(chunk, task), np.vecdot(weights, weights), 0).sum(axis=1)
-    rounding = 16 * np.finfo(weights.dtype).eps * np.sqrt(squares, dtype=float)
-    noise = np.nan_to_num(chunk.info.error).T / (SOFTMAX_SLOPE * task.features.radius) + rounding
-    return np.where(_usable(chunk), noise, np.inf)
+def _noise(weights: Numbers, present: Numbers, errors: Numbers) -> Numbers:
+    """The errors, and what rounding adds to them."""
+    xp = namespace(weights)
+    squares = floats(xp.where(present, xp.vecdot(weights, weights), 0).sum(axis=1, keepdims=True))
+    return errors + 16 * np.finfo(weights.dtype).eps * xp.sqrt(squares)
