@@ -1,6 +1,6 @@
 """What compjax tells its user: errors for bad input, and notices that travel with results."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
 from typing import NamedTuple
@@ -34,6 +34,12 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     close = get_close_matches(name, known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(known, 40)}.")
+
+
+def check_known(kind: str, *names: object, among: Collection[str]) -> None:
+    for name in names:
+        if name not in among:
+            raise unknown(kind, str(name), among)
 
 
 def byte_size(count: float) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from compjax import limits
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known, unknown
 from compjax.readouts import Learner
 from compjax.readouts.learners import LEARNERS, AnyReadout, as_learner, options_of
 
@@ -178,9 +178,7 @@ class Settings:
             if value is not None or option.default is not None:
                 checked = _checked(option.name, option.metadata["flag"], value)
                 object.__setattr__(self, option.name, checked)
-        for section in self.only or ():
-            if section not in SECTIONS:
-                raise unknown("section", section, SECTIONS)
+        check_known("section", *(self.only or ()), among=SECTIONS)
         if (self.rule != "auto") + (self.supports_from is not None) + (self.split is not None) > 1:
             raise InputError("Give only one of --rule, --supports-from and --split.")
         if self.recipe not in ("logistic", self.readout_name):
@@ -217,10 +215,7 @@ class Settings:
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        names = [option.name for option in fields(cls)]
-        for name in options:
-            if name not in names:
-                raise unknown("option", name, names)
+        check_known("option", *options, among=[option.name for option in fields(cls)])
         return cls(**options)
 
     def memory_bytes(self) -> int | None:

@@ -12,7 +12,7 @@ from compjax.datasets.image_set import ImageSet, drawn
 from compjax.datasets.options import whole
 from compjax.datasets.pictures import rasterise
 from compjax.datasets.svg import disc, hsv, line, placed, rect
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known
 
 _CANVAS = 224
 # What 0 and 1 stand for. Place and radius are in canvas units, and independent of each other;
@@ -75,8 +75,7 @@ def faces(
 
 
 def _checked(name: str, given: Any, scenes: int) -> np.ndarray:
-    if name not in _RANGES:
-        raise unknown("factor of faces:", name, _RANGES)
+    check_known("factor of faces:", name, among=_RANGES)
     numbers = np.asarray(given)
     numeric = numbers.dtype.kind in "fiu" and numbers.shape in ((), (scenes,))
     if not numeric or not 0 <= numbers.min() <= numbers.max() <= 1:

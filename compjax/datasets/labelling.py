@@ -15,7 +15,7 @@ from compjax.io.inference import judge, refuse_nested
 from compjax.io.selection import Selection
 from compjax.io.tables import Table
 from compjax.limits import MAX_CONCEPTS
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 log = logging.getLogger(__name__)
 Names = str | Sequence[str] | None
@@ -46,8 +46,7 @@ def label(
     named = {"concept": items(concepts), "continuous": items(continuous)}
     taken = [*named["concept"], *named["continuous"], *filter(None, [group, domain])]
     for name in taken:
-        if name not in table.frame:
-            raise unknown(f"column in {table.source}:", name, table.frame.columns)
+        check_known(f"column in {table.source}:", name, among=table.frame.columns)
         if taken.count(name) > 1 or holds_lists(table.frame[name]):
             raise InputError(f"{name!r} needs one label a row, and can have only one use.")
     columns = {name: read_column(table, name) for name in taken}

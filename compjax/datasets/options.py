@@ -8,7 +8,7 @@ from typing import Any
 
 from compjax import limits
 from compjax.io.formats import reading
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known
 
 
 def whole(value: Any, option: str, least: int, most: int | None = None) -> int:
@@ -47,9 +47,7 @@ def value_counts(
     for entry in items(None if isinstance(values, Mapping) else values):
         name, _, count = (part.strip() for part in entry.partition("="))
         given[name] = int(count) if count.isdecimal() else count
-    for name in given:
-        if name not in ranges:
-            raise unknown("concept in --values:", name, ranges)
+    check_known("concept in --values:", *given, among=ranges)
     return {
         name: whole(given.get(name, default), f"values {name}", 1, most)
         for name, (default, most) in ranges.items()

@@ -15,7 +15,7 @@ from compjax.datasets.pictures import as_picture, opened, read_picture
 from compjax.datasets.row_set import stamp
 from compjax.io.formats import TABLE_FORMATS, identify
 from compjax.io.tables import Table, is_table, read_table, table_of
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 _PICTURE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|p[bgp]m|jp2|avif)$", re.IGNORECASE)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -145,8 +145,7 @@ def given_table(labels: Any) -> Table:
 
 def _file_column(table: Table, named: str | None) -> str:
     if named is not None:
-        if named not in table.frame:
-            raise unknown(f"column in {table.source}:", named, table.frame.columns)
+        check_known(f"column in {table.source}:", named, among=table.frame.columns)
         return named
     found = [
         str(name)

@@ -13,10 +13,10 @@ from compjax.datasets.image_set import ImageSet, concept
 from compjax.datasets.labelling import Labelling, label
 from compjax.datasets.options import whole
 from compjax.datasets.own import file_names, label_table, of_files
-from compjax.datasets.public_grids import PROBE_ROWS, check_subset
+from compjax.datasets.public_grids import PROBE_ROWS
 from compjax.io.delimited import decode
 from compjax.io.formats import identify, reading
-from compjax.messages import InputError, listing
+from compjax.messages import InputError, check_known, listing
 from compjax.seeds import Stream, generator
 
 _PUG_COLUMNS = {
@@ -37,7 +37,7 @@ def pug_animals(
 
     `subset` is 'all' or 'compositionality'.
     """
-    check_subset(subset, "PUG: Animals", "compositionality")
+    check_known("--subset of PUG: Animals:", subset, among=("all", "compositionality"))
     root = Path(path)
     table = label_table(root, labels)
     if absent := [name for name in ("filename", *_PUG_COLUMNS) if name not in table.frame]:
@@ -82,7 +82,7 @@ def celeba(
 
     `subset` is 'all' or 'linear-probe'.
     """
-    check_subset(subset, "CelebA", "linear-probe")
+    check_known("--subset of CelebA:", subset, among=("all", "linear-probe"))
     root = Path(path)
     listed = Path(labels) if labels else celeba_attributes(root)
     if listed is None:

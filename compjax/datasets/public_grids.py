@@ -17,7 +17,7 @@ from compjax.datasets.pictures import as_picture
 from compjax.datasets.sprites import COLORS
 from compjax.io.arrays import StoredArray, open_npz
 from compjax.io.formats import identify, reading
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 PROBE_ROWS = 20_000
 _THINNED_VALUES = 10
@@ -36,7 +36,7 @@ def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
 
     `subset` is 'all', 'compositionality' or 'linear-probe'.
     """
-    check_subset(subset, "dSprites", "compositionality", "linear-probe")
+    check_known("--subset of dSprites:", subset, among=("all", "compositionality", "linear-probe"))
     path = Path(path)
     arrays = _npz(path, "dSprites", "imgs", "latents_classes")
     codes, images = arrays["latents_classes"].read(), arrays["imgs"].shape
@@ -65,7 +65,7 @@ def mpi3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -
 
     `subset` is 'all', 'compositionality' or 'linear-probe'.
     """
-    check_subset(subset, "MPI3D", "compositionality", "linear-probe")
+    check_known("--subset of MPI3D:", subset, among=("all", "compositionality", "linear-probe"))
     path = Path(path)
     shape = _npz(path, "MPI3D", "images")["images"].shape
     if shape[3:] != (3,) or shape[0] not in _MPI3D_COUNTS:
@@ -84,7 +84,7 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
     """Read 3D Shapes from its publisher's .h5. `subset` is 'all' or 'linear-probe'."""
     import h5py
 
-    check_subset(subset, "3D Shapes", "linear-probe")
+    check_known("--subset of 3D Shapes:", subset, among=("all", "linear-probe"))
     path = Path(path)
     layout = "an HDF5 file with images (N, 64, 64, 3) and labels (N, 6)"
     if identify(path) != "hdf5":
@@ -105,11 +105,6 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
     if subset == "all":
         return full
     return _for_probes(full, seed, {name: len(labels[name].categories) for name in _SHAPES3D[:3]})
-
-
-def check_subset(subset: str, name: str, *presets: str) -> None:
-    if subset not in ("all", *presets):
-        raise unknown(f"--subset of {name}:", subset, ("all", *presets))
 
 
 def _npz(path: Path, name: str, *keys: str) -> dict[str, StoredArray]:

@@ -16,7 +16,7 @@ from compjax import limits
 from compjax.datasets.image_set import concept, drawn, grid_codes
 from compjax.datasets.options import read_toml
 from compjax.datasets.text_set import Passage, TextSet
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing, unknown
 
 _FORM = 'templates = ["a {color} {object}"], and below it [concepts] with color = ["red", "blue"]'
 _Parts = list[tuple[str, str | None]]
@@ -140,9 +140,7 @@ def _parse(template: str, concepts: list[str], span: str | None, source: str) ->
             f"Cannot read {place}. Write a concept as {{name}}, and a brace as {{{{ or }}}}."
         )
     used = [name for _, name, _, _ in fields if name is not None]
-    for name in used:
-        if name not in concepts:
-            raise unknown(f"concept in {place}:", name, concepts)
+    check_known(f"concept in {place}:", *used, among=concepts)
     if absent := [name for name in concepts if name not in used]:
         raise InputError(f"Add {{{absent[0]}}} to {place}: a sentence must name every concept.")
     if span is not None and used.count(span) > 1:

@@ -13,7 +13,7 @@ from compjax.datasets.own import given_table
 from compjax.datasets.row_set import RowSet, stamp
 from compjax.io.columns import holds_lists
 from compjax.io.tables import Table
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 # A letter or digit of a script that puts spaces round its words: not Thai, Lao, Burmese, Khmer,
 # Chinese, Japanese, or Korean with its attached particles.
@@ -98,8 +98,7 @@ def texts(
 
 def _entries(table: Table, name: str) -> list[str]:
     """As they were typed: to a tokenizer, spaces and capitals matter."""
-    if name not in table.frame:
-        raise unknown(f"column in {table.source}:", name, table.frame.columns)
+    check_known(f"column in {table.source}:", name, among=table.frame.columns)
     if holds_lists(table.frame[name]):
         raise InputError(f"{name!r} in {table.source} holds lists. It needs one text a row.")
     return [

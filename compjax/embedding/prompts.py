@@ -12,7 +12,7 @@ from compjax.datasets.options import read_toml
 from compjax.datasets.row_set import RowSet
 from compjax.datasets.text_grid import with_article
 from compjax.encoders import Encoder
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 log = logging.getLogger(__name__)
 Prompts = dict[str, list[list[str]]]
@@ -35,9 +35,7 @@ def read_prompts(given: Any, images: RowSet) -> Prompts:
             'concept, such as color = "a {} shape".'
         )
     concepts = images.concepts
-    for name in entries:
-        if name not in concepts:
-            raise unknown(f"concept in {source}:", name, concepts)
+    check_known(f"concept in {source}:", *entries, among=concepts)
     return {
         name: _filled(entry, concepts[name], f"{name!r} in {source}")
         for name, entry in entries.items()
@@ -59,9 +57,7 @@ def text_arrays(prompts: Prompts, encoder: Encoder) -> dict[str, np.ndarray]:
 
 def _filled(entry: Any, values: list[str], place: str) -> list[list[str]]:
     entry = entry if isinstance(entry, Mapping) else {"template": entry}
-    for key in entry:
-        if key not in ("template", "names"):
-            raise unknown(f"key of {place}:", key, ("template", "names"))
+    check_known(f"key of {place}:", *entry, among=("template", "names"))
     template, names = entry.get("template", "{}"), entry.get("names", {})
     templates = template if isinstance(template, list | tuple) else [template]
     if not templates or not all(isinstance(text, str) and "{}" in text for text in templates):

@@ -17,7 +17,7 @@ from compjax.embedding.journal import Journal
 from compjax.embedding.prompts import read_prompts, text_arrays
 from compjax.encoders import Encoder
 from compjax.encoders.outputs import Output
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 from compjax.report.terminal import progress_bar
 from compjax.version import __version__
 
@@ -34,8 +34,7 @@ class _OtherLayers(Exception):
 def write_embeddings(
     rows: RowSet, encoder: Encoder, out: str, *, prompts: Any, store: str, progress: bool | None
 ) -> dict[Output, Path]:
-    if store not in _STORED_TYPES:
-        raise unknown("--store", str(store), _STORED_TYPES)
+    check_known("--store", store, among=_STORED_TYPES)
     try:
         return _Run(rows, encoder, out, prompts, store).carry_out(progress)
     except _OtherLayers:

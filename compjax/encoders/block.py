@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from compjax.encoders.architecture import Stack
 from compjax.encoders.positions import Rotation, rotate
-from compjax.messages import unknown
+from compjax.messages import check_known
 
 Tokens = Float[Array, "batch tokens width"]
 
@@ -85,8 +85,7 @@ class Attention(nnx.Module):
 
 class Mlp(nnx.Module):
     def __init__(self, stack: Stack, rngs: nnx.Rngs) -> None:
-        if stack.activation not in _ACTIVATIONS:
-            raise unknown("hidden_act in config.json:", stack.activation, _ACTIVATIONS)
+        check_known("hidden_act in config.json:", stack.activation, among=_ACTIVATIONS)
         dense = partial(Dense, use_bias="mlp" not in stack.unbiased, rngs=rngs)
         self.activation = stack.activation
         self.gate = dense(stack.width, stack.hidden) if stack.gated else None

@@ -9,7 +9,7 @@ from PIL import Image
 
 from compjax.encoders.encoder import Batched
 from compjax.io.arrays import as_array
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 _POOL = "function"
 
@@ -68,8 +68,7 @@ class Function(Batched):
             self.outputs = [(int(k) if isinstance(k, Integral) else str(k), _POOL) for k in result]
         returned = {str(key): value for key, value in result.items()}
         names = [str(layer) for layer, _ in self.outputs]
-        if absent := [name for name in names if name not in returned]:
-            raise unknown(f"layer of {model}:", absent[0], returned)
+        check_known(f"layer of {model}:", *names, among=returned)
         features = [self._checked(returned[n], len(batch), f" as {listing([n])!r}") for n in names]
         if not self._by_name:
             self._by_name, self._first = True, (contents, features)

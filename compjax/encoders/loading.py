@@ -10,7 +10,7 @@ from compjax.encoders.encoder import Encoder, Pixels
 from compjax.encoders.function import Function
 from compjax.encoders.library import require
 from compjax.encoders.outputs import Choice
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known, unknown
 
 Model = str | os.PathLike[str] | Callable[[Any], Any]
 _DTYPES = ("float32", "bfloat16")
@@ -57,8 +57,7 @@ def load(
     >>> load("pixels", size=1).features([white])
     {(0, 'pixels'): array([[1., 1., 1.]], dtype=float32)}
     """
-    if dtype not in _DTYPES:
-        raise unknown("--dtype", str(dtype), _DTYPES)
+    check_known("--dtype", dtype, among=_DTYPES)
     if inputs not in (None, *_INPUTS):
         raise unknown("inputs", str(inputs), _INPUTS)
     size = None if size is None else whole(size, "size", 1, _LARGEST_SIZE)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known
 
 Output = tuple[Any, str]
 """A layer and a pooling. The layer is a number, or its name in the user's own model."""
@@ -40,7 +40,5 @@ class Choice(NamedTuple):
 
     def pools_among(self, offered: Sequence[str], model: str) -> list[str]:
         """The first that is offered is the default."""
-        for pool in self.pools:
-            if pool not in offered:
-                raise unknown(f"pooling for {model}:", pool, offered)
+        check_known(f"pooling for {model}:", *self.pools, among=offered)
         return list(dict.fromkeys(self.pools or offered[:1]))

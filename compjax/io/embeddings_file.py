@@ -13,7 +13,7 @@ from compjax.io.arrays import Pickled, StoredArray
 from compjax.io.columns import Column, coded_column, read_column
 from compjax.io.tables import Table, table_of
 from compjax.limits import MAX_CONCEPTS, check_limit
-from compjax.messages import InputError, Notice, listing, unknown
+from compjax.messages import InputError, Notice, check_known, listing
 
 FORMAT_VERSION = 1
 Arrays = Mapping[str, StoredArray]
@@ -68,8 +68,7 @@ def check_version(arrays: Arrays, source: str) -> None:
 
 def embeddings_key(arrays: Arrays, source: str, key: str | None) -> str:
     if key is not None:
-        if key not in arrays:
-            raise unknown(f"array in {source}:", key, arrays)
+        check_known(f"array in {source}:", key, among=arrays)
         return key
     named = [name for name in ("embeddings", "image_embeds") if name in arrays]
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]

@@ -13,7 +13,7 @@ from compjax.io.arrays import as_array
 from compjax.io.numbers import column_numbers, split_number
 from compjax.io.tables import Table
 from compjax.limits import MAX_DIM, check_limit
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 # As Python, NumPy and PyTorch print a vector, and the types round its numbers.
 _OPENING = re.compile(r"\s*((array|tensor|Array)\(\s*)?\[")
@@ -49,8 +49,7 @@ def looks_measured(table: Table, columns: list[str]) -> bool:
 def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> list[str]:
     candidates = embedding_candidates(table)
     if key is not None:
-        if key not in candidates:
-            raise unknown(f"column of lists or column prefix in {table.source}:", key, candidates)
+        check_known(f"column of lists or column prefix in {table.source}:", key, among=candidates)
         chosen = [key]
     else:
         chosen = [name for name in candidates if looks_measured(table, candidates[name])]

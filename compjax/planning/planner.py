@@ -18,7 +18,7 @@ from compjax.datasets.options import items, whole
 from compjax.io.dataset import read_dataset
 from compjax.io.results_folder import check_replaceable, replace_files
 from compjax.io.spreadsheet import write_csv
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known
 from compjax.planning import wording
 from compjax.planning.coverage import Choice, Coverage, choose_cells
 from compjax.planning.curve import RULES, enough_cells, learning_curve
@@ -163,9 +163,7 @@ def plan(
     >>> found.cells.shape, found.after.determined, found.after.unseen_pairs
     ((5, 2), 9, 4)
     """
-    for name in options:
-        if name not in OPTIONS:
-            raise unknown("option", name, OPTIONS)
+    check_known("option", *options, among=OPTIONS)
     settings = Settings(**options)
     count = 0 if add is None else whole(add, "add", 1, MAX_CHOSEN_CELLS)
     if accuracy is not None and not (isinstance(accuracy, Real) and 0 < accuracy <= 1):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing, unknown
 from compjax.results.keys import HEADLINES, SHORT_NAMES
 
 Names = str | Sequence[str]
@@ -26,8 +26,7 @@ def varied(table: pd.DataFrame, axes: Sequence[str]) -> list[str]:
 def checked_column(table: pd.DataFrame, name: str) -> str:
     """One that describes the analyses, and is no measure."""
     known = [str(column) for column in table if "." not in str(column)]
-    if name not in known:
-        raise unknown("column", name, known)
+    check_known("column", name, among=known)
     return name
 
 

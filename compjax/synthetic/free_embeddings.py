@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from compjax.messages import unknown
+from compjax.messages import check_known
 from compjax.readouts import Readout
 from compjax.readouts.stacking import concept_reduce, matmul, one_hot, softmax, spread
 
@@ -66,8 +66,7 @@ def train_embeddings(
     >>> train_embeddings(jax.random.key(0), cells, sizes=(2, 2), dim=2, epochs=200).accuracy
     Array([1., 1.], dtype=float32)
     """
-    if loss not in _LOSSES:
-        raise unknown("loss", loss, _LOSSES)
+    check_known("loss", loss, among=_LOSSES)
     targets = one_hot(labels, sizes)
     optimizer = optax.adam(optax.cosine_decay_schedule(learning_rate, epochs))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from compjax.messages import InputError, unknown
+from compjax.messages import InputError, check_known
 from compjax.report import canvas
 from compjax.report.figures import composition, geometry, linearity, questions, transfer
 from compjax.results import Results
@@ -141,13 +141,10 @@ def available(results: Results) -> list[str]:
 
 
 def draw(results: Results, name: str, concepts: Sequence[str] | None = None) -> Figure:
-    if name not in available(results):
-        raise unknown("figure of this analysis:", name, available(results))
+    check_known("figure of this analysis:", name, among=available(results))
     asked = [concepts] if isinstance(concepts, str) else concepts or results.concepts
     chosen = list(dict.fromkeys(asked))
-    for concept in chosen:
-        if concept not in results.concepts:
-            raise unknown("concept", concept, results.concepts)
+    check_known("concept", *chosen, among=results.concepts)
     if name == "combinations" and len(chosen) < 2:
         raise InputError("A map of combinations takes at least two concepts.")
     with canvas.style():
