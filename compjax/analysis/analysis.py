@@ -123,12 +123,7 @@ class Analysis:
 
     def save_figures(self, folder: str | os.PathLike[str], *, suffix: str = "pdf") -> list[Path]:
         """Write each figure as PDF, SVG or PNG."""
-        from compjax.report import canvas
-
-        canvas.check_format(suffix)
-        drawn = {f"{name}.{suffix}": figure for name, figure in self.figures().items()}
-        replace_files(Path(folder), {n: partial(canvas.save, fig) for n, fig in drawn.items()})
-        return [Path(folder, name) for name in drawn]
+        return write_figures(self.figures, Path(folder), suffix)
 
     def report(self) -> str:
         """The contents of report.html."""
@@ -286,6 +281,15 @@ def carry_out(
         if folder is not None:
             analysis.save(folder, report=report)
     return analysis
+
+
+def write_figures(draw: Callable[[], dict[str, "Figure"]], folder: Path, suffix: str) -> list[Path]:
+    from compjax.report import canvas
+
+    canvas.check_format(suffix)
+    drawn = {f"{name.replace(' ', '-')}.{suffix}": figure for name, figure in draw().items()}
+    replace_files(folder, {name: partial(canvas.save, figure) for name, figure in drawn.items()})
+    return [folder / name for name in drawn]
 
 
 def load(folder: str | os.PathLike[str]) -> Analysis:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from compjax.analysis.analysis import Analysis
+from compjax.analysis.analysis import Analysis, write_figures
 from compjax.analysis.intervals import ON_SUPPORTS, stored_sampling, stored_terms, suited
 from compjax.campaign.long_table import long_table
 from compjax.campaign.roster import Roster, of_names
@@ -136,15 +136,7 @@ class Comparison:
             columns: The measures to draw, as in `figures`.
             lines: The axis whose values are the lines, as in `figures`.
         """
-        from compjax.report import canvas
-
-        canvas.check_format(suffix)
-        writers = {
-            f"{name.replace(' ', '-')}.{suffix}": partial(canvas.save, figure)
-            for name, figure in self.figures(columns, lines=lines).items()
-        }
-        replace_files(Path(folder), writers)
-        return [Path(folder, name) for name in writers]
+        return write_figures(partial(self.figures, columns, lines=lines), Path(folder), suffix)
 
     def to_latex(
         self,

@@ -43,7 +43,7 @@ def check_destination(folder: Path) -> None:
 
 def check_replaceable(folder: Path, names: Collection[str]) -> None:
     """The same for files that stand alone, which `replace_files` will write."""
-    try:
+    with _writing(folder):
         nearest = next(
             path for path in (folder, *folder.absolute().parents) if os.path.lexists(path)
         )
@@ -52,8 +52,6 @@ def check_replaceable(folder: Path, names: Collection[str]) -> None:
         with tempfile.TemporaryDirectory(dir=nearest):
             pass
         in_the_way = foreign_files(folder, names)
-    except OSError as error:
-        raise unwritable(folder, error) from None
     if in_the_way:
         raise InputError(
             f"{folder} has files that are not as compjax wrote them, and would be overwritten: "
@@ -64,7 +62,7 @@ def check_replaceable(folder: Path, names: Collection[str]) -> None:
 def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None = None) -> None:
     check_destination(folder)
     staging = folder / _WRITING
-    with claim(folder):
+    with claim(folder), _writing(folder):
         try:
             _move_into_place(folder)
             shutil.rmtree(staging, ignore_errors=True)
@@ -72,8 +70,6 @@ def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None
             _write(results, pages or {}, staging)
             staging.rename(folder / _READY)
             _move_into_place(folder)
-        except OSError as error:
-            raise unwritable(folder, error) from None
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
@@ -98,15 +94,11 @@ def claim(folder: Path) -> Iterator[None]:
 def replace_files(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
     """Write files that stand alone. None replaces an older one until all are whole."""
     check_replaceable(folder, writers)
-    with claim(folder):
-        try:
-            with ExitStack() as files:
-                new = {name: files.enter_context(replacing(folder / name)) for name in writers}
-                for name, write in writers.items():
-                    write(new[name])
-                record(folder, new)
-        except OSError as error:
-            raise unwritable(folder, error) from None
+    with claim(folder), _writing(folder), ExitStack() as files:
+        new = {name: files.enter_context(replacing(folder / name)) for name in writers}
+        for name, write in writers.items():
+            write(new[name])
+        record(folder, new)
 
 
 def load_results(folder: Path, *, whole: bool = True) -> Results:
@@ -141,15 +133,12 @@ def result_files(folder: Path) -> list[Path]:
 
 def set_aside(folder: Path) -> Path:
     """Make room for new results. The old files may hold someone's edits, so they are kept."""
-    with claim(folder):
+    with claim(folder), _writing(folder):
         names = (folder / f"damaged-{number}" for number in count(1))
         aside = next(path for path in names if not os.path.lexists(path))
-        try:
-            aside.mkdir()
-            for path in result_files(folder):
-                path.rename(aside / path.name)
-        except OSError as error:
-            raise unwritable(folder, error) from None
+        aside.mkdir()
+        for path in result_files(folder):
+            path.rename(aside / path.name)
     return aside
 
 
@@ -232,6 +221,14 @@ def _check_length(path: Path, rows: int, results: Results) -> None:
         file.seek(-1, os.SEEK_END)
         if file.read() not in (b"\n", b"\r"):
             raise ValueError("its last row does not end")
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise unwritable(folder, error) from None
 
 
 def unwritable(folder: Path, error: Exception) -> InputError:
