@@ -11,7 +11,17 @@ import numpy as np
 import typer
 
 from compjax.analysis import analysis
-from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
+from compjax.cli.options import (
+    Coordinator,
+    Figures,
+    Processes,
+    ProcessId,
+    flag,
+    given,
+    show,
+    start,
+    with_settings,
+)
 from compjax.data import demo_path
 from compjax.io.results_folder import replace_files
 from compjax.messages import Occupied
@@ -22,17 +32,9 @@ Out = Annotated[
     typer.Option(metavar="DIR", help="The results folder. Default: a new one, compjax-results."),
 ]
 _OUTPUT = "Output"
-AsJson = Annotated[
-    bool,
-    typer.Option("--json", help="Print results.json, and nothing else.", rich_help_panel=_OUTPUT),
-]
-NoReport = Annotated[
-    bool, typer.Option("--no-report", help="Do not write report.html.", rich_help_panel=_OUTPUT)
-]
-Restart = Annotated[
-    bool,
-    typer.Option("--restart", help="Discard the checkpoint in --out.", rich_help_panel=_OUTPUT),
-]
+AsJson = Annotated[bool, flag(_OUTPUT, "Print results.json, and nothing else.", "--json")]
+NoReport = Annotated[bool, flag(_OUTPUT, "Do not write report.html.", "--no-report")]
+Restart = Annotated[bool, flag(_OUTPUT, "Discard the checkpoint in --out.", "--restart")]
 
 
 @with_settings
@@ -94,10 +96,7 @@ def demo(
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(help="A results folder.")],
-    figures: Annotated[
-        str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
-    ] = None,
+    folder: Annotated[Path, typer.Argument(help="A results folder.")], figures: Figures = None
 ) -> None:
     """Write report.html from saved results."""
     result = analysis.load(folder)

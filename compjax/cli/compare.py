@@ -10,7 +10,17 @@ from compjax.campaign import comparison, jobs
 from compjax.campaign.config import read_jobs
 from compjax.campaign.layers import analyze_layers
 from compjax.cli.analyze import unfinished_folders
-from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
+from compjax.cli.options import (
+    Coordinator,
+    Figures,
+    Processes,
+    ProcessId,
+    flag,
+    given,
+    show,
+    start,
+    with_settings,
+)
 from compjax.io.ownership import COMPARISON_FILES, foreign_files
 from compjax.io.results_folder import check_replaceable, replace_files
 from compjax.messages import InputError
@@ -19,17 +29,10 @@ from compjax.sweep import cluster
 
 _TABLE = "The LaTeX table, comparison.tex"
 _MORE = "Less often needed"
-Figures = Annotated[
-    str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
-]
 Reference = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="What differences subtract: a name, or as model=random."),
 ]
-
-
-def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
 def compare(
@@ -54,20 +57,20 @@ def compare(
     figures: Figures = None,
     reference: Reference = None,
     rows: Annotated[
-        str | None, _flag(_TABLE, "What labels the rows, as model or model,layer.", metavar="AXES")
+        str | None, flag(_TABLE, "What labels the rows, as model or model,layer.", metavar="AXES")
     ] = None,
     pivot: Annotated[
-        str | None, _flag(_TABLE, "What stands side by side, as dataset.", metavar="AXIS")
+        str | None, flag(_TABLE, "What stands side by side, as dataset.", metavar="AXIS")
     ] = None,
-    digits: Annotated[int, _flag(_TABLE, "Decimals of each number.")] = 3,
-    intervals: Annotated[bool, _flag(_TABLE, "Add the 95% intervals.", "--intervals")] = False,
-    bold: Annotated[bool, _flag(_TABLE, "Set the best of each column in bold.", "--bold")] = False,
+    digits: Annotated[int, flag(_TABLE, "Decimals of each number.")] = 3,
+    intervals: Annotated[bool, flag(_TABLE, "Add the 95% intervals.", "--intervals")] = False,
+    bold: Annotated[bool, flag(_TABLE, "Set the best of each column in bold.", "--bold")] = False,
     lines: Annotated[
-        str | None, _flag(_MORE, "With --figures: what the lines are, as model.", metavar="AXIS")
+        str | None, flag(_MORE, "With --figures: what the lines are, as model.", metavar="AXIS")
     ] = None,
-    names: Annotated[str | None, _flag(_MORE, "A name for each folder, as a,b.")] = None,
+    names: Annotated[str | None, flag(_MORE, "A name for each folder, as a,b.")] = None,
     clusters: Annotated[
-        str | None, _flag(_MORE, "For each folder, the model that it is a layer of, as a,a,b.")
+        str | None, flag(_MORE, "For each folder, the model that it is a layer of, as a,a,b.")
     ] = None,
 ) -> None:
     """Set finished analyses side by side, and make a paper's tables and figures of them."""
@@ -124,9 +127,7 @@ def sweep(
     start(coordinator, processes, process_id)
     result = jobs.run_sweep(config, out, reference=reference)
     if cluster.is_primary():
-        if figures:
-            result.save_figures(out / "figures", suffix=figures)
-        _finish(result, out)
+        _finish(result, out, figures)
 
 
 @with_settings
@@ -154,9 +155,7 @@ def layers(
         embeddings, labels, layer_axis=layer_axis, out=folder, reference=reference, **given(options)
     )
     if cluster.is_primary():
-        if figures:
-            result.save_figures(folder / "figures", suffix=figures)
-        _finish(result, folder)
+        _finish(result, folder, figures)
 
 
 def _check_format(suffix: str | None) -> None:
@@ -166,6 +165,8 @@ def _check_format(suffix: str | None) -> None:
         canvas.check_format(suffix)
 
 
-def _finish(result: comparison.Comparison, folder: Path) -> None:
+def _finish(result: comparison.Comparison, folder: Path, figures: str | None = None) -> None:
+    if figures:
+        result.save_figures(folder / "figures", suffix=figures)
     show(result.summary)
     print(f"Saved in {folder}. Open {folder / 'comparison.html'}", file=sys.stderr)

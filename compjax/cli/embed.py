@@ -1,16 +1,15 @@
 """`compjax embed` and `compjax preview`."""
 
-import inspect
 import sys
 from collections.abc import Callable
-from inspect import Parameter
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from compjax import embedding
-from compjax.cli.options import given
+from compjax.cli.options import Command, flag, given, with_flags
 from compjax.messages import InputError
 
 Dataset = Annotated[
@@ -63,22 +62,14 @@ _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
 }
 # The options that most people need. `--help` shows them first, and the others by topic.
 _MAIN_OPTIONS = ("labels", "text", "layer", "pool")
-Command = Callable[..., None]
 
 
 def _with_flags(options: dict[str, tuple[Any, str]], panel: str) -> Callable[[Command], Command]:
-    """The command gets these in `**options`, as None where unset."""
-
-    def add(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        for name, (kind, text) in options.items():
-            flag = typer.Option(help=text, rich_help_panel=None if name in _MAIN_OPTIONS else panel)
-            hint = command.__annotations__[name] = Annotated[kind | None, flag]
-            own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
-        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-        return command
-
-    return add
+    flags = {
+        name: (kind, flag(None if name in _MAIN_OPTIONS else panel, text))
+        for name, (kind, text) in options.items()
+    }
+    return partial(with_flags, flags=flags)
 
 
 @_with_flags(_DATASET_OPTIONS, "Data set")

@@ -4,8 +4,9 @@ import inspect
 import logging
 import os
 import shutil
-from collections.abc import Callable, Collection
-from dataclasses import fields
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import Field, fields
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,46 +19,47 @@ from compjax.sweep import cluster
 # The settings that most people need. `--help` shows them first, and the others by topic.
 _MAIN_SETTINGS = ("concepts", "target", "group", "split", "readout", "only")
 _HOSTS = "Several hosts (found without flags under Slurm and on TPU pods)"
-Coordinator = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="The address of process 0.", rich_help_panel=_HOSTS),
-]
-Processes = Annotated[
-    int | None,
-    typer.Option(help="How many processes there are. 1 stays local.", rich_help_panel=_HOSTS),
-]
-ProcessId = Annotated[
-    int | None, typer.Option(help="This process's number, from 0.", rich_help_panel=_HOSTS)
+Command = Callable[..., None]
+
+
+def flag(panel: str | None, text: str, *names: str, **looks: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **looks)
+
+
+Coordinator = Annotated[str | None, flag(_HOSTS, "The address of process 0.", metavar="HOST:PORT")]
+Processes = Annotated[int | None, flag(_HOSTS, "How many processes there are. 1 stays local.")]
+ProcessId = Annotated[int | None, flag(_HOSTS, "This process's number, from 0.")]
+Figures = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
 ]
 
 
-def with_settings(command: Callable[..., None], names: Collection[str] = ()) -> Callable[..., None]:
-    """Offer these settings, or all, as flags. The command gets them in `**options`, or None."""
+def with_flags(command: Command, flags: Mapping[str, tuple[Any, Any]]) -> Command:
+    """Add flags, each with its type. The command gets them in `**options`, as None where unset."""
     own = inspect.signature(command).parameters.values()
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.kind is not p.VAR_KEYWORD]
-    for option in fields(Settings):
-        if names and option.name not in names:
-            continue
-        kind, default = option.metadata["flag"], option.default
-        flag = typer.Option(
-            "--" + option.name.replace("_", "-"),
-            help=option.metadata["help"],
-            rich_help_panel=None if option.name in _MAIN_SETTINGS else option.metadata["panel"],
-            show_default=str(default) if type(default) in (int, float, str) else False,
-        )
-        annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
-        parameters.append(
-            inspect.Parameter(
-                option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
-        )
+    for name, (kind, option) in flags.items():
+        hint: Any = Annotated[kind | None, option]
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
     # `--help` shows the panels in the order of their first options.
-    parameters.sort(
-        key=lambda parameter: parameter.annotation in (Coordinator, Processes, ProcessId)
-    )
+    parameters.sort(key=lambda p: p.annotation in (Coordinator, Processes, ProcessId))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
+
+
+def with_settings(command: Command, names: Collection[str] = ()) -> Command:
+    """Offer these settings, or all, as flags."""
+    offered = [option for option in fields(Settings) if not names or option.name in names]
+    return with_flags(command, {o.name: (o.metadata["flag"], _flag_of(o)) for o in offered})
+
+
+def _flag_of(option: Field) -> Any:
+    panel = None if option.name in _MAIN_SETTINGS else option.metadata["panel"]
+    shown = str(option.default) if type(option.default) in (int, float, str) else False
+    return flag(
+        panel, option.metadata["help"], "--" + option.name.replace("_", "-"), show_default=shown
+    )
 
 
 def start(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
