@@ -65,6 +65,12 @@ def root(squares: Any) -> Numbers:
     return xp.where(squares == 0, 0, xp.sqrt(xp.where(squares == 0, 1, squares)))
 
 
+def row_codes(rows: Numbers) -> Numbers:
+    """Each row's place among the distinct ones, in sorted order."""
+    size = {"size": len(rows)} if traced(rows) else {}
+    return namespace(rows).unique(rows, axis=0, return_inverse=True, **size)[1].reshape(-1)
+
+
 def keep(array: Numbers, mask: Numbers) -> Numbers:
     """The masked entries of the last axis. Traced shapes are fixed, so there the rest become 0."""
     return jnp.where(mask, array, 0) if traced(array, mask) else array[..., mask]

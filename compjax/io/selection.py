@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from compjax.arrays import row_codes
 from compjax.concepts.grid import Concept
 from compjax.io.columns import MISSING, Column
 from compjax.messages import InputError
 from compjax.seeds import Stream, generator
+from compjax.settings import Settings
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -50,15 +52,14 @@ class Selection:
         if drop:
             self._keep("drop_missing", ~incomplete)
 
-    def sample(self, most: int, seed: int) -> None:
-        self._keep(
-            "max_rows", generator(seed, Stream.ROW_SAMPLE).permutation(len(self.rows)) < most
-        )
-
-    def full_cells(self, concepts: list[Column], fewest: int) -> None:
-        labels = np.stack([column.codes[self.rows] for column in concepts], axis=1)
-        _, cells, counts = np.unique(labels, axis=0, return_inverse=True, return_counts=True)
-        self._keep("min_cell_rows", counts[cells.reshape(-1)] >= fewest)
+    def thin(self, concepts: list[Column], settings: Settings) -> None:
+        """By --max-rows, and then by --min-cell-rows."""
+        if settings.max_rows is not None:
+            places = generator(settings.seed, Stream.ROW_SAMPLE).permutation(len(self.rows))
+            self._keep("max_rows", places < settings.max_rows)
+        if settings.min_cell_rows > 1 and concepts:
+            cells = row_codes(np.column_stack([column.codes[self.rows] for column in concepts]))
+            self._keep("min_cell_rows", np.bincount(cells)[cells] >= settings.min_cell_rows)
 
     def _keep(self, option: str, kept: np.ndarray) -> None:
         if kept.sum() < 2:

@@ -3,26 +3,20 @@
 import logging
 import os
 from collections.abc import Collection, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from compjax.datasets.own import given_table
-from compjax.io.columns import (
-    Column,
-    holds_lists,
-    likely_markers,
-    read_column,
-    resolve_name,
-    without_markers,
-)
+from compjax.io.columns import Column, holds_lists, likely_markers
 from compjax.io.dataset import Dataset
+from compjax.io.embeddings_file import Declared
 from compjax.io.formats import identify
 from compjax.io.inference import judge_all, refuse_nested
 from compjax.io.selection import Selection
 from compjax.io.tables import is_table
+from compjax.io.uses import Labels
 from compjax.messages import InputError, listing
 from compjax.settings import Settings
 
@@ -39,14 +33,7 @@ def read_labels(given: Any, settings: Settings, known: Collection[str] = ()) -> 
     """Without `--concepts`, they are inferred. The `known` ones count whatever they look like."""
     table = given_table(given)
     titles, selection = list(table.frame.columns), Selection(len(table.frame))
-
-    @cache
-    def column(name: str) -> Column:
-        title = resolve_name(name, titles, table.source)
-        if holds_lists(table.frame[title]):
-            raise InputError(f"{title!r} in {table.source} holds lists, not one label a row.")
-        return without_markers(read_column(table, title), settings.missing or ())
-
+    column = Labels(table, Declared(), settings.missing).column
     for condition in settings.where:
         selection.where(condition, column)
     names = list(settings.concepts or ())
@@ -61,10 +48,7 @@ def read_labels(given: Any, settings: Settings, known: Collection[str] = ()) -> 
         raise InputError(f"No column of {table.source} is a concept. Name them with --concepts.")
     columns = [*map(column, names)]
     selection.complete(columns, drop=settings.drop_missing, place=table.place)
-    if settings.max_rows is not None:
-        selection.sample(settings.max_rows, settings.seed)
-    if settings.min_cell_rows > 1:
-        selection.full_cells(columns, settings.min_cell_rows)
+    selection.thin(columns, settings)
     columns = [each.take(selection.rows) for each in columns]
     if not settings.concepts:
         refuse_nested([c for c in columns if c.name not in sure], table.source)
