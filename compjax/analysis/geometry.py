@@ -61,7 +61,7 @@ def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
         labels = grid.labels[order]
         put = partial(_put, results, place)
         fit = fit_additive(features.values, labels, grid.sizes)
-        factors = factors_of(fit, grid.sizes)
+        factors = factors_of(fit)
         split = split_variance(features.values, grid.row_cells[order], fit, **inputs.nuisances)
         in_sample = projecting.adam(sweep, labels) if sweep else projecting.logistic(labels, None)
         scored = {

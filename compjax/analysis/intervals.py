@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from compjax.arrays import row_codes
 from compjax.metrics.intervals import FEWEST_UNITS
 from compjax.metrics.uncertainty import Family, Sampling, Terms
 from compjax.results import ROW_PARTS, TERMS, Results
@@ -94,7 +95,7 @@ def codes_of(labels: np.ndarray, units: np.ndarray) -> dict[str, np.ndarray]:
     """With one concept, a cell's own effect is its value's factor, which stays fixed."""
     if labels.shape[1] < 2:
         return {"units": units}
-    return {"units": units, "cells": np.unique(labels, axis=0, return_inverse=True)[1].reshape(-1)}
+    return {"units": units, "cells": row_codes(labels)}
 
 
 def _below(results: Results, path: str) -> dict[str, np.ndarray]:

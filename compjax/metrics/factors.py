@@ -90,9 +90,9 @@ def fit_additive(embeddings: Matrix, labels: Numbers, sizes: tuple[int, ...]) ->
     return AdditiveFit(design, regression, probe, errors, sizes)
 
 
-def factors_of(fit: AdditiveFit, sizes: tuple[int, ...]) -> Factors:
+def factors_of(fit: AdditiveFit) -> Factors:
     # The shortest solution has no part that a concept's values share, so it is centred already.
-    weights, frequencies, mean, *_ = fit.probe
+    (weights, frequencies, mean, *_), sizes = fit.probe, fit.sizes
     shared = np.repeat(np.eye(len(sizes)) / np.sqrt(sizes), sizes, axis=0)
     xp = namespace(frequencies)
     known = xp.hstack([fit.regression.axes, shared])
@@ -126,8 +126,7 @@ def fit_factors(embeddings: Any, labels: Any, *, sizes: Any = None) -> Factors:
     [[2.0, 5.0]]
     """
     rows = checks.real_matrix(embeddings, "embeddings")
-    codes, sizes = checks.complete_codes(labels, len(rows), sizes)
-    return factors_of(fit_additive(rows, codes, sizes), sizes)
+    return factors_of(fit_additive(rows, *checks.complete_codes(labels, len(rows), sizes)))
 
 
 @like_numpy()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import share, traced
+from compjax.arrays import row_codes, share, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.cells import Pair, PairTable, cell_errors, pair_batches, pair_tables
@@ -94,7 +94,7 @@ def held_out_additivity(
     wanted = sorted(every) if pairs is None else [tuple(np.ravel(p).tolist()) for p in pairs]
     if not all(pair in every or pair[::-1] in every for pair in wanted):
         raise InputError(f"Each of pairs needs two different positions below {len(sizes)}.")
-    cells = np.unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
+    cells = row_codes(codes)
     wanted = [(int(i), int(j)) for i, j in wanted]
     return pair_additivity(
         rows, codes, cells, fit_additive(rows, codes, sizes), wanted, domains, groups

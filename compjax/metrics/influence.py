@@ -46,7 +46,7 @@ def unseen_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit
 
 def across_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit) -> np.ndarray:
     """For `orthogonality.across`. It overstates the spread where the true cosines are 0."""
-    units, lengths = unit_factors(factors_of(fit, fit.sizes))
+    units, lengths = unit_factors(factors_of(fit))
     concepts = concept_of_value(fit.sizes)
     counts = np.bincount(concepts, lengths > 0)
     pairs = np.count_nonzero(counts) * (np.count_nonzero(counts) - 1) / 2

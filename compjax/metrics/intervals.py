@@ -3,7 +3,6 @@
 Each figure is a ratio of two sums over rows. Its `parts` are the (rows, 2) terms of those sums.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,11 +88,15 @@ def rank_correlation(
     return bounds(correlations[0], correlations[1:])
 
 
-def resampled_ratios(
-    parts: Sequence[np.ndarray], units: np.ndarray, seed: int, resamples: int = RESAMPLES
+def _ratios(
+    parts: list[Any], groups: Any, seed: int, resamples: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each figure, and its (resamples, figures) draws. Units that no figure scores take no part."""
-    sums = np.column_stack([np.bincount(units, column) for part in parts for column in part.T])
+    arrays = [checks.real_matrix(part, "parts", len(parts[0])) for part in parts]
+    if any(array.shape[1] != 2 for array in arrays):
+        raise InputError("parts needs shape (rows, 2): each row's numerator and denominator.")
+    units = checks.units(groups, len(arrays[0]))
+    sums = np.column_stack([np.bincount(units, column) for array in arrays for column in array.T])
     sums = sums[np.any(sums != 0, axis=1)]
     rng, step = generator(seed, Stream.BOOTSTRAP), max(1, _DRAWS_AT_ONCE // max(len(sums), 1))
     totals = [sums.sum(axis=0)[None]]
@@ -108,15 +111,6 @@ def bounds(estimate: Any, draws: np.ndarray) -> Interval:
     defined = draws[np.isfinite(draws)]
     low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
     return Interval(float(estimate), float(low), float(high))
-
-
-def _ratios(
-    parts: list[Any], groups: Any, seed: int, resamples: int
-) -> tuple[np.ndarray, np.ndarray]:
-    arrays = [checks.real_matrix(part, "parts", len(parts[0])) for part in parts]
-    if any(array.shape[1] != 2 for array in arrays):
-        raise InputError("parts needs shape (rows, 2): each row's numerator and denominator.")
-    return resampled_ratios(arrays, checks.units(groups, len(arrays[0])), seed, resamples)
 
 
 def _draw_counts(rng: np.random.Generator, units: int, resamples: int) -> np.ndarray:

@@ -7,7 +7,6 @@ judged by its own length, so that a long one cannot make up for the others.
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from compjax.arrays import (
@@ -17,6 +16,7 @@ from compjax.arrays import (
     like_numpy,
     namespace,
     root,
+    row_codes,
     scalar,
     share,
     traced,
@@ -123,10 +123,7 @@ def _rescaled(rows: Numbers) -> Numbers:
 
 def _cell_means(rows: Numbers, codes: Numbers) -> tuple[Numbers, Scalar]:
     """For each row its cell's mean, and the number of cells."""
-    if traced(codes):
-        cells = jnp.unique(codes, axis=0, return_inverse=True, size=len(codes))[1].reshape(-1)
-    else:
-        cells = np.unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
+    cells = row_codes(codes)
     sums, counts = (sums_by(cells, part, len(rows)) for part in (rows, np.ones((len(rows), 1))))
     return sums[cells] / counts[cells], cells.max() + 1
 

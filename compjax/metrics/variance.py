@@ -1,13 +1,9 @@
 """Where the embeddings' variance lies: in factors, in their interactions, or within cells."""
 
-from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-import numpy as np
-
-from compjax.arrays import Numbers, Scalar, like_numpy, namespace, scalar, share, traced
+from compjax.arrays import Numbers, Scalar, like_numpy, namespace, row_codes, scalar, share
 from compjax.metrics import checks
 from compjax.metrics.cells import cell_errors, pair_tables
 from compjax.metrics.factors import AdditiveFit, fit_additive
@@ -56,9 +52,7 @@ def variance_split(
     """
     rows = checks.real_matrix(embeddings, "embeddings")
     codes, sizes = checks.codes(labels, len(rows), sizes)
-    unique = partial(jnp.unique, size=len(rows)) if traced(codes) else np.unique
-    cells = unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
-    return split_variance(rows, cells, fit_additive(rows, codes, sizes), domains, groups)
+    return split_variance(rows, row_codes(codes), fit_additive(rows, codes, sizes), domains, groups)
 
 
 @like_numpy()
