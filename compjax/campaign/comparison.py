@@ -1,67 +1,32 @@
 """Several analyses in one table: paired differences, and which diagnostics go with transfer."""
 
-import json
 import os
-import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
-from itertools import combinations, product
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from compjax.analysis.analysis import Analysis, write_figures
-from compjax.analysis.intervals import ON_SUPPORTS, stored_sampling, stored_terms, suited
+from compjax.campaign import contrasts
 from compjax.campaign.long_table import long_table
 from compjax.campaign.roster import Roster, of_names
 from compjax.campaign.stored import TOO_FEW, stored_analyses
 from compjax.io.results_folder import load_results, replace_files
 from compjax.io.spreadsheet import write_csv
 from compjax.messages import InputError, listing
-from compjax.metrics.intervals import rank_correlation
-from compjax.metrics.selection import optimism
-from compjax.metrics.uncertainty import Sampling, Terms
 from compjax.report import axes, latex
 from compjax.report import comparison as views
 from compjax.report.headlines import headlines
 from compjax.results import Results
-from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
-from compjax.settings import Names, Settings, completed
+from compjax.settings import Names, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Given = Analysis | str | os.PathLike[str]
-
-# Without a reference, and of more analyses, each is set against the first alone.
-_MOST_FOR_ALL_PAIRS = 5
-_FEWEST_TO_CORRELATE, _MOST_TO_CHOOSE_FROM = 3, 130
-_CHOSEN_BY = [key for key in OUTCOMES if key.endswith("accuracy")]
-_PASSED_ON = {
-    "not_converged": "Some fits did not converge",
-    "dominant_columns": "A few columns hold most of the variance",
-}
-_HARMLESS_SETTINGS = frozenset(
-    {
-        "checkpoint_every",
-        "chunk_size",
-        "keep_weights",
-        "key",
-        "memory",
-        "only",
-        "recipe",
-        "supports_from",
-    }
-)
-
-
-class _Alike(NamedTuple):
-    key: str
-    terms: dict[str, Terms]
-    sampling: Callable[[], Sampling]
 
 
 class Comparison:
@@ -263,33 +228,11 @@ def tabulate(
     named = dict(zip(roster.table["name"], results, strict=True))
     figures = pd.DataFrame(map(_row, results)).drop(columns=[*roster.table], errors="ignore")
     table = pd.concat([roster.table, figures], axis=1)
-    alike = _alike(named)
-    differences = pd.DataFrame(
-        [row for group in alike for row in _differences(group, references)],
-        columns=["name", "reference", "key", "difference", "low", "high"],
-    )
-    best = pd.DataFrame(
-        [
-            _best(key, terms, sampling())
-            for key, terms, sampling in alike
-            if "layer" in roster.axes and key in _CHOSEN_BY and len(terms) <= _MOST_TO_CHOOSE_FROM
-        ],
-        columns=["key", "name", "value", "optimism", "corrected", "analyses"],
-    )
-    correlations = pd.DataFrame(
-        _correlations(table, np.array(list(map(str, roster.clusters)))),
-        columns=[
-            "diagnostic",
-            "outcome",
-            "correlation",
-            "low",
-            "high",
-            "analyses",
-            "clusters",
-            "rule",
-        ],
-    )
-    warnings = list(_warnings(named, roster.axes))
+    alike = contrasts.alike(named)
+    differences = contrasts.differences(alike, references)
+    best = contrasts.best(alike if "layer" in roster.axes else [])
+    correlations = contrasts.correlations(table, np.array(list(map(str, roster.clusters))))
+    warnings = list(contrasts.warnings(named, roster.axes))
     paired = set(differences["name"])
     if alone := [name for name in references or () if name not in paired]:
         warnings.append(
@@ -330,100 +273,3 @@ def _row(results: Results) -> dict[str, Any]:
         if headline.interval:
             row[f"{headline.key}.low"], row[f"{headline.key}.high"] = headline.interval
     return row
-
-
-def _alike(named: Mapping[str, Results]) -> list[_Alike]:
-    """For each figure, the analyses that measured it on the same rows, supports and targets."""
-    alike: dict[tuple[str, str], dict[str, Terms]] = defaultdict(dict)
-    for (name, results), key in product(named.items(), HEADLINES):
-        if results.get(key) is not None and (terms := stored_terms(results, key)):
-            alike[key, _measured_on(results, key, terms)][name] = terms
-    stored = lru_cache(8)(lambda name: stored_sampling(named[name]))
-
-    def sampling(key: str, name: str) -> Sampling:
-        return suited(stored(name), named[name], key)
-
-    return [
-        _Alike(key, terms, partial(sampling, key, next(iter(terms))))
-        for (key, _), terms in alike.items()
-        if len(terms) > 1
-    ]
-
-
-def _differences(group: _Alike, references: dict[str, str] | None) -> Iterator[tuple[Any, ...]]:
-    key, terms, names = group.key, group.terms, list(group.terms)
-    if references is not None:
-        pairs = [(references[name], name) for name in names if references.get(name) in terms]
-    elif len(names) <= _MOST_FOR_ALL_PAIRS:
-        pairs = list(combinations(names, 2))
-    else:
-        pairs = [(names[0], name) for name in names[1:]]
-    sampling = group.sampling()
-    for first, second in pairs:
-        yield second, first, key, *sampling.interval(terms[second] - terms[first])
-
-
-def _best(key: str, terms: dict[str, Terms], sampling: Sampling) -> tuple[Any, ...]:
-    name = max(terms, key=lambda name: terms[name].estimate)
-    excess = optimism(sampling, list(terms.values()))
-    return key, name, terms[name].estimate, excess, terms[name].estimate - excess, len(terms)
-
-
-def _measured_on(results: Results, key: str, terms: Terms) -> str:
-    section = key.partition(".")[0]
-    shared = [results.get("data.fingerprint"), sorted(terms.supports), len(terms.refits)]
-    if section == "composition":
-        shared += [results.get("composition.fingerprint"), *map(len, terms.supports.values())]
-    elif section in ON_SUPPORTS:
-        shared.append(results.get("readouts.fingerprint"))
-        if "control" in terms.supports:
-            shared += [results.get("settings.seed"), results.get("settings.controls")]
-    elif section == "linearity" or key.endswith("heldout"):
-        shared.append(zlib.crc32(results.arrays["test_mask"].tobytes()))
-        shared.append(results.get("linearity.encoding") if section == "linearity" else None)
-    return json.dumps(shared)
-
-
-def _correlations(table: pd.DataFrame, clusters: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    """Within each rule: the rule moves an outcome, and leaves the diagnostics as they are."""
-    rules = table["rule"].fillna("") if "rule" in table else pd.Series("", table.index)
-    for rule, diagnostic, outcome in product(rules.unique(), DIAGNOSTICS, OUTCOMES):
-        if diagnostic in table and outcome in table:
-            known = (table[[diagnostic, outcome]].notna().all(axis=1) & (rules == rule)).to_numpy()
-            if known.sum() >= _FEWEST_TO_CORRELATE:
-                columns = table[diagnostic][known], table[outcome][known]
-                interval = rank_correlation(*columns, groups=clusters[known])
-                yield diagnostic, outcome, *interval, known.sum(), len(set(clusters[known])), rule
-
-
-def _warnings(named: Mapping[str, Results], varied: list[str]) -> Iterator[str]:
-    def by_value(value_of: Callable[[Results], Any]) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for name, results in named.items():
-            found[json.dumps(value_of(results), ensure_ascii=False)].append(name)
-        return found
-
-    if "recipe" in varied:
-        varied = [*varied, "readout"]
-    for key in Settings().to_dict():
-        values = by_value(lambda results, key=key: completed(results.get("settings"))[key])  # type: ignore[misc]
-        if len(values) > 1 and key not in _HARMLESS_SETTINGS and key not in varied:
-            shown = "; ".join(f"{value} in {listing(names, 3)}" for value, names in values.items())
-            yield f"The setting {key} differs: {shown}."
-    if len(data := by_value(partial(Results.get, key="data.fingerprint"))) > 1:
-        groups = "; ".join(listing(names, 3) for names in list(data.values())[:8])
-        yield f"Rows or labels differ, so there are no paired intervals between: {groups}."
-    else:
-        for section, causes in (("readouts", {"rule", "seed"}), ("composition", {"seed"})):
-            drawn = by_value(partial(Results.get, key=f"{section}.fingerprint")).keys() - {"null"}
-            if len(drawn) > 1 and not causes & set(varied):
-                yield f"The supports of {section} differ, so some have no paired intervals."
-    if older := [name for name, results in named.items() if "pairs" not in results.get("settings")]:
-        yield (
-            f"{listing(older)} came from an earlier compjax, whose intervals leave out the "
-            "training rows and are too narrow. Run those analyses again for intervals that hold."
-        )
-    for code, advice in _PASSED_ON.items():
-        flagged = [n for n, r in named.items() if any(w["code"] == code for w in r.get("warnings"))]
-        if flagged:
-            yield f"{advice} in {listing(flagged)}: see the warnings there."

@@ -74,7 +74,7 @@ def test_rules_are_not_pooled_in_a_correlation():
         for n in NOISES[:3]
     ]
     found = compjax.compare(runs).correlations.set_index(["diagnostic", "outcome", "rule"])
-    each = found.loc["linearity.forward_r2", "transfer.accuracy"]["correlation"]
+    each = found.sort_index().loc["linearity.forward_r2", "transfer.accuracy"]["correlation"]
     assert each.to_dict() == pytest.approx({"cross": 1, "size:20": 1})
 
 
