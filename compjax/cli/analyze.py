@@ -11,17 +11,7 @@ import numpy as np
 import typer
 
 from compjax.analysis import analysis
-from compjax.cli.options import (
-    Coordinator,
-    Figures,
-    Processes,
-    ProcessId,
-    flag,
-    given,
-    show,
-    start,
-    with_settings,
-)
+from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
 from compjax.data import demo_path
 from compjax.io.results_folder import replace_files
 from compjax.messages import Occupied
@@ -37,6 +27,7 @@ NoReport = Annotated[bool, flag(_OUTPUT, "Do not write report.html.", "--no-repo
 Restart = Annotated[bool, flag(_OUTPUT, "Discard the checkpoint in --out.", "--restart")]
 
 
+@with_hosts
 @with_settings
 def analyze(
     embeddings: Annotated[
@@ -50,9 +41,6 @@ def analyze(
     as_json: AsJson = False,
     no_report: NoReport = False,
     restart: Restart = False,
-    coordinator: Coordinator = None,
-    processes: Processes = None,
-    process_id: ProcessId = None,
     **options: Any,
 ) -> None:
     """Test whether linear readouts of your embeddings work on unseen combinations of labels.
@@ -62,7 +50,7 @@ def analyze(
     A concept is a label column, and a readout is a classifier of one concept.
     A cell is one value of each concept, and a support is the cells to train on.
     """
-    start(coordinator, processes, process_id)
+    start(options)
     for folder in [Path(out)] if out else unfinished_folders("compjax-results", "results.json"):
         try:
             result = analysis.analyze(

@@ -10,17 +10,7 @@ from compjax.campaign import comparison, jobs
 from compjax.campaign.config import read_jobs
 from compjax.campaign.layers import analyze_layers
 from compjax.cli.analyze import unfinished_folders
-from compjax.cli.options import (
-    Coordinator,
-    Figures,
-    Processes,
-    ProcessId,
-    flag,
-    given,
-    show,
-    start,
-    with_settings,
-)
+from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
 from compjax.io.ownership import COMPARISON_FILES, foreign_files
 from compjax.io.results_folder import check_replaceable, replace_files
 from compjax.messages import InputError
@@ -103,6 +93,7 @@ def compare(
     _finish(result, folder)
 
 
+@with_hosts
 def sweep(
     config: Annotated[Path, typer.Argument(help="A TOML file: embeddings, and lists of settings.")],
     out: Annotated[
@@ -113,9 +104,7 @@ def sweep(
     ] = False,
     figures: Figures = None,
     reference: Reference = None,
-    coordinator: Coordinator = None,
-    processes: Processes = None,
-    process_id: ProcessId = None,
+    **options: Any,
 ) -> None:
     """Analyse many files under many rules, penalties and seeds. Run it again to resume."""
     _check_format(figures)
@@ -124,12 +113,13 @@ def sweep(
         return
     if out is None:
         raise InputError("Name a folder for the results with --out, or use --dry-run.")
-    start(coordinator, processes, process_id)
+    start(options)
     result = jobs.run_sweep(config, out, reference=reference)
     if cluster.is_primary():
         _finish(result, out, figures)
 
 
+@with_hosts
 @with_settings
 def layers(
     embeddings: Annotated[
@@ -142,14 +132,11 @@ def layers(
     ] = None,
     figures: Figures = None,
     reference: Reference = None,
-    coordinator: Coordinator = None,
-    processes: Processes = None,
-    process_id: ProcessId = None,
     **options: Any,
 ) -> None:
     """Analyse each layer of a model on the same supports. Run it again to resume."""
     _check_format(figures)
-    start(coordinator, processes, process_id)
+    start(options)
     folder = out or next(unfinished_folders("compjax-layers", "comparison.html"))
     result = analyze_layers(
         embeddings, labels, layer_axis=layer_axis, out=folder, reference=reference, **given(options)

@@ -26,9 +26,11 @@ def flag(panel: str | None, text: str, *names: str, **looks: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **looks)
 
 
-Coordinator = Annotated[str | None, flag(_HOSTS, "The address of process 0.", metavar="HOST:PORT")]
-Processes = Annotated[int | None, flag(_HOSTS, "How many processes there are. 1 stays local.")]
-ProcessId = Annotated[int | None, flag(_HOSTS, "This process's number, from 0.")]
+_HOST_FLAGS = {
+    "coordinator": (str, flag(_HOSTS, "The address of process 0.", metavar="HOST:PORT")),
+    "processes": (int, flag(_HOSTS, "How many processes there are. 1 stays local.")),
+    "process_id": (int, flag(_HOSTS, "This process's number, from 0.")),
+}
 Figures = Annotated[
     str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
 ]
@@ -41,8 +43,6 @@ def with_flags(command: Command, flags: Mapping[str, tuple[Any, Any]]) -> Comman
     for name, (kind, option) in flags.items():
         hint: Any = Annotated[kind | None, option]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
-    # `--help` shows the panels in the order of their first options.
-    parameters.sort(key=lambda p: p.annotation in (Coordinator, Processes, ProcessId))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
@@ -54,6 +54,10 @@ def with_settings(command: Command, names: Collection[str] = ()) -> Command:
     return with_flags(command, {o.name: (o.metadata["flag"], _flag_of(o)) for o in offered})
 
 
+def with_hosts(command: Command) -> Command:
+    return with_flags(command, _HOST_FLAGS)
+
+
 def _flag_of(option: Field) -> Any:
     panel = None if option.name in _MAIN_SETTINGS else option.metadata["panel"]
     shown = str(option.default) if type(option.default) in (int, float, str) else False
@@ -62,9 +66,9 @@ def _flag_of(option: Field) -> Any:
     )
 
 
-def start(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
-    """Set up JAX for a command. From Python, that is the caller's business."""
-    cluster.join(coordinator, processes, process_id)
+def start(options: dict[str, Any]) -> None:
+    """Set up JAX for a command, which uses up the hosts' flags. From Python, the caller does."""
+    cluster.join(*(options.pop(name, None) for name in _HOST_FLAGS))
     if not cluster.is_primary():
         logging.getLogger("compjax").setLevel(logging.ERROR)
     if jax.config.values["jax_compilation_cache_dir"] is None:

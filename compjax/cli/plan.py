@@ -47,7 +47,7 @@ def plan(
     **options: Any,
 ) -> None:
     """Choose which combinations to collect next, and measure how many are enough."""
-    start(None, None, None)
+    start(options)
     out = out or next(unfinished_folders("compjax-plan", ""))
     result = planning.plan(
         data,
