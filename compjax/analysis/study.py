@@ -1,10 +1,8 @@
 """One analysis from input to results: everything is checked first, and then the sections run."""
 
-import copy
 import logging
 import platform
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -67,7 +65,8 @@ class Study:
             parse_rule(settings.rule)
         self.settings, self.dataset = settings, read_dataset(embeddings, labels, settings)
         dataset, grid = self.dataset, self.dataset.whole
-        self._inputs, self._measured = Inputs(dataset, settings), measured
+        self._inputs = Inputs(dataset, settings)
+        self._measured = {} if measured is None else measured
         self._design = Design(grid.cells, grid.sizes) if grid.sizes else None
         possible = [name for name, concepts in SECTIONS.items() if len(grid.sizes) >= concepts]
         if not dataset.domain and "across" in possible:
@@ -220,13 +219,11 @@ class Study:
 
     def _once(self, section: str, measure: Callable[[], Results]) -> Results:
         """A section, taken from another study where that has the same input and settings for it."""
-        measured = {} if self._measured is None else self._measured
         read = {k: v for k, v in self.settings.to_dict().items() if k not in _UNREAD[section]}
         identity = repr((section, self.description, read))
-        if identity not in measured:
-            measured[identity] = measure()
-        # Merging adopts a section's dicts, and adds the next section's entries to them.
-        return replace(measured[identity], summary=copy.deepcopy(measured[identity].summary))
+        if identity not in self._measured:
+            self._measured[identity] = measure()
+        return self._measured[identity]
 
 
 def _log_warnings(results: Results, start: int) -> int:

@@ -83,6 +83,7 @@ class Results:
             ) from None
 
     def merge(self, section: "Results") -> None:
+        """Its dicts are not adopted, so it stays as it is and can serve other results too."""
         _merge(self.summary, section.summary)
         self.tables |= section.tables
         self.arrays |= section.arrays
@@ -95,8 +96,8 @@ def _merge(held: dict[str, Any], new: dict[str, Any]) -> None:
     for key, value in new.items():
         if key == "warnings" and isinstance(value, list):
             held.setdefault(key, []).extend(value)
-        elif isinstance(value, dict) and key in held:
-            _merge(held[key], value)
+        elif isinstance(value, dict):
+            _merge(held.setdefault(key, {}), value)
         else:
             held[key] = value
 
