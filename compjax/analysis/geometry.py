@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,7 +28,6 @@ from compjax.metrics.variance import concept_shares, pair_interactions, split_va
 from compjax.readouts import fit_logistic
 from compjax.readouts.features import Features
 from compjax.results import Results
-from compjax.settings import Settings
 from compjax.sweep.plan import devices_for
 
 # Figures for each pair take time and room that grow with the square of this.
@@ -56,19 +56,20 @@ _fit = jax.jit(fit_logistic, static_argnames="sizes")
 def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
     """`sweep` is needed for the paper's recipe alone, whose first readout gives the span."""
     results, grid, features, test = Results(), inputs.dataset.grid, inputs.features, inputs.test
-    projecting = _Projecting(features, grid.sizes, inputs.settings, results)
     for place, order in (((), np.arange(len(test))), (("baselines",), inputs.shuffle)):
         labels = grid.labels[order]
-        put = partial(_put, results, place)
         fit = fit_additive(features.values, labels, grid.sizes)
         factors = factors_of(fit)
         split = split_variance(features.values, grid.row_cells[order], fit, **inputs.nuisances)
-        in_sample = projecting.adam(sweep, labels) if sweep else projecting.logistic(labels, None)
+        on_fitted_span = partial(_on_fitted_span, results, inputs, labels)
         scored = {
             "r2": fit.errors,
-            "r2_projected": in_sample,
-            "r2_projected_heldout": projecting.logistic(labels, test),
+            "r2_projected": _on_first_span(inputs, sweep, labels)
+            if sweep
+            else on_fitted_span(None),
+            "r2_projected_heldout": on_fitted_span(test),
         }
+        put = partial(_put, results, place)
         for key, errors in scored.items():
             put(f"factorization.{key}", errors and errors.r2, _NO_VARIANCE)
             if errors and not place:
@@ -89,12 +90,8 @@ def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
                 if (value := results.get(key)) is not None:
                     terms = _terms(value, influence(features.values, grid.row_cells, fit))
                     intervals.put(results, inputs.sampling, key, terms)
-            pairs = None
-            if len(grid.sizes) <= MOST_PAIRED_CONCEPTS:
-                pairs = [
-                    entry._asdict() | {"concepts": [grid.names[i] for i in entry.concepts]}
-                    for entry in pair_interactions(features.values, labels, fit)
-                ]
+            few = len(grid.sizes) <= MOST_PAIRED_CONCEPTS
+            pairs = _named(grid, pair_interactions(features.values, labels, fit)) if few else None
             put("factorization.variance.pairs", pairs, _TOO_MANY)
     values = sum(grid.sizes)
     ceiling = min(1.0, (values - len(grid.sizes)) / min(values, features.values.shape[1]))
@@ -108,6 +105,10 @@ def _put(results: Results, place: tuple[str, ...], key: str, value: object, why:
 
 def _terms(value: float, influence: np.ndarray) -> Terms:
     return Terms(value, influence, np.ones(len(influence)))
+
+
+def _named(grid: Grid, pairs: list[Any]) -> list[dict[str, Any]]:
+    return [pair._asdict() | {"concepts": [grid.names[i] for i in pair.concepts]} for pair in pairs]
 
 
 def _record_shares(results: Results, grid: Grid, fit: AdditiveFit) -> None:
@@ -138,10 +139,7 @@ def _record_additivity(results: Results, inputs: Inputs, fit: AdditiveFit) -> No
         results.put(key, null, "baselines", undefined=why)
         intervals.put(results, inputs.sampling, key, _terms(r2, found.influence[name]))
     ranked = sorted(found.pairs, key=lambda pair: np.nan_to_num(pair.score, nan=np.inf))
-    results.put(
-        "factorization.pairs",
-        [pair._asdict() | {"concepts": [grid.names[i] for i in pair.concepts]} for pair in ranked],
-    )
+    results.put("factorization.pairs", _named(grid, ranked))
 
 
 def _record_factors(results: Results, grid: Grid, features: Features, factors: Factors) -> None:
@@ -173,46 +171,39 @@ def _record_factors(results: Results, grid: Grid, features: Features, factors: F
     }
 
 
-class _Projecting:
-    """Projected R², on the span of a readout that is fitted for the purpose."""
+def _on_fitted_span(
+    results: Results, inputs: Inputs, labels: np.ndarray, test: np.ndarray | None
+) -> Errors | None:
+    """Projected R², on the span of a logistic readout that is fitted for the purpose."""
+    values, sizes, settings = inputs.features.values, inputs.dataset.grid.sizes, inputs.settings
+    trained = np.ones(len(labels), bool) if test is None else ~test
+    scored = np.flatnonzero(trained if test is None else test)
+    if not len(scored):
+        return None
+    # Weights pick a small half, so that one compiled fit serves all four.
+    rows = trained if test is not None and values.size > _WORTH_COMPILING else slice(None)
+    device = devices_for(values.dtype)[0]
+    with jax.enable_x64(values.dtype == np.float64), jax.default_device(device):
+        readout, info = _fit(
+            values[rows],
+            labels[rows],
+            sizes=sizes,
+            l2=settings.penalty,
+            row_weights=trained[rows].astype(values.dtype),
+            tolerance=settings.tolerance,
+            max_steps=settings.max_steps,
+        )
+    if not np.all(info.converged) and not results.warns_of("not_converged"):
+        message = "A readout behind the projected R² did not converge. Raise --max-steps or --l2."
+        results.note(Notice("not_converged", "factorization.r2_projected", message))
+    span = centre_within_concepts(np.asarray(readout.weights), sizes)
+    return projected_errors(values, labels, sizes, span, scored)
 
-    def __init__(
-        self, features: Features, sizes: tuple[int, ...], settings: Settings, results: Results
-    ) -> None:
-        self._features, self._sizes = features, sizes
-        self._settings, self._results, self._warned = settings, results, False
 
-    def logistic(self, labels: np.ndarray, test: np.ndarray | None) -> Errors | None:
-        values, settings = self._features.values, self._settings
-        trained = np.ones(len(labels), bool) if test is None else ~test
-        scored = np.flatnonzero(trained if test is None else test)
-        if not len(scored):
-            return None
-        # Weights pick a small half, so that one compiled fit serves all four.
-        rows = trained if test is not None and values.size > _WORTH_COMPILING else slice(None)
-        device = devices_for(values.dtype)[0]
-        with jax.enable_x64(values.dtype == np.float64), jax.default_device(device):
-            readout, info = _fit(
-                values[rows],
-                labels[rows],
-                sizes=self._sizes,
-                l2=settings.penalty,
-                row_weights=trained[rows].astype(values.dtype),
-                tolerance=settings.tolerance,
-                max_steps=settings.max_steps,
-            )
-        if not np.all(info.converged) and not self._warned:
-            self._warned = True
-            message = (
-                "A readout behind the projected R² did not converge. Raise --max-steps or --l2."
-            )
-            self._results.note(Notice("not_converged", "factorization.r2_projected", message))
-        span = centre_within_concepts(np.asarray(readout.weights), self._sizes)
-        return projected_errors(values, labels, self._sizes, span, scored)
-
-    def adam(self, sweep: ReadoutSweep, labels: np.ndarray) -> Errors | None:
-        weights = np.concatenate([*sweep.weights(0, labels).weights.values()])
-        if not np.isfinite(weights).all():
-            return None
-        span, rows = self._features.weights_from_user(weights), np.arange(len(labels))
-        return projected_errors(self._features.values, labels, self._sizes, span, rows)
+def _on_first_span(inputs: Inputs, sweep: ReadoutSweep, labels: np.ndarray) -> Errors | None:
+    """The paper's projected R², on the span of the first support's readout."""
+    weights = np.concatenate([*sweep.weights(0, labels).weights.values()])
+    if not np.isfinite(weights).all():
+        return None
+    span, rows = inputs.features.weights_from_user(weights), np.arange(len(labels))
+    return projected_errors(inputs.features.values, labels, inputs.dataset.grid.sizes, span, rows)

@@ -68,13 +68,8 @@ def encode(dataset: Dataset, settings: Settings) -> Encoded:
 
 
 def measure(inputs: Inputs, encoded: Encoded) -> Results:
-    results, dataset, features, settings = (
-        Results(),
-        inputs.dataset,
-        inputs.features,
-        inputs.settings,
-    )
-    test, units = inputs.test, inputs.units
+    dataset, features, settings = inputs.dataset, inputs.features, inputs.settings
+    results, test, units = Results(), inputs.test, inputs.units
     results.put("linearity.encoding", encoded.encodings)
     names = list(dataset.domain.values) if dataset.domain else [None]
     codes = dataset.domain.codes if dataset.domain else np.zeros(len(test), int)
@@ -114,7 +109,7 @@ def measure(inputs: Inputs, encoded: Encoded) -> Results:
         deviations = np.concatenate([jackknife(own[key]) for own in refits]) / len(domains)
         intervals.put_ratio(results, inputs.sampling, f"linearity.{key}", parts, deviations)
 
-    shifts = _Shifts(features.values, encoded.factors, units, settings.seed)
+    shifts = _Shifts(inputs, encoded.factors)
     across = list(shifts.across_domains(domains))
     variables = _variables(dataset, encoded)
     within = [entry for domain in domains for entry in shifts.across_support(domain, variables)]
@@ -184,10 +179,9 @@ def _variables(dataset: Dataset, encoded: Encoded) -> list[Variable]:
 class _Shifts:
     """Entries of `linearity.ood`, each beside its control without the shift."""
 
-    def __init__(
-        self, values: np.ndarray, factors: np.ndarray, units: np.ndarray, seed: int
-    ) -> None:
-        self._values, self._factors, self._units, self._seed = values, factors, units, seed
+    def __init__(self, inputs: Inputs, factors: np.ndarray) -> None:
+        self._values, self._factors = inputs.features.values, factors
+        self._units, self._seed = inputs.units, inputs.settings.seed
 
     def across_domains(self, domains: list[_Domain]) -> Iterator[dict[str, Any]]:
         for source, target in permutations(domains, 2):

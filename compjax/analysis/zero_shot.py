@@ -25,12 +25,8 @@ _ROUNDING = 1e-4
 
 
 def measure(inputs: Inputs) -> Results:
-    results, dataset, features, texts = (
-        Results(),
-        inputs.dataset,
-        inputs.features,
-        inputs.dataset.texts,
-    )
+    dataset, features = inputs.dataset, inputs.features
+    results, texts = Results(), dataset.texts
     weights = unit_rows(np.concatenate([text.vectors for text in texts.values()], dtype=float))
     labels = np.column_stack([text.codes for text in texts.values()])
     sizes = tuple(len(text.vectors) for text in texts.values())
@@ -64,9 +60,8 @@ def measure(inputs: Inputs) -> Results:
     (fraction,) = fractions_by_rank(within[None], bias[None], np.array([_ROUNDING]), sizes)
     if np.isnan(fraction):
         rng = generator(inputs.settings.seed, Stream.DIVISIBILITY, 2)
-        fraction = sampled_fraction(boundaries_of(within, bias, _ROUNDING), sizes, PROGRAMMES, rng)[
-            0
-        ]
+        boundaries = boundaries_of(within, bias, _ROUNDING)
+        fraction, _, _ = sampled_fraction(boundaries, sizes, PROGRAMMES, rng)
     results.put("zero_shot.divisibility", fraction)
     span = features.weights_from_user(weights if inputs.settings.follows_paper else within)
     errors, shuffled = (

@@ -140,6 +140,5 @@ def warnings(named: Mapping[str, Results], varied: list[str]) -> Iterator[str]:
             "training rows and are too narrow. Run those analyses again for intervals that hold."
         )
     for code, advice in _PASSED_ON.items():
-        flagged = [n for n, r in named.items() if any(w["code"] == code for w in r.get("warnings"))]
-        if flagged:
+        if flagged := [name for name, results in named.items() if results.warns_of(code)]:
             yield f"{advice} in {listing(flagged)}: see the warnings there."

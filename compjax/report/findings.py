@@ -14,7 +14,6 @@ from compjax.report.words import (
     number,
     penalty,
     quoted_pair,
-    warns_of,
 )
 from compjax.results import Results
 
@@ -98,13 +97,13 @@ def _transfer(results: Results) -> Iterator[str]:
     )
     if results.get("null") is not None:
         yield f"With shuffled labels, they reach accuracy {results.get('null.accuracy'):.1%}."
-    if warns_of(results, "inverted", "transfer.auroc"):
+    if results.warns_of("inverted", "transfer.auroc"):
         yield "This mean hides supports whose readouts come out inverted: see the warnings."
     if results.get("readouts.l2") is not None:
         yield f"The penalty was chosen without the scored rows: {penalty(results)}."
     if results.get(iid) is not None:
         yield f"A random split of as many rows gives {estimate(results, iid)}."
-    if warns_of(results, "random_split"):
+    if results.warns_of("random_split"):
         yield "These supports are much like such a split, so this says little of composition."
     ranked = _ranked(results, key)
     low, high = (results.get(key, "per_concept", name) for name in (ranked[0], ranked[-1]))

@@ -40,14 +40,10 @@ def quoted_pair(entry: dict[str, Any]) -> str:
 
 
 def leading_accuracy(results: Results) -> str:
-    return "balanced_accuracy" if warns_of(results, "skewed_labels") else "accuracy"
+    return "balanced_accuracy" if results.warns_of("skewed_labels") else "accuracy"
 
 
 def penalty(results: Results) -> str:
     if (chosen := results.get("readouts.l2")) is None:
         return f"l2 = {results.get('settings.l2'):g}"
     return f"{'a median ' * (results.get('readouts.supports') > 1)}l2 = {chosen:g}"
-
-
-def warns_of(results: Results, code: str, key: str = "") -> bool:
-    return any(w["code"] == code and key in ("", w["key"]) for w in results.summary["warnings"])

@@ -91,6 +91,10 @@ class Results:
     def note(self, *notices: Notice) -> None:
         self.summary.setdefault("warnings", []).extend(notice._asdict() for notice in notices)
 
+    def warns_of(self, code: str, key: str = "") -> bool:
+        warnings = self.summary.get("warnings", ())
+        return any(w["code"] == code and key in ("", w["key"]) for w in warnings)
+
 
 def _merge(held: dict[str, Any], new: dict[str, Any]) -> None:
     for key, value in new.items():
