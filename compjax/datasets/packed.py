@@ -26,9 +26,10 @@ def npz_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
         if dtype != np.uint8 or fortran_order:
             raise InputError(f"{key!r} in {path} is not uint8 in C order. Use the original file.")
         start, length = file.tell(), math.prod(shape[1:])
-        for row, repeats in _runs(rows):
+        for row, repeats in groupby(rows, int):
             file.seek(start + row * length)
-            yield from [np.frombuffer(file.read(length), dtype).reshape(shape[1:])] * repeats
+            picture = np.frombuffer(file.read(length), dtype).reshape(shape[1:])
+            yield from (picture for _ in repeats)
 
 
 def hdf5_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -38,18 +39,11 @@ def hdf5_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
         images = file[key]
         # A chunk is unpacked whole, and may span thousands of pictures: read each span once.
         span = min(images.chunks[0] if images.chunks else 1, 2**28 // math.prod(images.shape[1:]))
-        first, block = -1, None
-        for row in rows:
-            if block is None or not first <= row < first + span:
-                first = row - row % span
-                block = images[first : first + span]
-            yield block[row - first].copy()
+        for first, run in groupby(rows, lambda row: row - row % span):
+            block = images[first : first + span]
+            yield from (block[row - first].copy() for row in run)
 
 
 def file_identity(path: Path) -> dict[str, Any]:
     status = path.stat()
     return {"file": path.name, "bytes": status.st_size, "modified": status.st_mtime_ns}
-
-
-def _runs(rows: np.ndarray) -> Iterator[tuple[int, int]]:
-    return ((int(row), len(list(run))) for row, run in groupby(rows))

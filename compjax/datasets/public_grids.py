@@ -27,8 +27,9 @@ _DSPRITES_SHAPES = ("square", "ellipse", "heart")
 _DSPRITES_PERIOD = 39
 _MPI3D = ("color", "shape", "size", "camera", "background", "horizontal", "vertical")
 _MPI3D_COUNTS = {math.prod(c): c for c in ((6, 6, 2, 3, 3, 40, 40), (4, 4, 2, 3, 3, 40, 40))}
-_SHAPES3D = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
-_UNORDERED = ("color", "shape", "background")
+_HUES = ("floor_hue", "wall_hue", "object_hue")
+_SHAPES3D = (*_HUES, "scale", "shape", "orientation")
+_UNORDERED = ("color", "shape", "background", *_HUES)
 
 
 def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -> ImageSet:
@@ -43,7 +44,7 @@ def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
     valid = codes.dtype.kind in "iu" and len(images) == 3 and codes.shape == (images[0], 6)
     if not valid or not 0 <= codes[:, 1].min() <= codes[:, 1].max() < len(_DSPRITES_SHAPES):
         raise _misshapen(path, "dSprites", "imgs (N, 64, 64) and latents_classes (N, 6)")
-    labels = _indexed(dict(zip(_DSPRITES, codes.T, strict=True))).drop(columns="color")
+    labels = _levelled(_DSPRITES, codes).drop(columns="color")
     labels["shape"] = concept(codes[:, 1], _DSPRITES_SHAPES)
     palette = np.array([(255, 255, 255), *COLORS.values()], np.uint8)
 
@@ -72,7 +73,7 @@ def mpi3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -
         # The file has no labels: they follow from a row's place in the full grid.
         raise _misshapen(path, "MPI3D", f"1,036,800 or 460,800 RGB images, not {shape}")
     codes = grid_codes(_MPI3D_COUNTS[shape[0]])
-    labels = _indexed(dict(zip(_MPI3D, codes.T, strict=True)))
+    labels = _levelled(_MPI3D, codes)
     source = _whole_pictures(partial(npz_rows, path, "images"))
     full = _image_set("mpi3d", path, subset, labels, source, np.arange(len(codes)))
     if subset == "compositionality":
@@ -95,16 +96,12 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
         if shape[3:] != (3,) or getattr(values, "shape", ()) != (shape[0], 6):
             raise _misshapen(path, "3D Shapes", layout)
         # The labels are values, such as a hue of 0.3, and not indices.
-        columns = [np.unique(column, return_inverse=True) for column in values[...].T]
-    labels = {
-        name: concept(codes, levels, ordered=name in ("scale", "orientation"))
-        for name, (levels, codes) in zip(_SHAPES3D, columns, strict=True)
-    }
+        labels = _levelled(_SHAPES3D, values[...])
     source = _whole_pictures(partial(hdf5_rows, path, "images"))
-    full = _image_set("3dshapes", path, subset, pd.DataFrame(labels), source, np.arange(shape[0]))
+    full = _image_set("3dshapes", path, subset, labels, source, np.arange(shape[0]))
     if subset == "all":
         return full
-    return _for_probes(full, seed, {name: len(labels[name].categories) for name in _SHAPES3D[:3]})
+    return _for_probes(full, seed, {name: len(full.concepts[name]) for name in _HUES})
 
 
 def _npz(path: Path, name: str, *keys: str) -> dict[str, StoredArray]:
@@ -118,10 +115,10 @@ def _misshapen(path: Path, name: str, layout: str) -> InputError:
     return InputError(f"{path} is not laid out as {name}: that is {layout}. Use the original file.")
 
 
-def _indexed(columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """Concepts whose values are named by their index in the file."""
+def _levelled(names: tuple[str, ...], numbers: np.ndarray) -> pd.DataFrame:
+    """A concept for each column, whose values are named by their numbers in the file."""
     labels = {}
-    for name, column in columns.items():
+    for name, column in zip(names, numbers.T, strict=True):
         levels, codes = np.unique(column, return_inverse=True)
         labels[name] = concept(codes, levels, ordered=name not in _UNORDERED)
     return pd.DataFrame(labels)

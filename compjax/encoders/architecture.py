@@ -87,11 +87,10 @@ def read_architecture(settings: dict[str, Any], name: str) -> Architecture:
     try:
         # Checkpoints leave out what equals the library's defaults.
         config = transformers().CONFIG_MAPPING[kind].from_dict(dict(settings))
-        architecture = _architecture(kind, config)
+        return _architecture(kind, config)
     except Exception as error:  # The library's validators have exceptions of their own.
         cause = detail(error)
         raise InputError(f"The config.json of {name} is invalid ({cause}). Mend it.") from error
-    return architecture
 
 
 def _architecture(kind: str, config: Any) -> Architecture:

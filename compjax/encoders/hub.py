@@ -3,8 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,15 +45,35 @@ class ModelFiles:
     def find(self, file: str) -> Path | None:
         if self.folder is not None:
             return self.folder / file if (self.folder / file).is_file() else None
-        with self._explained():
+        name = self.name
+        try:
             # The cache remembers what a commit lacks, which keeps a sharded model usable offline.
-            known = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.commit)
+            known = huggingface_hub.try_to_load_from_cache(name, file, revision=self.commit)
             if file != "config.json" and known is not None:
                 return Path(known) if isinstance(known, str) else None
-            try:
-                return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.commit))
-            except errors.RemoteEntryNotFoundError:
-                return None
+            return Path(huggingface_hub.hf_hub_download(name, file, revision=self.commit))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except errors.GatedRepoError:
+            raise InputError(
+                f"{name} is gated. Accept its licence on its hub page, then run `hf auth login` "
+                "or set HF_TOKEN."
+            ) from None
+        except errors.RevisionNotFoundError:
+            raise InputError(f"{name} has no revision {self.commit!r}. Check --revision.") from None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise InputError(
+                f"{name} was not found, as a folder or on the hub. Check the name; for a private "
+                "model, run `hf auth login`."
+            ) from None
+        except Exception as error:  # The HTTP client's own errors come through unwrapped.
+            cause = detail(error.__cause__ or error)
+            wanted = f"{name} --revision {self.commit}" if self.commit else name
+            raise InputError(
+                f"{name} is unreachable: the hub did not deliver it, and it is not in the cache "
+                f"({cause}). Check the network and HF_HUB_OFFLINE, or run `hf download {wanted} "
+                "--local-dir FOLDER` elsewhere and name that folder."
+            ) from error
 
     def processor_settings(self) -> dict[str, Any]:
         if path := self.find("preprocessor_config.json"):
@@ -101,32 +119,6 @@ class ModelFiles:
             with shard.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return f"sha256:{digest.hexdigest()}"
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        name = self.name
-        try:
-            yield
-        except errors.GatedRepoError:
-            raise InputError(
-                f"{name} is gated. Accept its licence on its hub page, then run `hf auth login` "
-                "or set HF_TOKEN."
-            ) from None
-        except errors.RevisionNotFoundError:
-            raise InputError(f"{name} has no revision {self.commit!r}. Check --revision.") from None
-        except (errors.RepositoryNotFoundError, errors.HFValidationError):
-            raise InputError(
-                f"{name} was not found, as a folder or on the hub. Check the name; for a private "
-                "model, run `hf auth login`."
-            ) from None
-        except Exception as error:  # The HTTP client's own errors come through unwrapped.
-            cause = detail(error.__cause__ or error)
-            wanted = f"{name} --revision {self.commit}" if self.commit else name
-            raise InputError(
-                f"{name} is unreachable: the hub did not deliver it, and it is not in the cache "
-                f"({cause}). Check the network and HF_HUB_OFFLINE, or run `hf download {wanted} "
-                "--local-dir FOLDER` elsewhere and name that folder."
-            ) from error
 
 
 def _read_json(path: Path) -> dict[str, Any]:
