@@ -128,6 +128,13 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
         array = arrays[key].read()
         return array.reshape(rows) if dimensions == 1 else array.reshape(rows, -1)
 
+    def named_columns(key: str, names_key: str, stem: str) -> list[tuple[str, np.ndarray]]:
+        columns = per_row(key, 2).T
+        if names_key not in arrays:
+            return [(f"{stem}_{i}", column) for i, column in enumerate(columns)]
+        names = _entries(arrays, names_key, len(columns), source)
+        return [(" ".join(str(n).split()), c) for n, c in zip(names, columns, strict=True)]
+
     def add(
         name: str, entries: np.ndarray, names_key: str = "", ordered: bool | None = None
     ) -> str:
@@ -138,21 +145,14 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
 
     declared = Declared()
     if with_labels and "labels" in arrays:
-        labels = per_row("labels", 2)
-        count = labels.shape[1]
-        names = _names(arrays, "concepts", count, source, "concept")
-        flags = (
-            _entries(arrays, "ordered", count, source) if "ordered" in arrays else [None] * count
-        )
-        declared.concepts = [
-            add(name, codes, f"values_{name}", None if flag is None else bool(flag))
-            for name, codes, flag in zip(names, labels.T, flags, strict=True)
-        ]
-        declared.texts = {
-            name: _texts(name, codes, arrays, source)
-            for name, codes in zip(names, labels.T, strict=True)
-            if f"text_{name}" in arrays
-        }
+        labels = named_columns("labels", "concepts", "concept")
+        flags = _entries(arrays, "ordered", len(labels), source) if "ordered" in arrays else None
+        for i, (name, codes) in enumerate(labels):
+            ordered = bool(flags[i]) if flags else None
+            declared.concepts.append(add(name, codes, f"values_{name}", ordered))
+        for name, codes in labels:
+            if f"text_{name}" in arrays:
+                declared.texts[name] = _texts(name, codes, arrays, source)
         if "logit_scale" in arrays:
             (scale,) = _entries(arrays, "logit_scale", 1, source)
             if not isinstance(scale, int | float) or not 0 < scale < np.inf:
@@ -163,13 +163,10 @@ def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) 
             add(key[2:], per_row(key, 1)) for key in arrays if key.startswith("y_")
         ]
     if with_labels and "continuous" in arrays:
-        factors = per_row("continuous", 2)
-        names = _names(arrays, "continuous_names", factors.shape[1], source, "factor")
-        declared.continuous = [add(name, x) for name, x in zip(names, factors.T, strict=True)]
+        factors = named_columns("continuous", "continuous_names", "factor")
+        declared.continuous = [add(name, numbers) for name, numbers in factors]
     if with_labels and "others" in arrays and "other_names" in arrays:
-        others = per_row("others", 2)
-        names = _names(arrays, "other_names", others.shape[1], source, "other")
-        for name, codes in zip(names, others.T, strict=True):
+        for name, codes in named_columns("others", "other_names", "other"):
             add(name, codes, f"values_{name}")
     if with_labels and "domain" in arrays:
         declared.domain = add("domain", per_row("domain", 1), "domain_names")
@@ -225,12 +222,6 @@ def _entries(arrays: Arrays, key: str, count: int, source: str) -> list[Any]:
     if len(entries) != count:
         raise InputError(f"{key!r} in {source} needs {count} entries, and has {len(entries):,}.")
     return [e.decode(errors="replace") if isinstance(e, bytes) else e for e in entries.tolist()]
-
-
-def _names(arrays: Arrays, key: str, count: int, source: str, stem: str) -> list[str]:
-    if key not in arrays:
-        return [f"{stem}_{i}" for i in range(count)]
-    return [" ".join(str(name).split()) for name in _entries(arrays, key, count, source)]
 
 
 def _provenance(text: str) -> Any:

@@ -2,10 +2,9 @@
 
 import math
 import os
-from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -44,15 +43,11 @@ class Sources:
     """Which rows have labels, where a join on ids left some without."""
 
 
-@dataclass(frozen=True, eq=False)
-class Layer:
+class Layer(NamedTuple):
     """One slice of a larger array, with whatever its file holds beside it."""
 
     source: str
     contents: StoredArray | dict[str, StoredArray]
-
-    def open(self) -> tuple[str, _Contents]:
-        return self.source, copy(self.contents)
 
 
 def open_sources(embeddings: Any, labels: Any, settings: Settings) -> Sources:
@@ -139,9 +134,8 @@ def _open(given: Any, notices: list[Notice]) -> tuple[str, _Contents]:
     if isinstance(given, str | os.PathLike):
         return str(Path(given)), _open_path(Path(given), notices)
     source = "the embeddings"
-    return source, table_of(given, "the table") if is_table(given) else held(
-        as_array(given, source)
-    )
+    contents = table_of(given, "the table") if is_table(given) else held(as_array(given, source))
+    return source, contents
 
 
 def layers_along(given: Any, axis: int, key: str | None) -> list[Layer]:
@@ -168,7 +162,7 @@ def layers_along(given: Any, axis: int, key: str | None) -> list[Layer]:
 def _open_embeddings(given: Any, settings: Settings, *, with_labels: bool) -> Sources:
     """Its table has what lies beside the embeddings: their labels, or else their ids."""
     notices: list[Notice] = []
-    source, contents = given.open() if isinstance(given, Layer) else _open(given, notices)
+    source, contents = given if isinstance(given, Layer) else _open(given, notices)
     if isinstance(contents, Table):
         sources = _from_table(contents, settings, with_labels)
     elif isinstance(contents, dict):
@@ -184,7 +178,8 @@ def _from_arrays(
 ) -> Sources:
     check_version(arrays, source)
     key = embeddings_key(arrays, source, settings.key)
-    sources = _checked(arrays.pop(key), source, settings)
+    sources = _checked(arrays[key], source, settings)
+    arrays = {name: array for name, array in arrays.items() if name != key}
     rows = len(sources.embeddings)
     sources.declared = declared = read_declared(arrays, source, rows, with_labels=with_labels)
     if not with_labels:
