@@ -1,7 +1,7 @@
 """Several analyses in one table: paired differences, and which diagnostics go with transfer."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -164,13 +164,9 @@ class Comparison:
             "differences": self._tables.differences,
             "correlations": self._tables.correlations,
         }
-        texts = {"tex": self.to_latex(), "html": views.html(self._tables)}
-        writers: dict[str, Callable[[Path], object]] = {
-            f"{name}.csv": partial(write_csv, frame) for name, frame in frames.items()
-        }
-        for suffix, text in texts.items():
-            writers[f"comparison.{suffix}"] = partial(Path.write_text, data=text, encoding="utf-8")
-        replace_files(Path(folder), writers)
+        texts = {"comparison.tex": self.to_latex(), "comparison.html": views.html(self._tables)}
+        writers = {f"{name}.csv": partial(write_csv, frame) for name, frame in frames.items()}
+        replace_files(Path(folder), {**writers, **texts})
         return Path(folder)
 
     def __repr__(self) -> str:

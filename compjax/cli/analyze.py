@@ -90,8 +90,7 @@ def report(
     result = analysis.load(folder)
     folder = folder.parent if folder.is_file() else folder
     written = result.save_figures(folder / "figures", suffix=figures) if figures else []
-    page = result.report()
-    replace_files(folder, {"report.html": lambda path: path.write_text(page, encoding="utf-8")})
+    replace_files(folder, {"report.html": result.report()})
     print(*written, folder / "report.html", sep="\n")
 
 

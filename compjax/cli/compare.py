@@ -89,7 +89,7 @@ def compare(
     if figures:
         result.save_figures(folder / "figures", suffix=figures, columns=columns, lines=lines)
     result.save(folder)
-    replace_files(folder, {"comparison.tex": lambda path: path.write_text(table, "utf-8")})
+    replace_files(folder, {"comparison.tex": table})
     _finish(result, folder)
 
 

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from compjax.datasets.row_set import RowSet
 from compjax.encoders.outputs import Output
 from compjax.io.arrays import open_npz
-from compjax.io.atomic import replacing
+from compjax.io.atomic import replacing, take_lock
 from compjax.io.embeddings_file import FORMAT_VERSION
-from compjax.messages import InputError, Occupied
+from compjax.messages import InputError
 
 _FEATURES = "embeddings.npy"
 _NOT_LABELS = ("embeddings", "provenance", "logit_scale", "text_", "prompts_")
@@ -171,13 +170,9 @@ def write(
 def claim(path: Path) -> Iterator[None]:
     """Keep other runs from a file. The claim ends with the process, however that ends."""
     marker = path.with_name(f".{path.name}.lock")
-    lock = FileLock(marker, blocking=False)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise Occupied(f"Another run is writing {path}. Wait, or change --out.") from None
+        lock = take_lock(marker, f"Another run is writing {path}. Wait, or change --out.")
     try:
         yield
     finally:

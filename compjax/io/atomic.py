@@ -1,9 +1,13 @@
-"""The one way in which a file is written: it appears whole, or not at all."""
+"""The one way in which a file is written: by one run at a time, and whole or not at all."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from compjax.messages import Occupied
 
 
 @contextmanager
@@ -17,3 +21,12 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def take_lock(path: Path, refusal: str, *, reentrant: bool = False) -> BaseFileLock:
+    lock = FileLock(path, blocking=False, is_singleton=reentrant)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise Occupied(refusal) from None
+    return lock

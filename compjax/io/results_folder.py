@@ -19,14 +19,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from compjax.io.arrays import open_npz
-from compjax.io.atomic import replacing
+from compjax.io.atomic import replacing, take_lock
 from compjax.io.formats import Unreadable, reading
 from compjax.io.ownership import foreign_files, record
 from compjax.io.spreadsheet import count_rows, read_csv, write_csv
-from compjax.messages import InputError, Occupied, listing
+from compjax.messages import InputError, listing
 from compjax.results import FORMAT_VERSION, ROW_PARTS, TERMS, Results
 
 _SUMMARY, _ARRAYS, _READY = "results.json", "arrays.npz", ".compjax-ready"
@@ -77,27 +76,26 @@ def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder. The claim ends with the process, however that ends."""
-    try:
+    refusal = f"Another run is writing to {folder}. Wait, or choose another."
+    with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.resolve() / _LOCK, blocking=False, is_singleton=True)
-        lock.acquire()
-    except Timeout:
-        raise Occupied(f"Another run is writing to {folder}. Wait, or choose another.") from None
-    except OSError as error:
-        raise unwritable(folder, error) from None
+        lock = take_lock(folder.resolve() / _LOCK, refusal, reentrant=True)
     try:
         yield
     finally:
         lock.release()
 
 
-def replace_files(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write files that stand alone. None replaces an older one until all are whole."""
-    check_replaceable(folder, writers)
+def replace_files(folder: Path, contents: Mapping[str, str | Callable[[Path], object]]) -> None:
+    """Files that stand alone, as texts or writers. None replaces another until all are whole."""
+    check_replaceable(folder, contents)
     with claim(folder), _writing(folder), ExitStack() as files:
-        new = {name: files.enter_context(replacing(folder / name)) for name in writers}
-        for name, write in writers.items():
-            write(new[name])
+        new = {name: files.enter_context(replacing(folder / name)) for name in contents}
+        for name, content in contents.items():
+            if isinstance(content, str):
+                new[name].write_text(content, encoding="utf-8")
+            else:
+                content(new[name])
         record(folder, new)
 
 
