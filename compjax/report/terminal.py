@@ -37,20 +37,13 @@ def understood(data: dict[str, Any]) -> str:
     """What was read, for the user to check before the work starts."""
     concepts = ", ".join(f"{c['name']} ({len(c['values'])})" for c in data["concepts"])
     fewest, most = data["rows_per_cell"]["min"], data["rows_per_cell"]["max"]
-    possible = data["possible_cells"]
-    lines = [
-        f"Read {data['rows']:,} rows of width {data['dim']:,} from {data['source']}.",
-        f"Concepts (values): {concepts}.",
-        f"Cells observed: {data['cells']:,} of "
-        + (f"{possible:,}" if possible < 10**15 else f"about 1e{len(str(possible)) - 1}")
-        + (
-            f"; rows in each: {most:,}."
-            if fewest == most
-            else f"; rows in each: {fewest:,} to {most:,}."
-        ),
-    ]
-    if not data["concepts"]:
-        del lines[1:]
+    each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    count = data["possible_cells"]
+    possible = f"{count:,}" if count < 10**15 else f"about 1e{len(str(count)) - 1}"
+    lines = [f"Read {data['rows']:,} rows of width {data['dim']:,} from {data['source']}."]
+    if data["concepts"]:
+        lines.append(f"Concepts (values): {concepts}.")
+        lines.append(f"Cells observed: {data['cells']:,} of {possible}; rows in each: {each}.")
     if others := data.get("other_concepts"):
         lines.append(f"Not fitted, but part of the cells: {listing(c['name'] for c in others)}.")
     if data["domains"]:
@@ -125,9 +118,7 @@ def _composition_parts(results: Results) -> Iterator[str | Table]:
     if results.get("composition.unseen_accuracy") is None:
         return
     yield "Do readouts work on combinations that they never saw? (95% intervals in brackets)"
-    for finding in findings(results):
-        if finding.key.startswith("composition"):
-            yield f"\n{finding.text}"
+    yield from _answers(results, "composition")
     pairs = composition.ranked_pairs(results)
     table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
     table.add_column("pair", overflow="fold")
