@@ -61,13 +61,11 @@ def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
         fit = fit_additive(features.values, labels, grid.sizes)
         factors = factors_of(fit)
         split = split_variance(features.values, grid.row_cells[order], fit, **inputs.nuisances)
-        on_fitted_span = partial(_on_fitted_span, results, inputs, labels)
+        fitted = partial(_on_fitted_span, results, inputs, labels)
         scored = {
             "r2": fit.errors,
-            "r2_projected": _on_first_span(inputs, sweep, labels)
-            if sweep
-            else on_fitted_span(None),
-            "r2_projected_heldout": on_fitted_span(test),
+            "r2_projected": _on_first_span(inputs, sweep, labels) if sweep else fitted(test=None),
+            "r2_projected_heldout": fitted(test=test),
         }
         put = partial(_put, results, place)
         for key, errors in scored.items():

@@ -1,4 +1,4 @@
-"""Several analyses in one table: paired differences, and which diagnostics go with transfer."""
+"""Several analyses side by side: `compare`, and the `Comparison` that it returns."""
 
 import os
 from collections.abc import Mapping, Sequence

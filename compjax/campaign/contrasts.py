@@ -28,7 +28,7 @@ _PASSED_ON = {
     "not_converged": "Some fits did not converge",
     "dominant_columns": "A few columns hold most of the variance",
 }
-# Settings that change no figure, or that another one repeats.
+# These may differ without a warning: they change no figure, or another check covers them.
 _HARMLESS = {*RUN_ONLY, "keep_weights", "key", "recipe"} - {"supports", "controls", "encoding"}
 
 
