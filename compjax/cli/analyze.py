@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 from compjax.analysis import analysis
-from compjax.cli.options import Coordinator, Processes, ProcessId, given, show, start, with_settings
+from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
 from compjax.data import demo_path
 from compjax.io.results_folder import replace_files
 from compjax.messages import Occupied
@@ -22,19 +22,12 @@ Out = Annotated[
     typer.Option(metavar="DIR", help="The results folder. Default: a new one, compjax-results."),
 ]
 _OUTPUT = "Output"
-AsJson = Annotated[
-    bool,
-    typer.Option("--json", help="Print results.json, and nothing else.", rich_help_panel=_OUTPUT),
-]
-NoReport = Annotated[
-    bool, typer.Option("--no-report", help="Do not write report.html.", rich_help_panel=_OUTPUT)
-]
-Restart = Annotated[
-    bool,
-    typer.Option("--restart", help="Discard the checkpoint in --out.", rich_help_panel=_OUTPUT),
-]
+AsJson = Annotated[bool, flag(_OUTPUT, "Print results.json, and nothing else.", "--json")]
+NoReport = Annotated[bool, flag(_OUTPUT, "Do not write report.html.", "--no-report")]
+Restart = Annotated[bool, flag(_OUTPUT, "Discard the checkpoint in --out.", "--restart")]
 
 
+@with_hosts
 @with_settings
 def analyze(
     embeddings: Annotated[
@@ -48,9 +41,6 @@ def analyze(
     as_json: AsJson = False,
     no_report: NoReport = False,
     restart: Restart = False,
-    coordinator: Coordinator = None,
-    processes: Processes = None,
-    process_id: ProcessId = None,
     **options: Any,
 ) -> None:
     """Test whether linear readouts of your embeddings work on unseen combinations of labels.
@@ -60,7 +50,7 @@ def analyze(
     A concept is a label column, and a readout is a classifier of one concept.
     A cell is one value of each concept, and a support is the cells to train on.
     """
-    start(coordinator, processes, process_id)
+    start(options)
     for folder in [Path(out)] if out else unfinished_folders("compjax-results", "results.json"):
         try:
             result = analysis.analyze(
@@ -94,17 +84,13 @@ def demo(
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(help="A results folder.")],
-    figures: Annotated[
-        str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
-    ] = None,
+    folder: Annotated[Path, typer.Argument(help="A results folder.")], figures: Figures = None
 ) -> None:
     """Write report.html from saved results."""
     result = analysis.load(folder)
     folder = folder.parent if folder.is_file() else folder
     written = result.save_figures(folder / "figures", suffix=figures) if figures else []
-    page = result.report()
-    replace_files(folder, {"report.html": lambda path: path.write_text(page, encoding="utf-8")})
+    replace_files(folder, {"report.html": result.report()})
     print(*written, folder / "report.html", sep="\n")
 
 

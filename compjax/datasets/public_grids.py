@@ -17,7 +17,7 @@ from compjax.datasets.pictures import as_picture
 from compjax.datasets.sprites import COLORS
 from compjax.io.arrays import StoredArray, open_npz
 from compjax.io.formats import identify, reading
-from compjax.messages import InputError, listing, unknown
+from compjax.messages import InputError, check_known, listing
 
 PROBE_ROWS = 20_000
 _THINNED_VALUES = 10
@@ -27,8 +27,9 @@ _DSPRITES_SHAPES = ("square", "ellipse", "heart")
 _DSPRITES_PERIOD = 39
 _MPI3D = ("color", "shape", "size", "camera", "background", "horizontal", "vertical")
 _MPI3D_COUNTS = {math.prod(c): c for c in ((6, 6, 2, 3, 3, 40, 40), (4, 4, 2, 3, 3, 40, 40))}
-_SHAPES3D = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
-_UNORDERED = ("color", "shape", "background")
+_HUES = ("floor_hue", "wall_hue", "object_hue")
+_SHAPES3D = (*_HUES, "scale", "shape", "orientation")
+_UNORDERED = ("color", "shape", "background", *_HUES)
 
 
 def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -> ImageSet:
@@ -36,14 +37,14 @@ def dsprites(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
 
     `subset` is 'all', 'compositionality' or 'linear-probe'.
     """
-    check_subset(subset, "dSprites", "compositionality", "linear-probe")
+    check_known("--subset of dSprites:", subset, among=("all", "compositionality", "linear-probe"))
     path = Path(path)
     arrays = _npz(path, "dSprites", "imgs", "latents_classes")
     codes, images = arrays["latents_classes"].read(), arrays["imgs"].shape
     valid = codes.dtype.kind in "iu" and len(images) == 3 and codes.shape == (images[0], 6)
     if not valid or not 0 <= codes[:, 1].min() <= codes[:, 1].max() < len(_DSPRITES_SHAPES):
         raise _misshapen(path, "dSprites", "imgs (N, 64, 64) and latents_classes (N, 6)")
-    labels = _indexed(dict(zip(_DSPRITES, codes.T, strict=True))).drop(columns="color")
+    labels = _levelled(_DSPRITES, codes).drop(columns="color")
     labels["shape"] = concept(codes[:, 1], _DSPRITES_SHAPES)
     palette = np.array([(255, 255, 255), *COLORS.values()], np.uint8)
 
@@ -65,14 +66,14 @@ def mpi3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -
 
     `subset` is 'all', 'compositionality' or 'linear-probe'.
     """
-    check_subset(subset, "MPI3D", "compositionality", "linear-probe")
+    check_known("--subset of MPI3D:", subset, among=("all", "compositionality", "linear-probe"))
     path = Path(path)
     shape = _npz(path, "MPI3D", "images")["images"].shape
     if shape[3:] != (3,) or shape[0] not in _MPI3D_COUNTS:
         # The file has no labels: they follow from a row's place in the full grid.
         raise _misshapen(path, "MPI3D", f"1,036,800 or 460,800 RGB images, not {shape}")
     codes = grid_codes(_MPI3D_COUNTS[shape[0]])
-    labels = _indexed(dict(zip(_MPI3D, codes.T, strict=True)))
+    labels = _levelled(_MPI3D, codes)
     source = _whole_pictures(partial(npz_rows, path, "images"))
     full = _image_set("mpi3d", path, subset, labels, source, np.arange(len(codes)))
     if subset == "compositionality":
@@ -84,7 +85,7 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
     """Read 3D Shapes from its publisher's .h5. `subset` is 'all' or 'linear-probe'."""
     import h5py
 
-    check_subset(subset, "3D Shapes", "linear-probe")
+    check_known("--subset of 3D Shapes:", subset, among=("all", "linear-probe"))
     path = Path(path)
     layout = "an HDF5 file with images (N, 64, 64, 3) and labels (N, 6)"
     if identify(path) != "hdf5":
@@ -95,21 +96,12 @@ def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0
         if shape[3:] != (3,) or getattr(values, "shape", ()) != (shape[0], 6):
             raise _misshapen(path, "3D Shapes", layout)
         # The labels are values, such as a hue of 0.3, and not indices.
-        columns = [np.unique(column, return_inverse=True) for column in values[...].T]
-    labels = {
-        name: concept(codes, levels, ordered=name in ("scale", "orientation"))
-        for name, (levels, codes) in zip(_SHAPES3D, columns, strict=True)
-    }
+        labels = _levelled(_SHAPES3D, values[...])
     source = _whole_pictures(partial(hdf5_rows, path, "images"))
-    full = _image_set("3dshapes", path, subset, pd.DataFrame(labels), source, np.arange(shape[0]))
+    full = _image_set("3dshapes", path, subset, labels, source, np.arange(shape[0]))
     if subset == "all":
         return full
-    return _for_probes(full, seed, {name: len(labels[name].categories) for name in _SHAPES3D[:3]})
-
-
-def check_subset(subset: str, name: str, *presets: str) -> None:
-    if subset not in ("all", *presets):
-        raise unknown(f"--subset of {name}:", subset, ("all", *presets))
+    return _for_probes(full, seed, {name: len(full.concepts[name]) for name in _HUES})
 
 
 def _npz(path: Path, name: str, *keys: str) -> dict[str, StoredArray]:
@@ -123,10 +115,10 @@ def _misshapen(path: Path, name: str, layout: str) -> InputError:
     return InputError(f"{path} is not laid out as {name}: that is {layout}. Use the original file.")
 
 
-def _indexed(columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """Concepts whose values are named by their index in the file."""
+def _levelled(names: tuple[str, ...], numbers: np.ndarray) -> pd.DataFrame:
+    """A concept for each column, whose values are named by their numbers in the file."""
     labels = {}
-    for name, column in columns.items():
+    for name, column in zip(names, numbers.T, strict=True):
         levels, codes = np.unique(column, return_inverse=True)
         labels[name] = concept(codes, levels, ordered=name not in _UNORDERED)
     return pd.DataFrame(labels)

@@ -19,14 +19,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from compjax.io.arrays import open_npz
-from compjax.io.atomic import replacing
+from compjax.io.atomic import replacing, take_lock
 from compjax.io.formats import Unreadable, reading
 from compjax.io.ownership import foreign_files, record
 from compjax.io.spreadsheet import count_rows, read_csv, write_csv
-from compjax.messages import InputError, Occupied, listing
+from compjax.messages import InputError, listing
 from compjax.results import FORMAT_VERSION, ROW_PARTS, TERMS, Results
 
 _SUMMARY, _ARRAYS, _READY = "results.json", "arrays.npz", ".compjax-ready"
@@ -43,7 +42,7 @@ def check_destination(folder: Path) -> None:
 
 def check_replaceable(folder: Path, names: Collection[str]) -> None:
     """The same for files that stand alone, which `replace_files` will write."""
-    try:
+    with _writing(folder):
         nearest = next(
             path for path in (folder, *folder.absolute().parents) if os.path.lexists(path)
         )
@@ -52,8 +51,6 @@ def check_replaceable(folder: Path, names: Collection[str]) -> None:
         with tempfile.TemporaryDirectory(dir=nearest):
             pass
         in_the_way = foreign_files(folder, names)
-    except OSError as error:
-        raise unwritable(folder, error) from None
     if in_the_way:
         raise InputError(
             f"{folder} has files that are not as compjax wrote them, and would be overwritten: "
@@ -64,7 +61,7 @@ def check_replaceable(folder: Path, names: Collection[str]) -> None:
 def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None = None) -> None:
     check_destination(folder)
     staging = folder / _WRITING
-    with claim(folder):
+    with claim(folder), _writing(folder):
         try:
             _move_into_place(folder)
             shutil.rmtree(staging, ignore_errors=True)
@@ -72,8 +69,6 @@ def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None
             _write(results, pages or {}, staging)
             staging.rename(folder / _READY)
             _move_into_place(folder)
-        except OSError as error:
-            raise unwritable(folder, error) from None
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
@@ -81,32 +76,27 @@ def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder. The claim ends with the process, however that ends."""
-    try:
+    refusal = f"Another run is writing to {folder}. Wait, or choose another."
+    with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.resolve() / _LOCK, blocking=False, is_singleton=True)
-        lock.acquire()
-    except Timeout:
-        raise Occupied(f"Another run is writing to {folder}. Wait, or choose another.") from None
-    except OSError as error:
-        raise unwritable(folder, error) from None
+        lock = take_lock(folder.resolve() / _LOCK, refusal, reentrant=True)
     try:
         yield
     finally:
         lock.release()
 
 
-def replace_files(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write files that stand alone. None replaces an older one until all are whole."""
-    check_replaceable(folder, writers)
-    with claim(folder):
-        try:
-            with ExitStack() as files:
-                new = {name: files.enter_context(replacing(folder / name)) for name in writers}
-                for name, write in writers.items():
-                    write(new[name])
-                record(folder, new)
-        except OSError as error:
-            raise unwritable(folder, error) from None
+def replace_files(folder: Path, contents: Mapping[str, str | Callable[[Path], object]]) -> None:
+    """Files that stand alone, as texts or writers. None replaces another until all are whole."""
+    check_replaceable(folder, contents)
+    with claim(folder), _writing(folder), ExitStack() as files:
+        new = {name: files.enter_context(replacing(folder / name)) for name in contents}
+        for name, content in contents.items():
+            if isinstance(content, str):
+                new[name].write_text(content, encoding="utf-8")
+            else:
+                content(new[name])
+        record(folder, new)
 
 
 def load_results(folder: Path, *, whole: bool = True) -> Results:
@@ -141,15 +131,12 @@ def result_files(folder: Path) -> list[Path]:
 
 def set_aside(folder: Path) -> Path:
     """Make room for new results. The old files may hold someone's edits, so they are kept."""
-    with claim(folder):
+    with claim(folder), _writing(folder):
         names = (folder / f"damaged-{number}" for number in count(1))
         aside = next(path for path in names if not os.path.lexists(path))
-        try:
-            aside.mkdir()
-            for path in result_files(folder):
-                path.rename(aside / path.name)
-        except OSError as error:
-            raise unwritable(folder, error) from None
+        aside.mkdir()
+        for path in result_files(folder):
+            path.rename(aside / path.name)
     return aside
 
 
@@ -232,6 +219,14 @@ def _check_length(path: Path, rows: int, results: Results) -> None:
         file.seek(-1, os.SEEK_END)
         if file.read() not in (b"\n", b"\r"):
             raise ValueError("its last row does not end")
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise unwritable(folder, error) from None
 
 
 def unwritable(folder: Path, error: Exception) -> InputError:
