@@ -1,5 +1,7 @@
 """The `compjax` command: argument parsing and nothing else."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -9,6 +11,7 @@ import typer
 from compjax.cli import analyze, compare, embed, plan
 from compjax.messages import InputError
 from compjax.report.terminal import printable
+from compjax.sweep import traces
 from compjax.version import __version__
 
 __all__: list[str] = []
@@ -44,7 +47,18 @@ class _Formatter(logging.Formatter):
         return prefix + printable(record.getMessage())
 
 
+def _take_over_process() -> None:
+    traces.keep()
+    # Imports and tracing make millions of objects that live on. Searching them for cycles, again
+    # and again and once more at the exit, takes a fifth of a short run.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        _take_over_process()
     # A label that the terminal cannot show must not lose a finished run.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")

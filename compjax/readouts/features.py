@@ -9,16 +9,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dormqr
+from scipy.linalg.lapack import dgeqrt
+from threadpoolctl import threadpool_limits
 
 from compjax.messages import InputError
 from compjax.readouts.blocks import row_blocks
 
-_BLOCK_NUMBERS = 2**23
+# Blocks stay in the cache, and have enough rows for a product.
+_BLOCK_NUMBERS, _LEAST_ROWS = 2**19, 512
 # Variance below this share of the largest is rounding error of the decomposition.
 _NEGLIGIBLE_VARIANCE = 1e-14
 # Beyond this width, all principal axes take longer to find than they save. The leading ones do.
 _WIDEST_DECOMPOSED, _LEADING_AXES, _CLEAR_VARIANCE = 2048, 256, 1e-10
+_SMALL_MATRIX = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,7 @@ def prepare_features(
     Up to `rank_matters`, the width of the result is the rank of the embeddings.
     """
     rows, dim = embeddings.shape
-    step = max(1, _BLOCK_NUMBERS // dim)
+    step = max(_BLOCK_NUMBERS // dim, min(_LEAST_ROWS, 16 * _BLOCK_NUMBERS // dim))
 
     def blocks(mask: np.ndarray | None = None) -> Iterator[np.ndarray]:
         for start in range(0, rows, step):
@@ -104,9 +107,10 @@ def prepare_features(
     leading = max(_LEADING_AXES, rank_matters)
     wide = max(_WIDEST_DECOMPOSED, 4 * leading) < dim < 2 * rows
     if wide and (turn := _turn_to_leading(scaled, dim, leading)):
-        axes, values = turn(np.eye(dim)), _aligned_empty(rows, dim, dtype)
+        axes, values = turn[0] @ turn[1], _aligned_empty(rows, dim, dtype)
+        axes.flat[:: dim + 1] += 1
         for start, block in zip(range(0, rows, step), scaled(), strict=True):
-            values[start : start + step] = turn(block)
+            np.add(block, block @ turn[0] @ turn[1], out=values[start : start + step])
     elif rows < dim:
         whole = np.concatenate(list(scaled()))
         variances, vectors = _leading(whole @ whole.T)
@@ -168,38 +172,56 @@ def _moments(
     blocks: Callable[[], Iterator[np.ndarray]], rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, whatever its units. Constant columns get 0."""
-    origin = next(blocks())[0]
+    origin = next(blocks())[0].copy()
     shift, reach, size = np.zeros((3, len(origin)))
     for block in blocks():
-        size = np.maximum(size, np.abs(block).max(axis=0))
+        ends = np.array([block.min(axis=0), block.max(axis=0)])
+        size = np.maximum(size, np.abs(ends).max(axis=0))
+        reach = np.maximum(reach, np.abs(ends - origin).max(axis=0))
         block -= origin
         shift += block.sum(axis=0) / rows
-        reach = np.maximum(reach, np.abs(block).max(axis=0))
     # Differences in the last bits come from rounding, as in rows scaled to length 1.
     varying = reach > 4 * np.finfo(float).eps * size
     unit = np.where(varying, reach, 1)
-    squares = sum(np.square((block - origin - shift) / unit).sum(axis=0) for block in blocks())
+    squares = np.zeros(len(origin))
+    for block in blocks():
+        block -= origin
+        block -= shift
+        block /= unit
+        squares += np.einsum("ij,ij->j", block, block)
     return origin + shift, np.sqrt(squares / rows) * unit * varying
 
 
 def _turn_to_leading(
     blocks: Callable[[], Iterator[np.ndarray]], dim: int, count: int
-) -> Callable[[np.ndarray], np.ndarray] | None:
-    """An exact rotation, whose first axes are close to the principal ones. None for a low rank."""
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Two thin matrices, whose product plus the identity is an exact rotation. Its first axes are
+    close to the principal ones. None for a low rank."""
     basis: np.ndarray = np.random.default_rng(0).standard_normal((dim, count))
-    for _ in range(2):
-        basis = scipy.linalg.qr(basis, mode="economic")[0]
-        scattered = sum(block.T @ (block @ basis) for block in blocks())
-        variances, vectors = np.linalg.eigh(basis.T @ scattered)
+    for dtype in (np.float32, np.float64):
+        basis = _orthonormal(basis).astype(dtype)
+        parts = (block.astype(dtype, copy=False) for block in blocks())
+        scattered = sum(part.T @ (part @ basis) for part in parts)
+        variances, vectors = _eigh(basis.T @ scattered)
         basis = scattered @ vectors[:, ::-1]
     if variances[0] <= _CLEAR_VARIANCE * variances[-1]:
         return None
-    (reflectors, scales), _ = scipy.linalg.qr(basis, mode="raw")
-    # LAPACK reads columns first, so it is given the transpose.
-    return lambda rows: dormqr("L", "T", reflectors, scales, rows.T, 64 * (len(rows) + 65))[0].T
+    packed, mixing, _ = dgeqrt(count, basis)
+    reflectors = np.tril(packed, -1) + np.eye(dim, count)
+    return -reflectors @ np.triu(mixing), reflectors.T
+
+
+def _orthonormal(basis: np.ndarray) -> np.ndarray:
+    return scipy.linalg.qr(basis, mode="economic", check_finite=False)[0]
+
+
+def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # On a busy machine, threads spend a hundred times as long waiting for each other as on this.
+    with threadpool_limits(1 if len(matrix) <= _SMALL_MATRIX else None, "blas"):
+        return np.linalg.eigh(matrix)
 
 
 def _leading(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    eigenvalues, vectors = np.linalg.eigh(scatter)
+    eigenvalues, vectors = _eigh(scatter)
     kept = np.flatnonzero(eigenvalues > _NEGLIGIBLE_VARIANCE * eigenvalues[-1])[::-1]
     return eigenvalues[kept], vectors[:, kept]

@@ -3,13 +3,18 @@
 A softmax ignores what a concept's values share, so one value of each follows from the others.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from compjax.readouts.stacking import Product, concept_sum, first_values, matmul, spread
 
+SCOPE = "large_product"
+"""Their name in a profile."""
 
+
+@jax.named_scope(SCOPE)
 def relative_logits(
     weights: Float[Array, "values ... dim"],
     columns: Float[Array, "dim rows"],
@@ -32,7 +37,8 @@ def zero_sum_product(
 ) -> Float[Array, "values dim"]:
     """`stacked @ rows`, where each concept's values sum to zero."""
     first, others, place = _first_and_others(sizes)
-    products = jnp.where(first[:, None], 0, product(stacked[others], rows)[place])
+    with jax.named_scope(SCOPE):
+        products = jnp.where(first[:, None], 0, product(stacked[others], rows)[place])
     return jnp.where(first[:, None], -spread(concept_sum(products, sizes), sizes), products)
 
 

@@ -19,6 +19,7 @@ from compjax.readouts import FitInfo, Learner
 from compjax.readouts.learner import fit_with_context
 from compjax.readouts.products import relative_logits
 from compjax.sweep.tally import Block, Counts, Tally
+from compjax.sweep.traces import kept
 
 AXIS = "supports"
 _STATIC = ("sizes", "width", "mesh", "version")
@@ -37,6 +38,7 @@ class Jobs(NamedTuple):
     """The learner's options that differ between supports."""
 
 
+@kept
 @partial(jax.jit, static_argnames=(*_STATIC, "context"))
 def fit_chunk(
     shared: tuple[Learner, Array, Array],
@@ -87,6 +89,7 @@ def fit_chunk(
     return on_each_device(fit_share, mesh)(shared, jobs)
 
 
+@kept
 @partial(jax.jit, static_argnames=_STATIC)
 def tally_chunk(
     shared: tuple[Learner, Array, Array, Mapping[str, Tally]],

@@ -63,6 +63,7 @@ def command_seconds(path: Path, rule: str, cache: Path) -> float:
     """The whole command in a new process, from reading the file to writing the report."""
     flags = [f"--{name}={value}" for name, value in shapes.options_of(rule, FEW).items()]
     environment = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",  # An installed package has its bytecode.
         "JAX_ENABLE_COMPILATION_CACHE": "true",
         "JAX_COMPILATION_CACHE_DIR": str(cache),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
@@ -84,14 +85,13 @@ def compare(
     supports = options.supports or case.supports
     with (
         harness.process_pool(1) as own,
-        harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool,
+        sklearn_peer.process_pool() as pool,
     ):
         ours = own.submit(first_run, path, case.rule, checked).result()
-        first_call = partial(sklearn_peer.start, path)
-        peer_start = harness.timed(lambda: [*pool.map(first_call, range(harness.cores()))])[0]
         tight = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
         reference = list(pool.map(tight, ours.masks))
-        peer = sklearn_peer.fastest_accurate(pool, path, ours.masks, reference)
+        accurate = sklearn_peer.accurate_settings(pool, path, ours.masks, reference)
+        peer = min(accurate, key=lambda timing: timing.seconds_per_support)
         # In turns, so that a slow minute of the machine meets both sides.
         turns = [
             (
@@ -105,9 +105,10 @@ def compare(
     ratios = [theirs * supports / (more - few) for few, more, theirs in turns]
     title = {"case": f"{name} ({ours.masks[0].sum():,} rows)"}
     peer_seconds = min(peer_seconds, peer.seconds_per_support)
+    newton = peer_seconds if peer is accurate[0] else accurate[0].seconds_per_support
     # The first fills the cache.
     command = [command_seconds(path, case.rule, folder / "compiled") for _ in range(2)][1]
-    loop = peer_start + FEW * peer_seconds
+    loop = sklearn_peer.start_seconds(path) + FEW * peer_seconds
 
     def against(seconds: float) -> tuple[str, str]:
         return f"{seconds * 1e3:,.1f} ms", f"{seconds / our_seconds:.1f}x"
@@ -129,6 +130,7 @@ def compare(
         f"compjax ({ours.device})": against(our_seconds)[0],
         "scikit-learn": time,
         "ratio": ratio,
+        "over Newton-CG": against(newton)[1],
         "in single turns": f"{min(ratios):.1f}x to {max(ratios):.1f}x",
         "compjax's error": f"{np.abs(np.array(ours.posteriors) - reference).max():.1e}",
         "its error": f"{peer.error:.1e}",
@@ -162,7 +164,7 @@ def main() -> None:
         results = []
         for name in options.cases:
             results.append(compare(name, Path(folder), options))
-            print(f"{results[-1][0]['case']}: {results[-1][0]['ratio']}", flush=True)
+            print(", ".join(f"{key}: {text}" for key, text in results[-1][0].items()), flush=True)
     print(f"\nTime for each support:\n\n{harness.markdown_table([row for row, _ in results])}")
     if others := [row for _, rows in results for row in rows]:
         print(f"\nL-BFGS on a batch of supports:\n\n{harness.markdown_table(others)}")

@@ -1,5 +1,7 @@
 """scikit-learn at its best: a process on each core, and the fastest setting that is accurate."""
 
+import subprocess
+import sys
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib.externals import loky
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -38,7 +41,7 @@ class Timing(NamedTuple):
 REFERENCE = Setting("newton-cg", "float64", 1e-10)
 
 
-def use_one_thread() -> None:
+def _use_one_thread() -> None:
     threadpool_limits(1)
     warnings.simplefilter("ignore")  # Settings that fail to converge are caught by their error.
 
@@ -52,9 +55,16 @@ def read(path: Path, dtype: str) -> tuple[np.ndarray, np.ndarray]:
     return (features / np.sqrt(np.square(features).sum(axis=1).mean())).astype(dtype), labels
 
 
-def start(path: Path, _: int) -> None:
-    """What a script does before its loop. In a new process, that begins with the imports."""
-    read(path, "float32")
+def process_pool() -> Executor:
+    """Unlike the standard pool's, these processes do not import the benchmark, and JAX with it."""
+    return loky.ProcessPoolExecutor(cores(), initializer=_use_one_thread)
+
+
+def start_seconds(path: Path) -> float:
+    """What a script does before its loop: it imports scikit-learn, and reads the data."""
+    script = f"import sys, {__name__} as peer; peer.read(sys.argv[1], 'float32')"
+    run = partial(subprocess.run, [sys.executable, "-c", script, path], check=True)
+    return min(timed(run)[0] for _ in range(2))
 
 
 def posteriors(path: Path, setting: Setting, mask: np.ndarray) -> np.ndarray:
@@ -79,13 +89,13 @@ def _fit_and_discard(path: Path, setting: Setting, mask: np.ndarray) -> float:
     return peak_megabytes()
 
 
-def fastest_accurate(
+def accurate_settings(
     pool: Executor, path: Path, masks: list[np.ndarray], reference: list[np.ndarray]
-) -> Timing:
-    """Try each solver and type at the loosest tolerance that is accurate on every support.
+) -> list[Timing]:
+    """Each solver and type at the loosest tolerance that is accurate on every support.
 
-    Left out: newton-cholesky, sag and saga. On the demo at 10%, each takes several times as long as
-    newton-cg before it is accurate.
+    Newton-CG comes first, and what is clearly slower is dropped. On the demo at 10%,
+    newton-cholesky, sag and saga take several times as long as it does, so they are not tried.
     """
 
     def error_of(setting: Setting) -> tuple[float, float]:
@@ -108,7 +118,7 @@ def fastest_accurate(
             # Tighter only gets slower.
             if any(seconds > 1.5 * timing.seconds_per_support for timing in timings):
                 break
-    return min(timings, key=lambda timing: timing.seconds_per_support)
+    return timings
 
 
 def measure(
