@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import re
-import tomllib
 from dataclasses import fields
 from itertools import product
 from pathlib import Path
@@ -12,8 +11,7 @@ from typing import Any, NamedTuple
 
 from compjax import limits
 from compjax.campaign.patterns import Match, expand
-from compjax.io.delimited import decode
-from compjax.io.formats import reading
+from compjax.io.configs import read_toml
 from compjax.messages import InputError, unknown
 from compjax.readouts.learners import LEARNERS, options_of
 from compjax.settings import LISTS, RUN_ONLY, TRAINING, Settings
@@ -46,25 +44,11 @@ class Job(NamedTuple):
 
 
 def read_jobs(path: Path) -> list[Job]:
-    config = _parse(path)
+    config = read_toml(path, "Use a pattern.")
     try:
         return _jobs(config, path.parent)
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    with reading(path, "TOML"):
-        what = f"Bytes in {path}"
-        limits.check_limit(path.stat().st_size, limits.MAX_CONFIG_BYTES, what, "Use a pattern.")
-        text = decode(path.read_bytes(), path).lstrip("\ufeff")
-        try:
-            return tomllib.loads(re.sub("\r\n?", "\n", text))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(
-                f"{path} is no valid TOML: {error}. Text needs straight quotes, and a path with "
-                "backslashes needs single ones."
-            ) from None
 
 
 def _jobs(config: dict[str, Any], base: Path) -> list[Job]:

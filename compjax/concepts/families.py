@@ -42,7 +42,7 @@ Family = Sampled | Listed
 
 def of_size(cells: int, size: int) -> Sampled:
     def draw(rng: np.random.Generator) -> np.ndarray:
-        return np.sort(rng.choice(cells, size, replace=False))
+        return rng.choice(cells, size, replace=False)
 
     # Past 64 the count exceeds any run, and has thousands of digits.
     return Sampled(draw, math.comb(cells, size) if min(size, cells - size) <= 64 else None)

@@ -11,7 +11,7 @@ import pandas as pd
 from compjax.datasets.image_set import concept
 from compjax.datasets.options import items
 from compjax.io.columns import Column, holds_lists, read_column
-from compjax.io.inference import judge, refuse_nested
+from compjax.io.inference import judge_all, refuse_nested
 from compjax.io.selection import Selection
 from compjax.io.tables import Table
 from compjax.limits import MAX_CONCEPTS
@@ -50,12 +50,14 @@ def label(
         if taken.count(name) > 1 or holds_lists(table.frame[name]):
             raise InputError(f"{name!r} needs one label a row, and can have only one use.")
     columns = {name: read_column(table, name) for name in taken}
-    for name in table.frame.columns if concepts is None else ():
-        if name in (*taken, *skip) or holds_lists(table.frame[name]):
-            continue
-        kind, reason = judge(column := read_column(table, name))
+    judged = {
+        name: read_column(table, name)
+        for name in (table.frame.columns if concepts is None else ())
+        if name not in (*taken, *skip) and not holds_lists(table.frame[name])
+    }
+    for name, (kind, reason) in judge_all(list(judged.values())).items():
         if kind == "concept" or (kind == "continuous" and continuous is None):
-            columns[name] = column
+            columns[name] = judged[name]
             named[kind].append(name)
         else:
             log.info("%r is no concept: %s.", name, reason)

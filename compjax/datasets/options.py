@@ -1,13 +1,9 @@
 """Options as they come from the command line or from Python."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
-from compjax import limits
-from compjax.io.formats import reading
 from compjax.messages import InputError, check_known
 
 
@@ -25,18 +21,6 @@ def items(value: Any) -> list[str]:
         return []
     several = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [part.strip() for item in several for part in str(item).split(",") if part.strip()]
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    with reading(path, "TOML"):
-        size = path.stat().st_size
-        limits.check_limit(size, limits.MAX_CONFIG_BYTES, f"Bytes in {path}", "Is it TOML?")
-        try:
-            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not in UTF-8, as TOML must be. Save it so.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is no valid TOML: {error}. Mend that line.") from None
 
 
 def value_counts(

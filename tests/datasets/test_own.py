@@ -93,6 +93,16 @@ def test_a_folder_follows_its_table(photos):
     assert (list(chosen.labels), list(chosen.groups[:4])) == (["animal"], [0, 0, 1, 1])
 
 
+def test_a_column_of_remarks_is_no_concept(photos):
+    table = photos / "labels.csv"
+    header, first, *rest = table.read_text().splitlines()
+    table.write_text(
+        "\n".join([f"{header};flag", f"{first};blurred", *(f"{row};" for row in rest)])
+    )
+    images = datasets.load(photos, domain="camera")
+    assert (list(images.concepts), len(images.labels)) == (["animal", "size"], 8)
+
+
 def test_an_empty_label_is_placed_or_dropped(photos):
     table = photos / "labels.csv"
     table.write_text(table.read_text().replace("dog;10;1,5", ";10;1,5"))

@@ -82,11 +82,12 @@ def test_bad_tables(options, word, message):
         datasets.texts(table, **{"text": "line"} | options)
 
 
-def test_a_grid_has_every_cell_in_every_template(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_grid_has_every_cell_in_every_template(tmp_path, encoding):
     (tmp_path / "grid.toml").write_text(
         'templates = ["a {color} {object}", "the {object} is {color}."]\n[concepts]\n'
         'color = ["red", "orange"]\nobject = ["cat", "egg cup", "box"]\n',
-        "utf-8-sig",
+        encoding,
     )
     rows = datasets.load(tmp_path / "grid.toml", span="object")
     texts = list(rows.texts())

@@ -9,7 +9,7 @@ from itertools import count
 
 from compjax.cli import main
 from compjax.concepts import supports
-from compjax.sweep import cluster
+from compjax.sweep import cluster, plan
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.totals import Totals
 
@@ -71,6 +71,8 @@ def prepare(mishap):
             cluster._WORTH_POOLING = 2
             cluster._CROSS_CHECKED = 2
             before_call(supports, "_digest", 37, die)
+        case "accelerators":
+            plan._CPU = plan._ACCELERATOR
         case _:
             assert mishap == "none"
 

@@ -8,7 +8,7 @@ import pytest
 
 import compjax
 from compjax import limits
-from compjax.sweep import cluster, plan
+from compjax.sweep import Directions, cluster, plan
 from tests.sweep.runs import EMBEDDINGS, analyze, assert_close, finish, start
 
 
@@ -17,8 +17,9 @@ def alone():
     return analyze()
 
 
-def test_four_devices_agree_with_one(alone, tmp_path):
-    code, _, errors = finish(start(tmp_path, devices=4))
+@pytest.mark.parametrize("kind", ["none", pytest.param("accelerators", marks=pytest.mark.examples)])
+def test_four_devices_agree_with_one(alone, tmp_path, kind):
+    code, _, errors = finish(start(tmp_path, mishap=kind, devices=4))
     assert code == 0, errors
     shared = compjax.load(tmp_path / "out")
     assert len(shared["settings.devices"]) == 4
@@ -45,7 +46,21 @@ def test_two_processes_share_the_draws_agree_with_one_and_only_the_first_speaks(
 
 def test_an_accelerators_wide_batches_agree_with_single_fits(alone, monkeypatch):
     monkeypatch.setattr(plan, "_CPU", plan._ACCELERATOR)
-    wide = analyze(chunk_size=None)
+    seen = []
+
+    class Own(Directions):
+        def collect(self, counts, chunk, task):
+            seen.append(chunk.models.weights)
+            return super().collect(counts, chunk, task)
+
+        def finish(self, counts, task):
+            return {"cosines": super().finish(counts, task)}
+
+    wide = analyze(chunk_size=None, tallies={"own": Own()})
+    # Only compjax's own tallies get arrays that are padded and lie on the device.
+    assert [(type(weights), weights.shape) for weights in seen] == [(np.ndarray, (37, 9, 10))]
+    np.testing.assert_allclose(wide.supports["auroc"], alone.supports["auroc"], atol=1e-3)
+    assert wide.supports["auroc"].notna().sum() > 30
     assert wide["readouts.chunk_size"] == 64
     assert_close(wide, alone)
 

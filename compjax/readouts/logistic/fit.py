@@ -13,7 +13,7 @@ from compjax.readouts.logistic.implicit import at_optimum
 from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
 from compjax.readouts.logistic.sketch import sketch_of
 from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import concept_reduce, matmul, one_hot, spread
+from compjax.readouts.stacking import concept_reduce, matmul, one_hot, row_shares, spread
 
 
 class Status(IntEnum):
@@ -156,9 +156,7 @@ def _pose(
     """The loss over features centred on the support, and the centre."""
     dtype = jnp.promote_types(features.dtype, jnp.float32)
     rows, dim = features.shape
-    weights = jnp.ones(rows, dtype) if row_weights is None else row_weights.astype(dtype)
-    weights = jnp.broadcast_to(weights.reshape(rows, -1).T, (len(sizes), rows))
-    weights = weights / jnp.sum(weights, axis=1, keepdims=True)
+    weights = row_shares(row_weights, labels.shape, dtype)
     mean = matmul(jnp.mean(weights, axis=0), features.astype(dtype))
     mean = jnp.zeros(dim, dtype) if centred else mean
     design = jnp.concatenate([jnp.ones((rows, 1), dtype), features - mean[None, :]], axis=1)
