@@ -151,7 +151,7 @@ class Runner:
                 labelled = own if drawn.sources is None else drawn.sources[i, own]
                 for column, codes in enumerate(classes[labelled].T):
                     weights[i, filled[i], column] = 1 / np.bincount(codes)[codes]
-            weights = weights[..., 0] if weights.shape[2] == 1 else weights
+            weights = weights[..., 0] if classes.shape[1] == 1 else weights
         for i, own in enumerate(trained if self.learner.random else ()):
             # From the support itself, so that its readout is the same wherever it comes up.
             index = zlib.crc32(np.flatnonzero(own).astype("<i8").tobytes())

@@ -23,6 +23,7 @@ def keep() -> None:
     """Beside JAX's cache, from now on. The key knows of no changes made to compjax as it runs."""
     for kind in (Counts, FitInfo, Readout):
         export.register_namedtuple_serialization(kind, serialized_name=f"compjax.{kind.__name__}")
+    _code()  # At once, since the files may change while the command runs.
     _wanted.set()
 
 
@@ -40,7 +41,9 @@ def kept(kernel: Any) -> Callable[..., Any]:
         key = hashlib.sha256(repr((about, jax.config.values, _code())).encode()).hexdigest()
         with _lock:
             if key not in loaded:
-                flat = jax.jit(lambda *given: kernel(*structure.unflatten(given), **static))
+                flat = jax.jit(
+                    lambda *given: kernel(*jax.tree.unflatten(structure, given), **static)
+                )
                 made = _stored(
                     folder / key,
                     lambda: export.export(flat)(*leaves).serialize(),

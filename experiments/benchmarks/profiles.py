@@ -14,7 +14,7 @@ import jax
 
 import compjax
 from compjax.readouts.products import SCOPE
-from compjax.sweep import runner
+from compjax.sweep import kernels, runner
 from experiments.benchmarks import harness, shapes
 from experiments.benchmarks.shapes import CASES
 
@@ -48,13 +48,13 @@ def _operations(kernel: Any, *arguments: Any, **options: Any) -> Iterator[tuple[
 def profile(path: Path, rule: str) -> dict[str, str]:
     logging.getLogger("compjax").setLevel(logging.ERROR)
     with (
-        patch.object(runner, "fit_chunk", wraps=runner.fit_chunk) as fit,
-        patch.object(runner, "tally_chunk", wraps=runner.tally_chunk) as tally,
+        patch.object(runner, "fit_chunk", wraps=kernels.fit_chunk) as fit,
+        patch.object(runner, "tally_chunk", wraps=kernels.tally_chunk) as tally,
     ):
         analysis = compjax.analyze(path, progress=False, **shapes.options_of(rule, shapes.FEW))
     times: Counter[str] = Counter()
     for (name, stage), spy in zip(_STAGES.items(), (fit, tally), strict=True):
-        kernel, (arguments, options) = getattr(runner, name).__wrapped__, spy.call_args
+        kernel, (arguments, options) = getattr(kernels, name).__wrapped__, spy.call_args
         products = _products(kernel.lower(*arguments, **options).compile().as_text())
         times.update({f"{stage}: products": 0, f"{stage}: the rest": 0})
         for operation, time in _operations(kernel, *arguments, **options):

@@ -46,7 +46,7 @@ class Logistic(Learner):
         features, sizes, supports, rows, fit_first, dim, masked = pilot
         columns, dtype = dim + 1, features.values.dtype
         shapes = jax.eval_shape(lambda: unknown_curvature(sum(sizes), columns, dtype))
-        unknown = Curvature(*(np.zeros(part.shape, dtype) for part in shapes))
+        unknown = jax.tree.map(lambda part: np.zeros(part.shape, dtype), shapes)
         alone = replace(
             self,
             l2=float(self.l2),
