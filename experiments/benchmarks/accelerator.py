@@ -22,7 +22,7 @@ from experiments.benchmarks.shapes import CASES
 _CHECKED = 2
 # Each side lies within 1e-3 of the optimum.
 _APART = 2e-3
-_ENOUGH, _MOST_SUPPORTS = 1024, 10_240
+_MOST_SUPPORTS = 10_240
 
 
 def analyze(path: Path, rule: str, supports: int) -> compjax.Analysis:
@@ -45,19 +45,13 @@ def on_the_cpu(path: Path, rule: str) -> np.ndarray:
     return posteriors(analyze(path, rule, _CHECKED), path)
 
 
-def first_run(path: Path, rule: str) -> tuple[float, int, np.ndarray]:
-    """Its seconds, its supports, and the posteriors. More supports reuse its compiled code."""
-    enough = 16 if jax.default_backend() == "cpu" else _ENOUGH * jax.local_device_count()
-    seconds, analysis = harness.timed(partial(analyze, path, rule, enough))
-    print(f"The first run on {path.stem} with {rule} took {seconds:.0f} s.", flush=True)
-    return seconds, enough, posteriors(analysis, path)
-
-
-def measure(
-    path: Path, rule: str, first: float, few: int, seconds: float
-) -> tuple[dict[str, str], bool]:
-    """In about so many seconds: a row of figures, and whether all fits converged."""
+def measure(path: Path, rule: str, seconds: float) -> tuple[dict[str, str], np.ndarray, bool]:
+    """In about so many seconds: a row of figures, the posteriors, and whether all converged."""
     end, run = time.monotonic() + seconds, partial(analyze, path, rule)
+    # From one chunk on each device, more supports reuse the compiled code.
+    few = 16 if jax.default_backend() == "cpu" else 512 * jax.local_device_count()
+    first, analysis = harness.timed(partial(run, few))
+    found = posteriors(analysis, path)
     again, _ = harness.timed(partial(run, few))
     # Even if all of that time went to the supports, these fit in what is left.
     count = few * int(np.clip((end - time.monotonic()) / again, 2, 1 + _MOST_SUPPORTS // few))
@@ -73,7 +67,7 @@ def measure(
         "share of matmul peak": f"{at_peak / each:.0%}",
         "peak memory so far": f"{memory / 1e6 if memory else harness.peak_megabytes():,.0f} MB",
     }
-    return row, analysis["readouts.converged"] == analysis["readouts.fits"]
+    return row, found, analysis["readouts.converged"] == analysis["readouts.fits"]
 
 
 def main() -> None:
@@ -88,17 +82,15 @@ def main() -> None:
         parser.error("JAX finds no accelerator. On a CPU, use --quick.")
     end, rows, passed = time.monotonic() + 60 * options.minutes, [], True
     print(f"{jax.local_device_count()} x {jax.devices()[0].device_kind}; {harness.hardware(())}")
-    checkers = harness.process_pool(max(1, harness.cores() // 8), use_the_cpu)
+    checkers = harness.process_pool(max(1, harness.cores() // 2), use_the_cpu)
     with tempfile.TemporaryDirectory() as folder, checkers as cpu:
         paths = {name: shapes.file_of(CASES[name].shape, Path(folder)) for name in options.cases}
         references = {name: cpu.submit(on_the_cpu, paths[name], CASES[name].rule) for name in paths}
-        firsts = {name: first_run(path, CASES[name].rule) for name, path in paths.items()}
         # Before any timing, since the host's cores feed the accelerator.
         expected = {name: pending.result() for name, pending in references.items()}
         for done, (name, path) in enumerate(paths.items()):
             share = (end - time.monotonic()) / (len(paths) - done)
-            seconds, few, found = firsts[name]
-            row, converged = measure(path, CASES[name].rule, seconds, few, share)
+            row, found, converged = measure(path, CASES[name].rule, share)
             apart = float(np.abs(found - expected[name]).max())
             passed &= converged and apart <= _APART
             checks = {
