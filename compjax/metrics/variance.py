@@ -46,6 +46,7 @@ def variance_split(
     `domains` and `groups` name each row's. They bear on `r2_cells` alone, which then leaves their
     effects out, and they need untraced arrays. Traced labels need `sizes`.
 
+    >>> import numpy as np
     >>> cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     >>> round(variance_split(cells[:, 0] ^ cells[:, 1], cells).interaction, 6)
     1.0

@@ -46,7 +46,7 @@ def test_data_of_a_nearby_size_reuse_the_compiled_code():
         labels = full_grid((3, 2), repeats=10)[:rows]
         # With more columns than rows, the number of principal axes changes too.
         compjax.analyze(additive(labels, 100, 2.0), named(labels), rule="folds:2", **OPTIONS)
-        return kernels.fit_chunk._cache_size(), kernels.tally_chunk._cache_size()
+        return [k.__wrapped__._cache_size() for k in (kernels.fit_chunk, kernels.tally_chunk)]
 
     assert compiled_after(56) == compiled_after(53)
 
