@@ -11,14 +11,14 @@ from compjax import InputError, Settings
 
 _T = TypeVar("_T")
 SHIPPED = Path(__file__).with_name("configs")
-PIXELS = "pixels"
+PIXELS, TEXT_GRID = "pixels", "text-grid"
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
     pools: list[str] = field(default_factory=lambda: ["cls", "mean"])
-    """The survey reads the first. Prompts go to a model that has 'projected'."""
+    """Only the world model reads all. Prompts go to a model that has 'projected'."""
     revision: str = ""
     """A branch, tag or commit on the hub. Left out, it is the main branch."""
 
@@ -31,11 +31,10 @@ class Data:
     models: list[str]
     controls: list[str]
     """The models that also run with random weights, once for each of `control_seeds`."""
-    control_seeds: list[int] = field(default_factory=lambda: [0])
+    control_seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
     options: dict[str, Any] = field(default_factory=dict)
     size: int = 0
     """Left out, each checkpoint keeps its own input size."""
-    sizes: dict[str, int] = field(default_factory=dict)
     crop: bool = False
     depths: int = 1
     """How many evenly spaced layers to keep, ending with the last."""
@@ -49,6 +48,7 @@ class Data:
 class Survey:
     data: list[str] = field(default_factory=list)
     recipes: dict[str, dict[str, Any]] = field(default_factory=lambda: {"default": {}})
+    composition: list[str] = field(default_factory=list)
     roles: str = ""
     role_supports: int = 32
 
@@ -63,7 +63,8 @@ class WorldModel:
 @dataclass(frozen=True)
 class Predictors:
     data: list[str] = field(default_factory=list)
-    rules: dict[str, dict[str, Any]] = field(default_factory=lambda: {"default": {}})
+    rules: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each adds an outcome to those of the test of composition: its held-out accuracy."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Config:
     def uses(self) -> dict[str, list[str]]:
         """The data sets of each experiment."""
         named = {
-            "survey": [*self.survey.data, self.survey.roles],
+            "survey": [*self.survey.data, *self.survey.composition, self.survey.roles],
             "world-model": [*self.world_model.data, self.world_model.trajectory],
             "predictors": self.predictors.data,
         }
@@ -101,7 +102,11 @@ def read_config(path: Path) -> Config:
     }
     for name, entry in data.items():
         _check_known(entry.models, models, f"model in [data.{name}]")
-        _check_known([*entry.controls, *entry.sizes], entry.models, f"model in [data.{name}]")
+        _check_known(entry.controls, entry.models, f"model in [data.{name}]")
+        seeds = entry.control_seeds
+        # A repeated seed would pass for a control that does not vary.
+        if not all(type(seed) is int and seed >= 0 and seeds.count(seed) == 1 for seed in seeds):
+            raise InputError(f"control_seeds in [data.{name}] must be distinct whole numbers.")
     survey = _built(Survey, tables.get("survey", {}), "survey")
     world_model = _built(WorldModel, tables.get("world_model", {}), "world_model")
     predictors = _built(Predictors, tables.get("predictors", {}), "predictors")

@@ -55,24 +55,27 @@ def r2_and_accuracy(panels: Panels) -> Figure:
     return figure
 
 
-def against_diagnostics(panels: Panels, diagnostics: Sequence[str]) -> Figure:
+def against_diagnostics(panels: Panels, diagnostics: Sequence[str], outcome: str) -> Figure:
     """Markers grow with the layer."""
-    size = 2.5 + 2.1 * len(diagnostics), 0.6 + 2.3 * len(panels)
+    size = 2 + 1.7 * len(diagnostics), 0.6 + 2.3 * len(panels)
     figure, styles = Figure(size, layout="constrained"), _styles(panels)
     grid = figure.subplots(len(panels), len(diagnostics), sharey="row", squeeze=False)
     for line, (title, rows) in zip(grid, panels.items(), strict=True):
-        deepest = max(row["layer"] for row in rows)
+        depths = {row["model"]: row["layer"] for row in sorted(rows, key=lambda row: row["layer"])}
         for axes, name in zip(line, diagnostics, strict=True):
             for row in rows:
-                style = styles[row["encoder"]] | {"ms": 2.5 + 4 * (row["layer"] / deepest or 1)}
-                axes.plot(row[name].estimate, row["accuracy"].estimate, alpha=0.8, **style)
+                style = styles[row["encoder"]] | {
+                    "ms": 2.5 + 4 * row["layer"] / depths[row["model"]]
+                }
+                axes.plot(row[name].estimate, row[outcome].estimate, alpha=0.8, **style)
             axes.set_xlabel(name)
-        line[0].set_ylabel(f"Accuracy ({title})")
+        line[0].set_ylabel(f"{outcome.capitalize()} ({title})")
     _legend(figure, styles)
     return figure
 
 
-def linearity(panels: Panels, measures: Sequence[str]) -> Figure:
+def by_model(panels: Panels, measures: Sequence[str]) -> Figure:
+    """A line for each model and pooling, which its control shares."""
     lines = {
         title: list(dict.fromkeys(_line(row) for row in rows)) for title, rows in panels.items()
     }

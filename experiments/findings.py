@@ -1,15 +1,13 @@
 """What an experiment on real encoders found: its figures, its tables and its verdicts."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import isnan, nan
+from collections.abc import Iterable, Mapping
+from math import isnan
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from compjax import Analysis, metrics
 from compjax.metrics import Interval
 from experiments.benchmarks.harness import markdown_table
 
@@ -17,45 +15,22 @@ from experiments.benchmarks.harness import markdown_table
 _IN_CSV_ONLY = ("model", "kind")
 
 
-def point(value: float | None) -> Interval:
-    return Interval(nan if value is None else value, nan, nan)
-
-
-def figure_of(analysis: Analysis, key: str | tuple[str, ...]) -> Interval:
-    """NaN stands for a figure or a bound that the analysis lacks."""
-
-    def entry(key: str | tuple[str, ...]) -> Any:
-        try:
-            return analysis[key]
-        except KeyError:
-            return None
-
-    low, high = (isinstance(key, str) and entry(f"intervals.{key}")) or (nan, nan)
-    return point(entry(key))._replace(low=low, high=high)
-
-
-def gap(
-    analysis: Analysis, controls: Sequence[Analysis], key: str, groups: np.ndarray | None = None
-) -> Interval:
-    """A figure minus the controls' mean, on the same resamples of rows and of the controls."""
-    parts = [each.arrays.get(f"row_parts.{key}") for each in (analysis, *controls)]
-    if not controls or any(part is None for part in parts):
-        return point(None)
-    units = analysis.arrays["row_units"] if groups is None else groups
-    return metrics.paired_interval(*parts, groups=units)
+def verdict(margin: Interval) -> str:
+    """Of the claim that it is above 0. Without an interval, there is no telling."""
+    return "held" if margin.low > 0 else "failed" if margin.high < 0 else "inconclusive"
 
 
 def shown(value: Any) -> str:
     """
-    >>> shown(Interval(0.5, 0.25, 0.75)), shown(point(0.5)), shown(point(None)), shown(point(3))
-    ('0.500 [0.250, 0.750]', '0.500', '', '3')
+    >>> shown(Interval(0.5, 0.25, 0.75)), shown(Interval(3, 2, 3))
+    ('0.500 [0.250, 0.750]', '3 [2, 3]')
     """
     if not isinstance(value, Interval):
         return str(value)
-    if isinstance(value.estimate, int) or isnan(value.estimate):
-        return str(value.estimate).replace("nan", "")
-    bounds = "" if isnan(value.low) else f" [{value.low:.3f}, {value.high:.3f}]"
-    return f"{value.estimate:.3f}{bounds}"
+    estimate, low, high = (f"{x:.{0 if isinstance(x, int) else 3}f}" for x in value)
+    if isnan(value.estimate):
+        return ""
+    return estimate if isnan(value.low) else f"{estimate} [{low}, {high}]"
 
 
 class Findings:
@@ -67,22 +42,12 @@ class Findings:
         self.figures: dict[str, Figure] = {}
 
     def claim(self, text: str, margins: Mapping[str, Interval]) -> None:
-        """A claim that each case's margin is above 0. An interval must lie wholly on one side."""
-        cases = {name: margin for name, margin in margins.items() if not isnan(margin.estimate)}
-
-        def those(test: Callable[[float, float], bool]) -> list[str]:
-            ends = {n: (m.estimate,) * 2 if isnan(m.low) else m[1:] for n, m in cases.items()}
-            return [name for name, (low, high) in ends.items() if test(low, high)]
-
-        if cases:
-            self.claims.append(
-                {
-                    "Claim": text,
-                    "Held": f"{len(those(lambda low, _: low > 0))} of {len(cases)}",
-                    "Undecided": ", ".join(those(lambda low, high: low <= 0 < high)),
-                    "Failed": ", ".join(those(lambda _, high: high <= 0)),
-                }
-            )
+        """A claim that each case's margin is above 0. Cases without an estimate are left out."""
+        self.claims += [
+            {"claim": text, "case": case, "verdict": verdict(margin), **margin._asdict()}
+            for case, margin in margins.items()
+            if not isnan(margin.estimate)
+        ]
 
     def frame(self) -> pd.DataFrame:
         """A row for each figure."""
@@ -99,13 +64,26 @@ class Findings:
 
     def markdown(self, warnings: Mapping[str, int]) -> str:
         warned = [{"Code": code, "Analyses": count} for code, count in sorted(warnings.items())]
-        tables = {"Claims": self.claims, **self.tables, "Warnings": warned}
+        judged: dict[str, dict[str, list[str]]] = {}
+        for row in self.claims:
+            cases = judged.setdefault(row["claim"], {"held": [], "inconclusive": [], "failed": []})
+            cases[row["verdict"]].append(row["case"])
+        claims = [
+            {"Claim": text} | {name.title(): ", ".join(those) for name, those in cases.items()}
+            for text, cases in judged.items()
+        ]
+        tables = {"Claims": claims, **self.tables, "Warnings": warned}
         return "\n".join(
             f"## {title}\n\n{_table(rows)}\n" for title, rows in tables.items() if rows
         )
 
     def save(self, folder: Path, name: str, warnings: Mapping[str, int]) -> None:
         self.frame().to_csv(folder / f"{name}.csv", index=False, float_format="%.4f")
+        verdicts = pd.DataFrame(
+            self.claims, columns=["claim", "case", "verdict", *Interval._fields]
+        )
+        # Significant digits, so that a bound close to 0 keeps the sign that decides.
+        verdicts.to_csv(folder / f"{name}-verdicts.csv", index=False, float_format="%.4g")
         (folder / f"{name}.md").write_text(self.markdown(warnings), encoding="utf-8")
         for title, figure in self.figures.items():
             figure.savefig(folder / f"{name}-{title}.png", dpi=100)

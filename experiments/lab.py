@@ -1,19 +1,26 @@
-"""The embeddings and analyses that the experiments on real encoders share. Each is made once."""
+"""The embeddings and analyses that the experiments on real encoders share. Each is made once.
+
+A result is named by what it is made from, and not by its embeddings file. So it can be copied to
+another machine, where those embeddings are then never made.
+"""
 
 import hashlib
 import json
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import compjax
 from compjax import Analysis, InputError, datasets, encoders
-from experiments.config import PIXELS, Config
+from experiments.config import PIXELS, TEXT_GRID, Config
+from experiments.store import Arrays, stored
 
 
 class Features(NamedTuple):
@@ -25,7 +32,6 @@ class Features(NamedTuple):
     """Of a control's random weights."""
     layer: int
     pool: str
-    path: Path
 
     @property
     def encoder(self) -> str:
@@ -36,17 +42,18 @@ class Features(NamedTuple):
         return PIXELS if self.model == PIXELS else "pretrained" if self.seed is None else "random"
 
     def about(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("model", "encoder", "kind", "layer", "pool")}
-
-    def read(self, *names: str) -> list[np.ndarray]:
-        with np.load(self.path) as file:
-            return [file[name] for name in names]
+        """The same for all seeds of a control."""
+        name = self.model if self.seed is None else f"{self.model}-random"
+        return {"encoder": name} | {k: getattr(self, k) for k in ("model", "kind", "layer", "pool")}
 
     def controls(self, among: Iterable["Features"]) -> list["Features"]:
         """The same model's features with random weights, one for each seed."""
-        place = self.data, self.model, self.layer, self.pool
-        alike = (f for f in among if (f.data, f.model, f.layer, f.pool) == place)
-        return [features for features in alike if features.kind == "random"]
+        return [f for f in among if f.seed is not None and f._replace(seed=None) == self]
+
+
+class _Checkpoint(NamedTuple):
+    depth: int
+    revision: str
 
 
 def _encoder_name(model: str, seed: int | None) -> str:
@@ -61,28 +68,41 @@ def spaced_layers(depth: int, count: int) -> list[int]:
     return sorted({-(-depth * step // count) for step in range(1, count + 1)})
 
 
-def last_layers(found: list[Features]) -> list[Features]:
-    depths = {f.model: f.layer for f in sorted(found, key=lambda f: f.layer)}
-    return [features for features in found if features.layer == depths[features.model]]
-
-
 class Lab:
-    def __init__(self, config: Config, out: Path) -> None:
-        self.config, self.out = config, out
+    def __init__(self, config: Config, out: Path, share: Sequence[str] = ()) -> None:
+        """With patterns in `share`, it knows only the encoders whose names match one."""
+        self.config, self.out, self._share = config, out, share or ["*"]
+        self._rows: dict[str, Any] = {}
+        self._checkpoints: dict[str, _Checkpoint] = {}
+        self._files: dict[tuple[str, str], dict[tuple[Any, str], Path]] = {}
         self.warnings: Counter[str] = Counter()
         """How many analyses gave each of compjax's warnings."""
         # Hundreds of analyses would repeat theirs, so they are counted instead.
         logging.getLogger("compjax").setLevel(logging.ERROR)
         logging.getLogger("compjax.embedding").setLevel(logging.WARNING)
 
-    def images(self, data: str) -> datasets.ImageSet:
-        entry = self.config.data[data]
-        return datasets.load(entry.dataset, **entry.options)
+    def rows(self, data: str) -> datasets.ImageSet | datasets.TextSet:
+        if data not in self._rows:
+            entry = self.config.data[data]
+            self._rows[data] = (
+                datasets.text_grid(entry.options)
+                if entry.dataset == TEXT_GRID
+                else datasets.load(entry.dataset, **entry.options)
+            )
+        return self._rows[data]
 
-    def check_concepts(self, names: Iterable[str]) -> None:
+    def check_concepts(self, names: Iterable[str], fewest: int = 1) -> None:
         for data in names:
-            if not self.images(data).concepts:
-                raise InputError(f"This experiment needs concepts, and [data.{data}] has none.")
+            if (count := len(self.rows(data).concepts)) < fewest:
+                raise InputError(
+                    f"[data.{data}] needs {fewest} or more concepts for this, and has {count}."
+                )
+
+    def check_share(self, names: Iterable[str]) -> None:
+        known = [_encoder_name(*each) for data in names for each in self._encoders(data)]
+        for pattern in self._share:
+            if not any(fnmatchcase(name, pattern) for name in (*known, PIXELS)):
+                raise InputError(f"--share {pattern} matches no encoder of this experiment.")
 
     def check_inputs(self, names: Iterable[str]) -> int:
         """Load these data sets and their checkpoints, and name all that fail in one error.
@@ -90,88 +110,146 @@ class Lab:
         Returns the number of checkpoints.
         """
         problems: dict[str, str] = {}
-        loaded: list[tuple[str, dict[str, Any], bool]] = []
+        labels = set()
         for data in dict.fromkeys(names):
-            entry = self.config.data[data]
             try:
-                self.images(data)
+                self.rows(data)
             except InputError as error:
                 problems[f"[data.{data}]"] = str(error)
-            for label in entry.models:
-                model, options = self.config.models[label], self._options(data, label)
-                prompted = entry.prompts_for(model) is not None
-                if label in problems or (label, options, prompted) in loaded:
-                    continue
-                print(f"Loading {label}.", file=sys.stderr)
+            for label, seed in self._encoders(data):
                 try:
-                    encoder = encoders.load(model.name, **options)
-                    if prompted:
-                        encoder.text_features(["a"])  # The tokenizer is read only when it is used.
+                    if label not in problems:
+                        self._checkpoint(data, label, seed)
                 except InputError as error:
                     problems[label] = str(error)
-                loaded.append((label, options, prompted))
+                labels.add(label)
         if problems:
             lines = "".join(f"\n  {name}: {problem}" for name, problem in problems.items())
             hint = "\nIn the config, --revision is a model's key `revision`." * (
                 "--revision" in lines
             )
             raise InputError(f"These cannot be loaded, so no work was started:{lines}{hint}")
-        return len({label for label, _, _ in loaded})
+        return len(labels)
+
+    def outputs(self, data: str, *, every_pool: bool = False) -> list[Features]:
+        """Each model's and control's last layer, under its first pooling, and then the pixels."""
+        found = [
+            Features(data, label, seed, self._checkpoint(data, label, seed).depth, pool)
+            for label, seed in self._encoders(data)
+            for pool in self.config.models[label].pools[: None if every_pool else 1]
+        ]
+        if self._is_mine(PIXELS) and not self._is_text(data):
+            found.append(Features(data, PIXELS, None, 0, PIXELS))
+        return found
+
+    def layers(self, data: str) -> list[Features]:
+        """Each pretrained model at the data set's `depths`, under its first pooling."""
+        return [
+            last._replace(layer=layer)
+            for last in self.outputs(data)
+            if last.kind == "pretrained"
+            for layer in spaced_layers(last.layer, self.config.data[data].depths)
+        ]
+
+    def file(self, features: Features) -> Path:
+        """One pass makes all of an encoder's layers and poolings."""
+        data, encoder = features.data, features.encoder
+        if (data, encoder) not in self._files:
+            print(f"Embedding {data} with {encoder}.", file=sys.stderr)
+            out = self.out / "embeddings" / data / encoder / "{layer}-{pool}.npz"
+            name, options = self._model(features)
+            if features.kind != PIXELS:
+                entry, depth = self.config.data[data], self._checkpoint(*features[:3]).depth
+                depths = entry.depths if features.kind == "pretrained" else 1
+                options["layer"] = spaced_layers(depth, depths)
+                options["prompts"] = entry.prompts_for(self.config.models[features.model])
+            self._files[data, encoder] = compjax.embed(self.rows(data), name, out=out, **options)
+        return self._files[data, encoder][features.layer, features.pool]
+
+    def read(self, features: Features, *names: str) -> list[np.ndarray]:
+        with np.load(self.file(features)) as file:
+            return [file[name] for name in names]
+
+    def encode(self, features: Features, pictures: Iterable[Any]) -> np.ndarray:
+        """The same features of other pictures."""
+        name, options = self._model(features)
+        return encoders.load(name, **options).features(pictures)[features.layer, features.pool]
+
+    def analyse(self, features: Features, **options: Any) -> Analysis:
+        """A finished analysis is loaded, and a begun one resumed."""
+        folder = self._folder(features, options)
+        if not (folder / "results.json").exists():
+            file = self.file(features)
+            print(f"Analysing {folder.relative_to(self.out)}.", file=sys.stderr)
+            compjax.analyze(file, out=folder, report=False, progress=False, **options)
+        analysis = compjax.load(folder)
+        self.warnings.update({warning["code"] for warning in analysis["warnings"]} - {"undefined"})
+        return analysis
+
+    def measure(self, features: Features, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """For a result of these features that is no analysis. It is kept as one is."""
+        return stored(self._folder(features, {}), {"measure": name}, compute)
+
+    def _folder(self, features: Features, options: dict[str, Any]) -> Path:
+        rows, entry = self.rows(features.data), self.config.data[features.data]
+        by_row = pd.util.hash_pandas_object(rows.labels).to_numpy()
+        labels = hashlib.sha256(by_row.tobytes()).hexdigest()
+        made_from: list[Any] = [rows.fingerprint(), labels, entry.options]
+        made_from += [*self._model(features), options]
+        if features.kind != PIXELS:
+            prompts = entry.prompts_for(self.config.models[features.model])
+            written = (
+                Path(prompts).read_text("utf-8") if prompts and Path(prompts).is_file() else ""
+            )
+            made_from += [self._checkpoint(*features[:3]).revision, written or prompts]
+        described = json.dumps(made_from, sort_keys=True, default=np.ndarray.tolist)
+        digest = hashlib.sha256(described.encode()).hexdigest()[:10]
+        name = f"{features.layer}-{features.pool}-{digest}"
+        return self.out / "analyses" / features.data / features.encoder / name
+
+    def _is_mine(self, encoder: str) -> bool:
+        return any(fnmatchcase(encoder, pattern) for pattern in self._share)
+
+    def _is_text(self, data: str) -> bool:
+        try:
+            return isinstance(self.rows(data), datasets.TextSet)
+        except InputError:  # `check_inputs` names it, and still tries its models.
+            return self.config.data[data].dataset == TEXT_GRID
+
+    def _encoders(self, data: str) -> list[tuple[str, int | None]]:
+        entry = self.config.data[data]
+        return [
+            (label, seed)
+            for label in entry.models
+            for seed in [None, *(entry.control_seeds if label in entry.controls else ())]
+            if self._is_mine(_encoder_name(label, seed))
+        ]
 
     def _options(self, data: str, label: str) -> dict[str, Any]:
         entry, model = self.config.data[data], self.config.models[label]
         return {
             "revision": model.revision or None,
             "pool": model.pools,
-            "size": entry.sizes.get(label, entry.size) or None,
-            "crop": entry.crop,
+            "size": entry.size or None,
+            "crop": entry.crop or self._is_text(data),
         }
 
-    def embed(
-        self, data: str, *, instead: tuple[str, datasets.ImageSet] | None = None
-    ) -> list[Features]:
-        """Every layer and pooling of a data set's models, of their controls and of its pixels.
+    def _model(self, features: Features) -> tuple[str, dict[str, Any]]:
+        if features.kind == PIXELS:
+            return PIXELS, {}
+        options = self._options(features.data, features.model) | {"random_init": features.seed}
+        return self.config.models[features.model].name, options
 
-        `instead` gives the same encoders other pictures, under another name.
-        """
-        entry = self.config.data[data]
-        name, images = instead or (data, self.images(data))
-        found: list[Features] = []
-
-        def run(label: str, model: str, seed: int | None = None, **options: Any) -> None:
-            encoder = _encoder_name(label, seed)
-            print(f"Embedding {name} with {encoder}.", file=sys.stderr)
-            out = self.out / "embeddings" / name / encoder / "{layer}-{pool}.npz"
-            files = compjax.embed(images, model, out=out, random_init=seed, **options)
-            found.extend(Features(name, label, seed, *key, path) for key, path in files.items())
-
-        for label in entry.models:
-            model, options = self.config.models[label], self._options(data, label)
-            depth, _ = encoders.load(model.name, random_init=0, **options).outputs[0]
-            layers, prompts = spaced_layers(depth, entry.depths), entry.prompts_for(model)
-            for seed in [None, *(entry.control_seeds if label in entry.controls else ())]:
-                run(label, model.name, seed, layer=layers, prompts=prompts, **options)
-        run(PIXELS, PIXELS)
-        return found
-
-    def outputs(self, found: list[Features]) -> list[Features]:
-        """Each encoder's last layer, under its model's first pooling."""
-        first = {label: model.pools[0] for label, model in self.config.models.items()}
-        return [f for f in last_layers(found) if f.pool == first.get(f.model, PIXELS)]
-
-    def analyse(self, features: Features, **options: Any) -> Analysis:
-        """A finished analysis of the same file and options is loaded, and a begun one resumed."""
-        (provenance,) = features.read("provenance")
-        described = json.dumps(
-            [str(provenance), options], sort_keys=True, default=np.ndarray.tolist
-        )
-        digest = hashlib.sha256(described.encode()).hexdigest()[:10]
-        name = f"{features.data}/{features.encoder}/{features.layer}-{features.pool}-{digest}"
-        folder = self.out / "analyses" / name
-        if not (folder / "results.json").exists():
-            print(f"Analysing {name}.", file=sys.stderr)
-            options = {"only": "readouts,geometry,linearity"} | options
-            compjax.analyze(features.path, out=folder, report=False, progress=False, **options)
-        analysis = compjax.load(folder)
-        self.warnings.update({warning["code"] for warning in analysis["warnings"]} - {"undefined"})
-        return analysis
+    def _checkpoint(self, data: str, label: str, seed: int | None) -> _Checkpoint:
+        """Loaded once for each way that it is used. A control's seeds count as one way."""
+        model, options = self.config.models[label], self._options(data, label)
+        options["random_init"] = None if seed is None else 0
+        options["inputs"] = "texts" if self._is_text(data) else "pictures"
+        prompted = self.config.data[data].prompts_for(model) is not None
+        if (use := repr((label, options, prompted))) not in self._checkpoints:
+            print(f"Loading {_encoder_name(label, seed)}.", file=sys.stderr)
+            encoder = encoders.load(model.name, **options)
+            if prompted and seed is None:
+                encoder.text_features(["a"])  # The tokenizer is read only when it is used.
+            self._checkpoints[use] = _Checkpoint(encoder.outputs[0][0], encoder.about["revision"])
+        return self._checkpoints[use]

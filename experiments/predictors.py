@@ -1,85 +1,103 @@
-"""Over models and layers, which diagnostic tells whether readouts transfer and are stable?"""
+"""Over models and layers, which diagnostic tells whether readouts work on unseen combinations?
 
+Only pretrained encoders take part. With controls among the points, any measure that tells trained
+weights from random ones would seem to predict.
+"""
+
+from math import isnan
 from typing import Any
 
-import compjax
-from compjax import Analysis, InputError
-from compjax.metrics import Interval
+import pandas as pd
+
 from experiments import encoder_figures
 from experiments.command import command
-from experiments.findings import Findings, figure_of
-from experiments.lab import Features, Lab
+from experiments.correlations import Correlations
+from experiments.findings import Findings
+from experiments.lab import Lab
+from experiments.margins import figure_of
 
-# The sign is that of the correlation with good transfer which the papers lead one to expect.
+Tables = dict[str, list[dict[str, Any]]]
+"""For each data set, a row for each model and layer."""
+
 _DIAGNOSTICS = {
-    "linearity.forward_r2": ("forward R²", 1),
-    "linearity.reverse_r2": ("D1", 1),
-    "linearity.spectral_concentration": ("D2", 1),
-    "factorization.r2_projected_heldout": ("projected R²", 1),
-    "orthogonality.across": ("cosine across", -1),
+    "forward R²": "linearity.forward_r2",
+    "D1": "linearity.reverse_r2",
+    "D2": "linearity.spectral_concentration",
+    "projected R²": "factorization.r2_projected_heldout",
+    "cosine across": "orthogonality.across",
+    "combination R²": "factorization.r2_combinations",
 }
-_OUTCOMES = {"transfer.accuracy": ("accuracy", 1), "stability.disagreement": ("disagreement", -1)}
-_SUBSETS = {"all networks": ("pretrained", "random"), "pretrained": ("pretrained",)}
+# A plain probe's score, which a diagnostic has to beat to be worth its cost.
+_SEEN = "seen accuracy"
+_PREDICTORS = [*_DIAGNOSTICS, _SEEN]
+_OUTCOMES = {
+    "unseen accuracy": "composition.unseen_accuracy",
+    "interaction loss": "composition.interaction_loss",
+}
+_LOWER_IS_BETTER = ["cosine across", "interaction loss"]
 
 
-def correlations(analyses: dict[Features, Analysis]) -> dict[tuple[str, str], Interval]:
-    """By (diagnostic, outcome). A model's layers and poolings are resampled together.
-
-    So are the seeds of its control, which are one architecture.
-    """
-    named = {f"{f.encoder} {f.layer} {f.pool}": analysis for f, analysis in analyses.items()}
-    clusters = [f"{features.model} {features.kind}" for features in analyses]
-    table = compjax.compare(named, clusters=clusters).correlations
-    return {
-        (row["diagnostic"], row["outcome"]): Interval(row["correlation"], row["low"], row["high"])
-        for _, row in table.iterrows()
-        if row["diagnostic"] in _DIAGNOSTICS
-    }
-
-
-def _correlate(findings: Findings, place: str, analyses: dict[Features, Analysis]) -> None:
-    rows: list[dict[str, Any]] = []
-    for subset, kinds in _SUBSETS.items():
-        chosen = {features: a for features, a in analyses.items() if features.kind in kinds}
-        if len(chosen) < 3:
-            raise InputError("A rank correlation takes three points. Add models, or raise depths.")
-        found = correlations(chosen)
-        for outcome, (outcome_name, good) in _OUTCOMES.items():
-            row, margins = {}, {}
-            for diagnostic, (name, sign) in _DIAGNOSTICS.items():
-                if interval := found.get((diagnostic, outcome)):
-                    row[name] = interval
-                    estimate, *ends = (value * sign * good for value in interval)
-                    # With too few models for an interval, there is no verdict.
-                    if interval.low <= interval.high:
-                        margins[name] = Interval(estimate, min(ends), max(ends))
-            rows.append({"among": subset, "points": len(chosen), "outcome": outcome_name} | row)
-            findings.claim(f"A diagnostic predicts {outcome_name} ({place}, {subset})", margins)
-    findings.tables[f"Rank correlations ({place})"] = rows
+def measure(lab: Lab) -> Tables:
+    config = lab.config.predictors
+    lab.check_concepts(config.data, 2)
+    tables: Tables = {data: [] for data in config.data}
+    for data, rows in tables.items():
+        for features in lab.layers(data):
+            measured = lab.analyse(features, only="geometry,linearity")
+            tested = lab.analyse(features, only="composition")
+            row = {name: figure_of(measured, key) for name, key in _DIAGNOSTICS.items()}
+            row[_SEEN] = figure_of(tested, "composition.seen_accuracy")
+            row |= {name: figure_of(tested, key) for name, key in _OUTCOMES.items()}
+            for rule, options in config.rules.items():
+                analysis = lab.analyse(features, **{"only": "readouts"} | options)
+                row[f"accuracy under {rule}"] = figure_of(analysis, "transfer.accuracy")
+            rows.append(features.about() | row)
+    return tables
 
 
-def run(lab: Lab) -> Findings:
-    """Correlate each diagnostic with transfer and stability, over models and their layers."""
-    findings, config, panels = Findings(), lab.config.predictors, {}
-    lab.check_concepts(config.data)
-    for data in config.data:
-        found = lab.embed(data)
-        for rule, options in config.rules.items():
-            analyses, place = {f: lab.analyse(f, **options) for f in found}, f"{data}, {rule}"
-            _correlate(findings, place, analyses)
-            named = (_OUTCOMES | _DIAGNOSTICS).items()
-            panels[place] = [
-                features.about() | {name: figure_of(analysis, key) for key, (name, _) in named}
-                for features, analysis in analyses.items()
-            ]
-    findings.tables |= {f"Layers ({place})": rows for place, rows in panels.items()}
-    if panels:
-        names = [name for name, _ in _DIAGNOSTICS.values()]
-        findings.figures["accuracy"] = encoder_figures.against_diagnostics(panels, names)
+def _points(rows: list[dict[str, Any]], names: list[str]) -> pd.DataFrame:
+    """With signs that make higher better, so that a diagnostic that works correlates above 0."""
+    points = pd.DataFrame({name: [row[name].estimate for row in rows] for name in names})
+    points[_LOWER_IS_BETTER] *= -1
+    return points.assign(model=[row["model"] for row in rows])
+
+
+def _outcome(findings: Findings, place: str, found: Correlations, outcome: str) -> None:
+    row = {name: found.of(name, outcome) for name in _PREDICTORS}
+    findings.tables.setdefault(f"Rank correlations with {outcome}", []).append(
+        {"data": place} | row
+    )
+    findings.claim(f"A diagnostic predicts {outcome} ({place})", row)
+    # The highest is known to be best only if it beats each other one. That needs no correction
+    # for having picked it, as the tests are two-sided.
+    if defined := [name for name, own in row.items() if not isnan(own.estimate)]:
+        best = max(defined, key=lambda name: row[name].estimate)
+        leads = {name: found.lead(best, name, outcome) for name in defined if name != best}
+        findings.claim(f"For {outcome}, {best} beats another ({place})", leads)
+
+
+def judge(tables: Tables) -> Findings:
+    """Correlate each diagnostic with transfer to unseen combinations, over models and layers."""
+    findings = Findings()
+    if not (tables := {data: rows for data, rows in tables.items() if rows}):
+        return findings
+    first, *_ = next(iter(tables.values()))
+    outcomes = [*_OUTCOMES, *(name for name in first if name.startswith("accuracy under"))]
+    points = {data: _points(rows, [*_PREDICTORS, *outcomes]) for data, rows in tables.items()}
+    places = {data: Correlations([table]) for data, table in points.items()}
+    if len(points) > 1:
+        places["mean of all"] = Correlations(list(points.values()))
+    for outcome in outcomes:
+        for place, found in places.items():
+            _outcome(findings, place, found, outcome)
+    findings.tables |= {f"Layers ({data})": rows for data, rows in tables.items()}
+    for outcome in _OUTCOMES:
+        figure = encoder_figures.against_diagnostics(tables, _PREDICTORS, outcome)
+        findings.figures[outcome.split()[0]] = figure
     return findings
 
 
-app = command("predictors", run)
+app = command("predictors", measure, judge)
 
 if __name__ == "__main__":
     app()

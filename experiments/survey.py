@@ -4,107 +4,40 @@ Tests section 5 of Uselis, Dittadi and Oh (arXiv 2602.24264).
 """
 
 from itertools import combinations
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from compjax import Analysis, InputError, metrics
-from experiments import encoder_figures
+from compjax import Analysis, InputError
+from experiments import encoder_figures, factor_geometry
 from experiments.command import command
-from experiments.findings import Findings, figure_of, gap, point
+from experiments.correlations import Correlations
+from experiments.findings import Findings
 from experiments.lab import Features, Lab
+from experiments.margins import above, by_encoder, figure_of, gap, minus, negated
+from experiments.store import Arrays
 
 Analyses = dict[Features, Analysis]
 _ACCURACY = "transfer.accuracy"
-_PARTS = f"row_parts.{_ACCURACY}"
+_COMPOSITION = {
+    "seen": "seen_accuracy",
+    "unseen": "unseen_accuracy",
+    "fall": "fall",
+    "readout loss": "readout_loss",
+    "interaction loss": "interaction_loss",
+    "noise loss": "noise_loss",
+}
 
 
-def _controls(features: Features, analyses: Analyses) -> list[Analysis]:
-    return [analyses[control] for control in features.controls(analyses)]
+class Results(NamedTuple):
+    """By data set, and then by recipe."""
 
-
-def _pretrained(analyses: Analyses) -> Analyses:
-    return {f: analysis for f, analysis in analyses.items() if f.kind == "pretrained"}
-
-
-def _factorization(findings: Findings, place: str, analyses: Analyses, key: str) -> None:
-    rows, gaps = [], {}
-    for features, analysis in analyses.items():
-        controls = _controls(features, analyses) if features.kind == "pretrained" else []
-        gaps[features.encoder] = gap(analysis, controls, key)
-        figures = {
-            "accuracy": figure_of(analysis, _ACCURACY),
-            "projected R²": figure_of(analysis, key),
-            "R² of shuffled labels": figure_of(analysis, f"baselines.{key}"),
-            "R² minus control's": gaps[features.encoder],
-            "ceiling": figure_of(analysis, "factorization.r2_projected_ceiling"),
-        }
-        rows.append(features.about() | figures)
-    findings.tables[f"Projected R² and accuracy ({place})"] = rows
-    findings.claim(f"Pretrained R² is above the control's ({place})", gaps)
-
-    # The paper has no pixels among its points. A model's control seeds count as one.
-    networks = [features for features in analyses if features.kind != "pixels"]
-    points = np.array([[analyses[f][key], analyses[f][_ACCURACY]] for f in networks], float)
-    if len(points) > 2 and np.isfinite(points).all():
-        clusters = [f"{features.model} {features.kind}" for features in networks]
-        correlation = metrics.rank_correlation(*points.T, groups=clusters)
-        findings.tables.setdefault("Rank correlation of R² and accuracy", []).append(
-            {"setting": place, "networks": len(networks), "correlation": correlation}
-        )
-        if np.isfinite(correlation.low):
-            findings.claim(f"Accuracy rises with R² ({place})", {"networks": correlation})
-
-
-def _geometry(findings: Findings, data: str, analyses: Analyses) -> None:
-    """Factors come from least squares, so no recipe changes these."""
-    concepts = next(iter(analyses.values()))["data.concepts"]
-    findings.tables[f"Cosines and ranks ({data})"] = [
-        features.about()
-        | {side: figure_of(analysis, f"orthogonality.{side}") for side in ("within", "across")}
-        | {
-            f"rank of {c['name']} ({len(c['values'])} values)": point(analysis["rank", c["name"]])
-            for c in concepts
-        }
-        for features, analysis in analyses.items()
-    ]
-    closer, below_control, spare_ranks = {}, {}, {}
-    for features, analysis in _pretrained(analyses).items():
-        name, cosines = features.encoder, analysis["orthogonality"]
-        if cosines["across"] is not None:
-            closer[name] = point(cosines["within"] - cosines["across"])
-            if controls := [c["orthogonality.across"] for c in _controls(features, analyses)]:
-                below_control[name] = point(np.mean(controls) - cosines["across"])
-        for concept in concepts:
-            if concept["ordered"] and (most := len(concept["values"]) - 1) > 1:
-                rank = analysis["rank", concept["name"]]
-                spare_ranks[f"{name} {concept['name']}"] = point(most - rank)
-    findings.claim(f"Cosines are smaller across concepts than within ({data})", closer)
-    findings.claim(f"Cosines across concepts are below the control's ({data})", below_control)
-    findings.claim(f"An ordered concept has less than its full rank ({data})", spare_ranks)
-
-
-def _zero_shot(findings: Findings, place: str, analyses: Analyses) -> None:
-    prompted = {f: a for f, a in analyses.items() if "zero_shot" in a.to_dict()}
-    for features, analysis in prompted.items():
-        row = features.about() | {
-            "accuracy": figure_of(analysis, "zero_shot.accuracy"),
-            "guessing": figure_of(analysis, "baselines.zero_shot.accuracy"),
-            "projected R²": figure_of(analysis, "zero_shot.r2_projected"),
-        }
-        for name, own in analysis["per_concept"].items():
-            if "zero_shot" in own:
-                row[f"prompted {name}"] = point(own["zero_shot"]["accuracy"])
-                row[f"trained {name}"] = point(own["transfer"]["accuracy"])
-        findings.tables.setdefault(f"Text prompts ({place})", []).append(row)
-    accuracies, r2s = {}, {}
-    for features, analysis in _pretrained(prompted).items():
-        controls = _controls(features, prompted)
-        accuracies[features.encoder] = gap(analysis, controls, "zero_shot.accuracy")
-        own, *others = (figure_of(a, "zero_shot.r2_projected")[0] for a in (analysis, *controls))
-        r2s[features.encoder] = point(own - np.mean(others) if others else None)
-    findings.claim(f"Prompts are more accurate than the control's ({place})", accuracies)
-    findings.claim(f"Prompts' projected R² is above the control's ({place})", r2s)
+    recipes: dict[str, dict[str, Analyses]]
+    refits: dict[str, dict[Features, Arrays]]
+    composition: dict[str, Analyses]
+    roles: dict[str, dict[str, list[Analyses]]]
+    """On reversed supports, and on those of new pairs."""
 
 
 def role_supports(top: np.ndarray, bottom: np.ndarray, count: int) -> dict[str, np.ndarray]:
@@ -129,64 +62,161 @@ def role_supports(top: np.ndarray, bottom: np.ndarray, count: int) -> dict[str, 
     }
 
 
-def _roles(findings: Findings, lab: Lab, data: str) -> None:
-    found = lab.outputs(lab.embed(data))
-    (labels,) = found[0].read("labels")
-    cells = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
-    supports = role_supports(labels[:, 0], labels[:, -1], lab.config.survey.role_supports)
-    for recipe, given in lab.config.survey.recipes.items():
-        options = {k: v for k, v in given.items() if k not in ("rule", "supports")}
-        options |= {"only": "readouts", "controls": 0}
-        turned, new = (
-            {features: lab.analyse(features, **options, supports_from=masks) for features in found}
-            for masks in supports.values()
-        )
-        rows: list[dict[str, Any]] = [
-            features.about()
-            | {
-                "reversed": metrics.interval(turned[features].arrays[_PARTS], groups=cells),
-                "both right": figure_of(turned[features], "transfer.joint_accuracy"),
-                "new pairs": metrics.interval(new[features].arrays[_PARTS], groups=cells),
-                "reversed minus new": gap(turned[features], [new[features]], _ACCURACY, cells),
-            }
-            for features in found
-        ]
-        findings.tables[f"Accuracy with the roles swapped ({data}, {recipe})"] = rows
-        # Features that know both objects, and not their order, get at most half.
-        margins = {
-            row["encoder"]: metrics.Interval(*(value - 0.5 for value in row["reversed"]))
-            for row in rows
-            if row["kind"] == "pretrained"
-        }
-        findings.claim(f"Accuracy on swapped roles is above 0.5 ({data}, {recipe})", margins)
-        if recipe == next(iter(lab.config.survey.recipes)):
-            _zero_shot(findings, f"{data}, {recipe}", turned)
-
-
-def run(lab: Lab) -> Findings:
-    """Test the first paper's claims on pretrained encoders, random ones and pixels."""
-    findings, survey, panels = Findings(), lab.config.survey, {}
+def measure(lab: Lab) -> Results:
+    survey, results = lab.config.survey, Results({}, {}, {}, {})
     lab.check_concepts(survey.data)
+    lab.check_concepts(survey.composition, 2)
+
+    def analyses(data: str, options: dict) -> Analyses:
+        return {features: lab.analyse(features, **options) for features in lab.outputs(data)}
+
+    def refits(features: Features) -> Arrays:
+        def compute() -> Arrays:
+            return factor_geometry.refitted(*lab.read(features, "embeddings", "labels"))
+
+        return lab.measure(features, "geometry", compute)
+
     for data in survey.data:
-        found = lab.outputs(lab.embed(data))
-        for number, (recipe, options) in enumerate(survey.recipes.items()):
-            analyses = {features: lab.analyse(features, **options) for features in found}
-            # Each recipe leads with its own R²: the paper's is measured in sample.
-            held_out = "" if options.get("recipe") == "paper" else "_heldout"
-            key, place = f"factorization.r2_projected{held_out}", f"{data}, {recipe}"
-            _factorization(findings, place, analyses, key)
+        results.recipes[data] = {
+            recipe: analyses(data, {"only": "readouts,geometry"} | options)
+            for recipe, options in survey.recipes.items()
+        }
+        results.refits[data] = {features: refits(features) for features in lab.outputs(data)}
+    for data in survey.composition:
+        results.composition[data] = analyses(data, {"only": "composition"})
+    if data := survey.roles:
+        codes = [column.cat.codes.to_numpy() for _, column in lab.rows(data).labels.items()]
+        supports = role_supports(codes[0], codes[-1], survey.role_supports)
+        for recipe, given in survey.recipes.items():
+            options = {k: v for k, v in given.items() if k not in ("rule", "supports")}
+            options |= {"only": "readouts", "controls": 0}
+            results.roles.setdefault(data, {})[recipe] = [
+                analyses(data, options | {"supports_from": masks}) for masks in supports.values()
+            ]
+    return results
+
+
+def _pretrained(rows: list[dict], figure: str) -> dict:
+    return {row["encoder"]: row[figure] for row in rows if row["kind"] == "pretrained"}
+
+
+def _factorization(findings: Findings, place: str, analyses: Analyses) -> list[dict]:
+    # Each recipe leads with its own R²: the paper's is measured in sample.
+    held_out = "" if next(iter(analyses.values()))["settings.readout"] == "paper" else "_heldout"
+    key = f"factorization.r2_projected{held_out}"
+    rows = findings.tables[f"Projected R² and accuracy ({place})"] = by_encoder(
+        {
+            features: {
+                "accuracy": figure_of(analysis, _ACCURACY),
+                "accuracy minus control's": gap(features, analyses, _ACCURACY),
+                "projected R²": figure_of(analysis, key),
+                "R² minus control's": gap(features, analyses, key),
+                "R² of shuffled labels": figure_of(analysis, f"baselines.{key}"),
+                "ceiling": figure_of(analysis, "factorization.r2_projected_ceiling"),
+            }
+            for features, analysis in analyses.items()
+        }
+    )
+    gaps = _pretrained(rows, "R² minus control's")
+    findings.claim(f"Pretrained R² is above the control's ({place})", gaps)
+
+    # The paper has no pixels among its points.
+    points = pd.DataFrame(
+        [(r["model"], r["projected R²"].estimate, r["accuracy"].estimate) for r in rows],
+        index=[row["kind"] for row in rows],
+        columns=["model", "R²", "accuracy"],
+    )
+    subsets = {"with controls": ["pretrained", "random"], "pretrained alone": ["pretrained"]}
+    correlations = {
+        subset: Correlations([points[points.index.isin(kinds)]]).of("R²", "accuracy")
+        for subset, kinds in subsets.items()
+    }
+    findings.claim(f"Accuracy rises with R² ({place})", correlations)
+    return rows
+
+
+def _zero_shot(findings: Findings, place: str, analyses: Analyses) -> None:
+    keys = {"accuracy": "zero_shot.accuracy", "projected R²": "zero_shot.r2_projected"}
+    prompted = {f: a for f, a in analyses.items() if "zero_shot" in a.to_dict()}
+    rows = findings.tables[f"Text prompts ({place})"] = by_encoder(
+        {
+            features: {name: figure_of(analysis, key) for name, key in keys.items()}
+            | {f"{name} minus control's": gap(features, prompted, k) for name, k in keys.items()}
+            | {"guessing": figure_of(analysis, "baselines.zero_shot.accuracy")}
+            for features, analysis in prompted.items()
+        }
+    )
+    for name in keys:
+        gaps = _pretrained(rows, f"{name} minus control's")
+        findings.claim(f"Prompts' {name} is above the control's ({place})", gaps)
+
+
+def _composition(findings: Findings, data: str, analyses: Analyses) -> list[dict]:
+    figures = {}
+    for features, analysis in analyses.items():
+        own = {n: figure_of(analysis, f"composition.{key}") for n, key in _COMPOSITION.items()}
+        figures[features] = own | {
+            "readout minus interaction": minus(own["readout loss"], own["interaction loss"]),
+            "unseen minus control's": gap(features, analyses, "composition.unseen_accuracy"),
+        }
+    rows = findings.tables[f"Composition ({data})"] = by_encoder(figures)
+    claims = {
+        "Accuracy falls on unseen combinations": "fall",
+        "The factor readout recovers some of the fall": "readout loss",
+        "Interactions cause some of the fall": "interaction loss",
+        "The readout loses more than interactions do": "readout minus interaction",
+        "Accuracy on unseen combinations is above the control's": "unseen minus control's",
+    }
+    for text, figure in claims.items():
+        findings.claim(f"{text} ({data})", _pretrained(rows, figure))
+    return rows
+
+
+def _roles(findings: Findings, place: str, turned: Analyses, new: Analyses) -> None:
+    figures = {}
+    for features in turned:
+        reversed_, new_pairs = (figure_of(each[features], _ACCURACY) for each in (turned, new))
+        figures[features] = {
+            "reversed": reversed_,
+            "new pairs": new_pairs,
+            "reversed minus new": minus(reversed_, new_pairs),
+            "reversed minus control's": gap(features, turned, _ACCURACY),
+        }
+    rows = findings.tables[f"Accuracy with the roles swapped ({place})"] = by_encoder(figures)
+    # Features that know both objects, and not their order, get at most half.
+    margins = {name: above(own, 0.5) for name, own in _pretrained(rows, "reversed").items()}
+    findings.claim(f"Accuracy on swapped roles is above 0.5 ({place})", margins)
+    for other, figure in (("on new pairs", "new"), ("the control's", "control's")):
+        gaps = _pretrained(rows, f"reversed minus {figure}")
+        margins = {name: negated(own) for name, own in gaps.items()}
+        findings.claim(f"Accuracy on swapped roles is lower than {other} ({place})", margins)
+
+
+def judge(results: Results) -> Findings:
+    """Test the first paper's claims on pretrained encoders, random ones and pixels."""
+    findings, panels = Findings(), {}
+    for data, recipes in results.recipes.items():
+        for number, (recipe, analyses) in enumerate(recipes.items()):
+            place = f"{data}, {recipe}"
+            panels[place] = _factorization(findings, place, analyses)
             _zero_shot(findings, place, analyses)
-            panels[place] = findings.tables[f"Projected R² and accuracy ({place})"]
+            # Factors come from least squares, so no recipe changes them.
             if number == 0:
-                _geometry(findings, data, analyses)
+                factor_geometry.judge(findings, data, analyses, results.refits[data])
     if panels:
         findings.figures["accuracy"] = encoder_figures.r2_and_accuracy(panels)
-    if survey.roles:
-        _roles(findings, lab, survey.roles)
+    if panels := {d: _composition(findings, d, a) for d, a in results.composition.items()}:
+        shown = ["unseen", "readout loss", "interaction loss", "noise loss"]
+        findings.figures["composition"] = encoder_figures.by_model(panels, shown)
+    for data, by_recipe in results.roles.items():
+        for number, (recipe, (turned, new)) in enumerate(by_recipe.items()):
+            _roles(findings, f"{data}, {recipe}", turned, new)
+            if number == 0:
+                _zero_shot(findings, f"{data}, {recipe}", turned)
     return findings
 
 
-app = command("survey", run)
+app = command("survey", measure, judge)
 
 if __name__ == "__main__":
     app()

@@ -120,10 +120,9 @@ def test_a_revision_serves_the_dry_run_the_model_and_its_control(tmp_path, hub):
 
     config = write_config(tmp_path, {"Clip": "name = 'lab/clip', revision = 'refs/pr/1'"})
     assert run(config, "--dry-run").exit_code == 0
-    found = Lab(read_config(config), tmp_path / "out").embed("roles")
+    lab = Lab(read_config(config), tmp_path / "out", ["Clip", "Clip-random-0"])
     revisions = {
-        (features.kind, json.loads(str(features.read("provenance")[0]))["revision"])
-        for features in found
-        if features.model == "Clip"
+        (features.kind, json.loads(str(lab.read(features, "provenance")[0]))["revision"])
+        for features in lab.outputs("roles")
     }
     assert revisions == {("pretrained", "refs-pr-1"), ("random", "refs-pr-1")}

@@ -1,5 +1,7 @@
 """The experiments on real encoders: their own logic, and whole runs on a tiny checkpoint."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +14,9 @@ from compjax import InputError
 from compjax.metrics import Interval
 from experiments import predictors, survey, world_model
 from experiments.config import SHIPPED, read_config
-from experiments.findings import Findings, point
-from experiments.lab import Lab
+from experiments.findings import Findings
+from experiments.lab import Features, Lab
+from experiments.margins import point
 from tests.encoders.checkpoints import save_clip
 
 # All supports have ten cells, so that they share their compiled fits.
@@ -24,6 +27,7 @@ Tiny = { name = 'CHECKPOINT', pools = ["projected", "mean"] }
 [data.roles]
 options = { values = "top=4,bottom=4", repeats = 2, render_size = 56 }
 models = ["Tiny"]
+control_seeds = [0, 1]
 depths = 2
 prompts = 'CHECKPOINT/prompts.toml'
 
@@ -34,6 +38,7 @@ controls = []
 
 [survey]
 data = ["roles"]
+composition = ["roles"]
 roles = "roles"
 role_supports = 3
 recipes.default = { supports = 3, controls = 0, rule = "size:10" }
@@ -56,48 +61,111 @@ def folder(tmp_path_factory):
     return folder
 
 
-def run(experiment, folder, name):
-    arguments = [str(folder / "config.toml"), "--out", str(folder)]
-    result = CliRunner().invoke(experiment.app, arguments, catch_exceptions=False)
+def invoke(experiment, folder, out, *flags):
+    arguments = [str(folder / "config.toml"), "--out", str(out), *flags]
+    return CliRunner().invoke(experiment.app, arguments, catch_exceptions=False)
+
+
+def run(experiment, folder, name, out=None):
+    result = invoke(experiment, folder, out or folder)
     assert result.exit_code == 0, result.output
-    return pd.read_csv(folder / f"{name}.csv")
+    return [pd.read_csv((out or folder) / f"{name}{part}.csv") for part in ("", "-verdicts")]
 
 
-def test_the_survey_s_gap_is_the_difference_of_its_figures_and_work_is_kept(folder, monkeypatch):
-    first = run(survey, folder, "survey")
-    table = first[first["table"].str.startswith("Projected")].set_index(["encoder", "figure"])
-    ours, control = (table["estimate"][name, "projected R²"] for name in ("Tiny", "Tiny-random-0"))
-    assert table["estimate"]["Tiny", "R² minus control's"] == pytest.approx(
-        ours - control, abs=2e-4
-    )
-    assert {"reversed", "new pairs", "prompted top"} <= set(first["figure"])
+def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path, monkeypatch):
+    assert invoke(survey, folder, tmp_path, "--share", "Huge*").exit_code == 2
+    assert invoke(survey, folder, tmp_path, "--share", "*-random-*").exit_code == 0
+    made = {path.name for path in tmp_path.glob("*/roles/*")}
+    assert made == {"Tiny-random-0", "Tiny-random-1"}
+    assert not list(tmp_path.glob("*.csv"))
 
-    written = {path: path.stat().st_mtime_ns for path in folder.glob("embeddings/**/*.npz")}
+    shutil.copytree(tmp_path / "analyses", folder / "analyses", dirs_exist_ok=True)
+    figures, verdicts = run(survey, folder, "survey")
+    assert not list(folder.glob("embeddings/roles/*random*"))
+    table = figures[figures["table"].str.startswith("Projected")].set_index(["encoder", "figure"])
+    ours, control = (table["estimate"][name, "projected R²"] for name in ("Tiny", "Tiny-random"))
+    gap = verdicts[verdicts["claim"].str.startswith("Pretrained R²")].iloc[0]
+    assert gap["low"] < gap["estimate"] == pytest.approx(ours - control, abs=2e-4)
+
+    losses = figures.query("table == 'Composition (roles)' and encoder == 'Tiny'")
+    losses = losses.set_index("figure")["estimate"]
+    assert losses.filter(like=" loss").sum() == pytest.approx(losses["fall"], abs=3e-4)
+    assert {"reversed", "new pairs", "guessing"} <= set(figures["figure"])
+
     monkeypatch.setattr(compjax, "analyze", None)
-    pd.testing.assert_frame_equal(run(survey, folder, "survey"), first)
-    assert written == {path: path.stat().st_mtime_ns for path in written}
+    monkeypatch.setattr(compjax, "embed", None)
+    pd.testing.assert_frame_equal(run(survey, folder, "survey")[0], figures)
 
 
-def test_the_predictors_correlations_are_scipy_s_without_pixels(folder):
-    found = run(predictors, folder, "predictors")
+def test_a_result_is_kept_only_for_what_it_was_made_from(folder, tmp_path):
+    text, made = (folder / "config.toml").read_text(), []
+
+    def measure(old="", new=""):
+        (tmp_path / "config.toml").write_text(text.replace(old, new))
+        lab = Lab(read_config(tmp_path / "config.toml"), tmp_path, ["Tiny"])
+        lab.measure(lab.outputs("roles")[0], "nothing", lambda: made.append(new) or {})
+
+    measure()
+    measure("depths = 2", "depths = 1")
+    assert len(made) == 1
+    measure("repeats = 2", "repeats = 3")
+    measure("depths = 2", "crop = true")
+    (tmp_path / "prompts.toml").write_text('top = "on a {}"')
+    measure(str(folder / "tiny/prompts.toml"), str(tmp_path / "prompts.toml"))
+    assert len(made) == 4
+
+
+def test_the_predictors_are_the_pretrained_layers_figures(folder):
+    figures, verdicts = run(predictors, folder, "predictors")
     lab = Lab(read_config(folder / "config.toml"), folder)
-    networks = [features for features in lab.embed("roles") if features.kind != "pixels"]
-    analyses = [
-        lab.analyse(features, **lab.config.predictors.rules["default"]) for features in networks
-    ]
-    points = [(each["linearity.reverse_r2"], each["transfer.accuracy"]) for each in analyses]
-    row = found.query("among == 'all networks' and outcome == 'accuracy' and figure == 'D1'")
-    assert row["points"].item() == len(points) == 8
-    assert row["estimate"].item() == pytest.approx(spearmanr(points).statistic, abs=1e-4)
-    # Eight points would have an interval, if they were not the layers of just two networks.
-    assert row["low"].isna().item()
+    layers = figures.query("table == 'Layers (roles)' and figure == 'interaction loss'")
+    analyses = [lab.analyse(features, only="composition") for features in lab.layers("roles")]
+    assert list(layers["encoder"]) == ["Tiny", "Tiny"]
+    expected = [analysis["composition.interaction_loss"] for analysis in analyses]
+    np.testing.assert_allclose(layers["estimate"], expected, atol=1e-4)
+    # Two layers of one network correlate perfectly, and show nothing.
+    assert set(verdicts["verdict"]) == {"inconclusive"}
+
+
+def test_the_predictors_find_the_planted_diagnostic_for_each_outcome_apart():
+    random = np.random.default_rng(0)
+
+    def row(model, layer):
+        names = [*predictors._PREDICTORS, "unseen accuracy", "interaction loss", "accuracy under a"]
+        own = dict(zip(names, random.normal(size=len(names)), strict=True))
+        own["unseen accuracy"] = 0.2 * own["unseen accuracy"] + own["D2"]
+        own["interaction loss"] = 0.2 * own["interaction loss"] + own["cosine across"]
+        own["accuracy under a"] = 0.2 * own["accuracy under a"] - own["D2"]
+        about = Features("", f"M{model}", None, layer, "cls").about()
+        return about | {name: point(value) for name, value in own.items()}
+
+    rows = [row(model, layer) for model in range(8) for layer in range(1, 5)]
+    claims = pd.DataFrame(predictors.judge({"planted": rows}).claims).set_index(["claim", "case"])
+    for outcome, best in (("unseen accuracy", "D2"), ("interaction loss", "cosine across")):
+        assert claims["verdict"][f"A diagnostic predicts {outcome} (planted)", best] == "held"
+        leads = claims["verdict"].xs(f"For {outcome}, {best} beats another (planted)")
+        assert list(leads) == ["held"] * 6
+    assert claims["verdict"]["A diagnostic predicts accuracy under a (planted)", "D2"] == "failed"
+    scipy = spearmanr([(r["D1"].estimate, r["unseen accuracy"].estimate) for r in rows]).statistic
+    ours = claims["estimate"]["A diagnostic predicts unseen accuracy (planted)", "D1"]
+    assert ours == pytest.approx(scipy)
 
 
 def test_the_world_model_sets_an_encoder_against_pixels(folder):
-    found = run(world_model, folder, "world-model").query("figure == 'D1' and pool != 'projected'")
-    ours, pixels, difference = found["estimate"]
-    assert list(found["encoder"]) == ["Tiny", "pixels", "Tiny"]
-    assert difference == pytest.approx(ours - pixels, abs=2e-4)
+    figures, _ = run(world_model, folder, "world-model")
+    for name in ("D1", "cross-style correlation"):
+        found = figures[(figures["figure"] == name) & (figures["pool"] != "projected")]
+        ours, pixels, difference = found["estimate"]
+        assert list(found["encoder"]) == ["Tiny", "pixels", "Tiny"]
+        assert difference == pytest.approx(ours - pixels, abs=2e-4)
+        assert (found["low"] < found["high"]).all()
+
+
+def test_a_grid_of_texts_stands_in_the_config_and_has_no_pixels(tmp_path):
+    lab = Lab(read_config(SHIPPED / "default.toml"), tmp_path, ["pixels"])
+    assert next(lab.rows("sentences").texts()) == "The dog chased the dog."
+    assert lab.outputs("sentences") == []
+    assert [features.encoder for features in lab.outputs("shapes")] == ["pixels"]
 
 
 @pytest.mark.parametrize("objects", [3, 4, 8])
@@ -129,7 +197,7 @@ def test_cross_style_scores_no_scene_that_it_trained_on():
     # Only a probe that had seen a scene could read its factors from these.
     features = np.tile(random.normal(size=(60, 80)), (2, 1))
     labels = np.tile(factors, (2, 1)), np.repeat([0, 1], 60), np.tile(np.arange(60), 2)
-    assert abs(world_model.cross_style(features, *labels).mean()) < 0.2
+    assert abs(world_model.cross_style(features, *labels)[0]) < 0.2
 
 
 def test_a_path_is_recovered_from_linear_features_with_a_large_offset():
@@ -143,20 +211,18 @@ def test_a_path_is_recovered_from_linear_features_with_a_large_offset():
     assert r2 > 0.999
 
 
-def test_a_claim_holds_only_where_its_whole_interval_does():
+def test_a_claim_holds_or_fails_only_where_its_whole_interval_does():
     findings = Findings()
     margins = {
         "clear": Interval(0.2, 0.1, 0.3),
         "close": Interval(0.1, -0.1, 0.3),
         "wrong": Interval(-0.2, -0.3, -0.1),
-        "exact": point(1),
-        "tie": point(0),
+        "bare": point(1),
+        "tie": Interval(0, 0, 0),
         "missing": point(None),
     }
     findings.claim("It is", margins)
-    assert findings.claims == [
-        {"Claim": "It is", "Held": "2 of 5", "Undecided": "close", "Failed": "wrong, tie"}
-    ]
+    assert "| It is | clear | close, bare, tie | wrong |" in findings.markdown({})
 
 
 @pytest.mark.parametrize("name", ["default", "quick", "papers"])
@@ -173,7 +239,10 @@ def test_shipped_configs_serve_all_three_experiments(name):
         ("depths = 2", "depths = 'all'", "of type int"),
         ("depths = 2", "depths = ", "no valid TOML"),
         ("controls = []", "controls = ['Huge']", "Unknown model"),
-        ('models = ["Tiny"]\ndepths', "depths", "needs models"),
+        ('models = ["Tiny"]\ncontrol_', "control_", "needs models"),
+        ("[0, 1]", "[1, 1]", "distinct whole numbers"),
+        ("[0, 1]", "[0, '1']", "distinct whole numbers"),
+        ('composition = ["roles"]', 'composition = ["rolls"]', "Unknown data set: 'rolls'"),
         ("Tiny = ", '"../Tiny" = ', "Rename"),
         ("pools = ", "revision = 15, pools = ", r"revision in \[models.Tiny\] must be of type str"),
         ('data = ["svg-world"]', 'data = ["faces"]', "Unknown data set: 'faces'"),
