@@ -14,7 +14,7 @@ from experiments.lab import Features
 
 
 def point(value: float | None) -> Interval:
-    return Interval(nan if value is None else value, nan, nan)
+    return Interval(nan if value is None else float(value), nan, nan)
 
 
 def figure_of(analysis: Analysis, key: str) -> Interval:
@@ -27,7 +27,7 @@ def figure_of(analysis: Analysis, key: str) -> Interval:
             return None
 
     low, high = entry(f"intervals.{key}") or (nan, nan)
-    return point(entry(key))._replace(low=low, high=high)
+    return point(entry(key))._replace(low=float(low), high=float(high))
 
 
 def above(interval: Interval, level: float) -> Interval:

@@ -4,37 +4,48 @@ Only pretrained encoders take part. With controls among the points, any measure 
 weights from random ones would seem to predict.
 """
 
+from functools import partial
 from math import isnan
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from compjax import metrics
 from experiments import encoder_figures
 from experiments.command import command
 from experiments.correlations import Correlations
 from experiments.findings import Findings
-from experiments.lab import Lab
-from experiments.margins import figure_of
+from experiments.lab import Features, Lab
+from experiments.margins import figure_of, point
+from experiments.store import Arrays
 
 Tables = dict[str, list[dict[str, Any]]]
 """For each data set, a row for each model and layer."""
 
-_DIAGNOSTICS = {
-    "forward R²": "linearity.forward_r2",
-    "D1": "linearity.reverse_r2",
-    "D2": "linearity.spectral_concentration",
+_PROBES = {"forward R²": "forward_r2", "D1": "reverse_r2", "D2": "spectral_concentration"}
+_BY_DOMAIN = {f"{name} by domain": f"linearity.{key}" for name, key in _PROBES.items()}
+_GEOMETRY = {
     "projected R²": "factorization.r2_projected_heldout",
     "cosine across": "orthogonality.across",
     "combination R²": "factorization.r2_combinations",
 }
 # A plain probe's score, which a diagnostic has to beat to be worth its cost.
 _SEEN = "seen accuracy"
-_PREDICTORS = [*_DIAGNOSTICS, _SEEN]
+_DRAWN = [*_PROBES, *_GEOMETRY, _SEEN]
+_PREDICTORS = [*_DRAWN, *_BY_DOMAIN]
 _OUTCOMES = {
     "unseen accuracy": "composition.unseen_accuracy",
     "interaction loss": "composition.interaction_loss",
 }
 _LOWER_IS_BETTER = ["cosine across", "interaction loss"]
+
+
+def _pooled_probes(lab: Lab, features: Features) -> Arrays:
+    """An analysis probes each domain apart, but the outcomes' readouts must serve all at once."""
+    embeddings, labels, scenes = lab.read(features, "embeddings", "labels", "row_ids")
+    found = metrics.linearity(embeddings, metrics.encode_concepts(labels), groups=scenes)
+    return {key: np.array(getattr(found, key)) for key in _PROBES.values()}
 
 
 def measure(lab: Lab) -> Tables:
@@ -45,7 +56,11 @@ def measure(lab: Lab) -> Tables:
         for features in lab.layers(data):
             measured = lab.analyse(features, only="geometry,linearity")
             tested = lab.analyse(features, only="composition")
-            row = {name: figure_of(measured, key) for name, key in _DIAGNOSTICS.items()}
+            pooled = lab.measure(features, "probes", partial(_pooled_probes, lab, features))
+            row = {name: point(pooled[key].item()) for name, key in _PROBES.items()}
+            row |= {
+                name: figure_of(measured, key) for name, key in (_BY_DOMAIN | _GEOMETRY).items()
+            }
             row[_SEEN] = figure_of(tested, "composition.seen_accuracy")
             row |= {name: figure_of(tested, key) for name, key in _OUTCOMES.items()}
             for rule, options in config.rules.items():
@@ -92,7 +107,7 @@ def judge(tables: Tables) -> Findings:
             _outcome(findings, place, found, outcome)
     findings.tables |= {f"Layers ({data})": rows for data, rows in tables.items()}
     for outcome in _OUTCOMES:
-        figure = encoder_figures.against_diagnostics(tables, _PREDICTORS, outcome)
+        figure = encoder_figures.against_diagnostics(tables, _DRAWN, outcome)
         findings.figures[outcome.split()[0]] = figure
     return findings
 

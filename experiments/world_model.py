@@ -134,9 +134,8 @@ def _linearity(
     analyses: dict[Features, Analysis],
     styles: dict[Features, np.ndarray],
 ) -> list[dict]:
-    *networks, pixels = analyses
-    pretrained = [features for features in networks if features.kind == "pretrained"]
-    names = [*_MEASURES, *([_STYLE] if pixels in styles else [])]
+    pretrained = [features for features in analyses if features.kind == "pretrained"]
+    names = [*_MEASURES, *([_STYLE] if analyses.keys() <= styles.keys() else [])]
 
     def difference(name: str, features: Features, other: Features) -> Interval:
         if name == _STYLE:
@@ -159,15 +158,18 @@ def _linearity(
 
     gaps = findings.tables[f"Pretrained minus random weights ({data})"] = [
         f.about()
-        | {n: over_seeds([difference(n, f, each) for each in f.controls(networks)]) for n in names}
+        | {n: over_seeds([difference(n, f, each) for each in f.controls(analyses)]) for n in names}
         for f in pretrained
-        if f.controls(networks)
+        if f.controls(analyses)
     ]
     for name in names:
         findings.claim(f"Pretrained is above the control in {name} ({data})", margins(gaps, name))
 
     gaps = findings.tables[f"Pretrained minus pixels ({data})"] = [
-        f.about() | {name: difference(name, f, pixels) for name in names} for f in pretrained
+        f.about() | {name: difference(name, f, pixels) for name in names}
+        for pixels in analyses
+        if pixels.kind == "pixels"
+        for f in pretrained
     ]
     behind = {case: negated(own) for case, own in margins(gaps, "forward R²").items()}
     findings.claim(f"Pixels are above pretrained in forward R² ({data})", behind)

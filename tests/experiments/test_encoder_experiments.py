@@ -144,7 +144,7 @@ def test_the_predictors_find_the_planted_diagnostic_for_each_outcome_apart():
     for outcome, best in (("unseen accuracy", "D2"), ("interaction loss", "cosine across")):
         assert claims["verdict"][f"A diagnostic predicts {outcome} (planted)", best] == "held"
         leads = claims["verdict"].xs(f"For {outcome}, {best} beats another (planted)")
-        assert list(leads) == ["held"] * 6
+        assert list(leads) == ["held"] * 9
     assert claims["verdict"]["A diagnostic predicts accuracy under a (planted)", "D2"] == "failed"
     scipy = spearmanr([(r["D1"].estimate, r["unseen accuracy"].estimate) for r in rows]).statistic
     ours = claims["estimate"]["A diagnostic predicts unseen accuracy (planted)", "D1"]
