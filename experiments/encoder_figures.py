@@ -43,14 +43,14 @@ def _legend(figure: Figure, styles: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def r2_and_accuracy(panels: Panels) -> Figure:
-    figure, styles = Figure((2.5 + 3.6 * len(panels), 3.6), layout="constrained"), _styles(panels)
+    figure, styles = Figure((2.2 + 2.7 * len(panels), 3.4), layout="constrained"), _styles(panels)
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)
     for axes, (title, rows) in zip(grid.flat, panels.items(), strict=True):
         for row in rows:
             x, y = row["projected R²"], row["accuracy"]
             axes.errorbar(x[0], y[0], _errors(y), _errors(x), **styles[row["encoder"]])
         axes.set(title=title, xlabel="Projected R²")
-    grid[0, 0].set_ylabel("Accuracy on unseen cells")
+    grid[0, 0].set_ylabel("Accuracy on held-out cells")
     _legend(figure, styles)
     return figure
 
@@ -74,7 +74,7 @@ def against_diagnostics(panels: Panels, diagnostics: Sequence[str], outcome: str
     return figure
 
 
-def by_model(panels: Panels, measures: Sequence[str]) -> Figure:
+def by_model(panels: Panels, measures: Sequence[str], *, one_scale: bool = False) -> Figure:
     """A line for each model and pooling, which its control shares."""
     lines = {
         title: list(dict.fromkeys(_line(row) for row in rows)) for title, rows in panels.items()
@@ -82,18 +82,26 @@ def by_model(panels: Panels, measures: Sequence[str]) -> Figure:
     heights = [len(names) + 2 for names in lines.values()]
     figure = Figure((11, 0.8 + 0.27 * sum(heights)), layout="constrained")
     grid = figure.subplots(
-        len(panels), len(measures), sharey="row", squeeze=False, height_ratios=heights
+        len(panels),
+        len(measures),
+        sharex=one_scale,
+        sharey="row",
+        squeeze=False,
+        height_ratios=heights,
     )
     for line, (title, rows) in zip(grid, panels.items(), strict=True):
         for axes, name in zip(line, measures, strict=True):
+            axes.tick_params(labelbottom=True)
             axes.set(title=f"{title}: {name}", visible=name in rows[0])
             axes.title.set_fontsize("medium")
             axes.axvline(0, color="0.85", zorder=0)
             for row in rows if name in rows[0] else ():
                 place, color = lines[title].index(_line(row)), _COLORS[row["kind"]]
-                axes.errorbar(row[name][0], place, xerr=_errors(row[name]), fmt="o", color=color)
+                axes.errorbar(
+                    row[name][0], place, xerr=_errors(row[name]), fmt="o", color=color, alpha=0.8
+                )
         line[0].set_yticks(range(len(lines[title])), lines[title])
-        line[0].invert_yaxis()
+        line[0].set_ylim(len(lines[title]) - 0.5, -0.5)
     _legend(figure, {kind: {"color": color, "marker": "o"} for kind, color in _COLORS.items()})
     return figure
 

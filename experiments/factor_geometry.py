@@ -36,9 +36,18 @@ def refitted(embeddings: np.ndarray, labels: np.ndarray) -> Arrays:
     return dict(zip(names, map(np.array, zip(*found, strict=True)), strict=True))
 
 
+def share(values: np.ndarray) -> Interval:
+    """Noise in the factors lowers the share, so the upper bound is raised by the jackknife's bias.
+
+    The estimate stays: interactions cancel on a full grid, where that bias is too large.
+    """
+    found, lost = jackknife(values), (len(values) - 2) * (values[0] - values[1:].mean())
+    return found._replace(high=float(np.minimum(found.high + max(lost, 0), 1)))
+
+
 def rank(shares: np.ndarray) -> Interval:
     """The fewest components whose share is enough: as estimated, possibly, and surely."""
-    estimate, low, high = np.array([jackknife(column) for column in shares.T]).T
+    estimate, low, high = np.array([share(column) for column in shares.T]).T
     return Interval(*(1 + int(np.sum(bound[:-1] < _ENOUGH)) for bound in (estimate, high, low)))
 
 
@@ -67,9 +76,9 @@ def judge(
             name, shares = concept["name"], refits[features][str(position)]
             if concept["ordered"] and (few := shares.shape[1] // 3):
                 own[f"rank of {name}"] = rank(shares)
-                share = own[f"share of {name} in {few}"] = jackknife(shares[:, few - 1])
+                held = own[f"share of {name} in {few}"] = share(shares[:, few - 1])
                 if pretrained:
-                    low_rank[f"{features.encoder} {name}"] = above(share, _ENOUGH)
+                    low_rank[f"{features.encoder} {name}"] = above(held, _ENOUGH)
     findings.tables[f"Cosines and ranks ({data})"] = by_encoder(figures)
     findings.claim(f"Cosines are smaller across concepts than within ({data})", closer)
     findings.claim(f"Cosines across concepts are below the control's ({data})", lower)

@@ -130,6 +130,7 @@ def _factorization(findings: Findings, place: str, analyses: Analyses) -> list[d
     correlations = {
         subset: Correlations([points[points.index.isin(kinds)]]).of("R²", "accuracy")
         for subset, kinds in subsets.items()
+        if kinds[-1] in points.index
     }
     findings.claim(f"Accuracy rises with R² ({place})", correlations)
     return rows
@@ -206,8 +207,8 @@ def judge(results: Results) -> Findings:
     if panels:
         findings.figures["accuracy"] = encoder_figures.r2_and_accuracy(panels)
     if panels := {d: _composition(findings, d, a) for d, a in results.composition.items()}:
-        shown = ["unseen", "readout loss", "interaction loss", "noise loss"]
-        findings.figures["composition"] = encoder_figures.by_model(panels, shown)
+        shown = ["readout loss", "interaction loss", "noise loss"]
+        findings.figures["composition"] = encoder_figures.by_model(panels, shown, one_scale=True)
     for data, by_recipe in results.roles.items():
         for number, (recipe, (turned, new)) in enumerate(by_recipe.items()):
             _roles(findings, f"{data}, {recipe}", turned, new)

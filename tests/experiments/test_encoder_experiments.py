@@ -66,10 +66,10 @@ def invoke(experiment, folder, out, *flags):
     return CliRunner().invoke(experiment.app, arguments, catch_exceptions=False)
 
 
-def run(experiment, folder, name, out=None):
-    result = invoke(experiment, folder, out or folder)
+def run(experiment, folder, name):
+    result = invoke(experiment, folder, folder)
     assert result.exit_code == 0, result.output
-    return [pd.read_csv((out or folder) / f"{name}{part}.csv") for part in ("", "-verdicts")]
+    return [pd.read_csv(folder / f"{name}{part}.csv") for part in ("", "-verdicts")]
 
 
 def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path, monkeypatch):
@@ -80,7 +80,14 @@ def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path,
     assert not list(tmp_path.glob("*.csv"))
 
     shutil.copytree(tmp_path / "analyses", folder / "analyses", dirs_exist_ok=True)
-    figures, verdicts = run(survey, folder, "survey")
+
+    def findings():
+        # Without pixels, whose width would have every fit compiled again.
+        lab = Lab(read_config(folder / "config.toml"), folder, ["Tiny*"])
+        return survey.judge(survey.measure(lab))
+
+    found = findings()
+    figures, verdicts = found.frame(), pd.DataFrame(found.claims)
     assert not list(folder.glob("embeddings/roles/*random*"))
     table = figures[figures["table"].str.startswith("Projected")].set_index(["encoder", "figure"])
     ours, control = (table["estimate"][name, "projected R²"] for name in ("Tiny", "Tiny-random"))
@@ -94,7 +101,7 @@ def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path,
 
     monkeypatch.setattr(compjax, "analyze", None)
     monkeypatch.setattr(compjax, "embed", None)
-    pd.testing.assert_frame_equal(run(survey, folder, "survey")[0], figures)
+    pd.testing.assert_frame_equal(findings().frame(), figures)
 
 
 def test_a_result_is_kept_only_for_what_it_was_made_from(folder, tmp_path):

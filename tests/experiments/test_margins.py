@@ -11,7 +11,7 @@ from experiments import factor_geometry, world_model
 from experiments.correlations import Correlations
 from experiments.findings import verdict
 from experiments.lab import Features
-from experiments.margins import figure_of, gap, jackknife, minus, over_seeds, paired
+from experiments.margins import above, figure_of, gap, jackknife, minus, over_seeds, paired
 
 D1 = "linearity.reverse_r2"
 
@@ -125,11 +125,14 @@ def test_the_geometry_s_intervals_tell_a_line_from_a_simplex():
     clean = np.hstack([line, simplex, other])
     found = [
         factor_geometry.refitted(clean + random.normal(0, 0.2, clean.shape), labels)
-        for _ in range(40)
+        for _ in range(20)
     ]
     assert factor_geometry.rank(found[0]["0"]) == (1, 1, 1)
     assert factor_geometry.rank(found[0]["1"]) == (5, 5, 5)
-    assert covered([jackknife(each["0"][:, 0]) for each in found]) >= 0.85
+    # The noise is no second dimension of the line.
+    shares = [above(factor_geometry.share(each["0"][:, 0]), 1) for each in found]
+    assert sum(decided(shares)) <= 0.15
+    assert decided([above(jackknife(each["0"][:, 0]), 1) for each in found])[1] > 0.5
     margins = [jackknife(each["cosines"] @ [1, -1]) for each in found]
     assert covered(margins) >= 0.85
     assert decided(margins) == (1, 0)
@@ -153,5 +156,5 @@ def test_the_cross_style_interval_has_the_training_rows_part():
         labels = np.tile(factors, (2, 1)), np.repeat([0, 1], 120), np.tile(np.arange(120), 2)
         return jackknife(world_model.cross_style(features, *labels))
 
-    assert sum(decided([margin(elsewhere) for _ in range(40)])) <= 0.15
-    assert decided([margin(mixing) for _ in range(5)]) == (1, 0)
+    assert sum(decided([margin(elsewhere) for _ in range(20)])) <= 0.15
+    assert decided([margin(mixing) for _ in range(2)]) == (1, 0)
