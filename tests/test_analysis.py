@@ -139,7 +139,7 @@ def test_wide_embeddings_with_constant_and_repeated_columns_and_an_offset():
 
 
 def test_recompilation_is_capped(base):
-    compiled = [kernels.fit_chunk, kernels.tally_chunk]
+    compiled = [kernels.fit_chunk.__wrapped__, kernels.tally_chunk.__wrapped__]
     before = [function._cache_size() for function in compiled]
     for options in ({"l2": 0.01}, {"seed": 3, "supports": 53}, {"tolerance": 1e-4, "controls": 9}):
         analyze(toy(seed=4)[0], **options).weights(5)

@@ -135,6 +135,24 @@ def test_domains_are_probed_apart_and_then_against_each_other():
     assert analysis["linearity.domain_pearson"] > 0.99
 
 
+def test_the_interval_across_domains_counts_the_training_rows():
+    """The second style hides the factors where the first has noise, whose weights are chance."""
+    mixing = np.random.default_rng(0).normal(size=(2, 2, 16))
+    found = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        factors = rng.normal(size=(400, 2))
+        styles = [factors @ own + rng.normal(size=(400, 16)) for own in mixing]
+        columns = dict(zip("xy", np.tile(factors.T, 2), strict=True))
+        columns["style"] = np.repeat(["day", "night"], 400)
+        analysis = diagnose(np.vstack(styles), columns, domain="style", only="linearity")
+        key = "linearity.domain_pearson"
+        found.append([analysis[key], *analysis[f"intervals.{key}"]])
+    estimates, low, high = np.transpose(found)
+    assert np.mean((low < estimates.mean()) & (estimates.mean() < high)) >= 0.8
+    assert np.mean(high - low) < 2 * 3.92 * estimates.std()
+
+
 def test_a_tiny_domain_is_left_out_with_a_warning():
     embeddings, labels = toy()
     style = np.where(np.arange(96) == 0, "dusk", analyses.STYLE)

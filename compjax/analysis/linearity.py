@@ -15,7 +15,7 @@ from compjax.limits import check_memory
 from compjax.messages import InputError, Notice, listing
 from compjax.metrics.encoding import value_table
 from compjax.metrics.fit_quality import defined_mean
-from compjax.metrics.halves import Halves, halves_of
+from compjax.metrics.halves import FOLDS, Halves, halves_of
 from compjax.metrics.probes import FEWEST_ROWS, Linearity, Measured, Probing
 from compjax.metrics.shift import ProbeTransfer, Variable, regions, score_transfer
 from compjax.metrics.uncertainty import Terms, combined, jackknife
@@ -41,6 +41,8 @@ class _Domain(NamedTuple):
     halves: Halves
     true: Measured
     shuffled: Linearity
+    refitted: list[Probe]
+    """The forward probe without each fold of its training rows."""
 
 
 def encode(dataset: Dataset, settings: Settings) -> Encoded:
@@ -95,8 +97,9 @@ def measure(inputs: Inputs, encoded: Encoded) -> Results:
         probing = Probing(features.values, halves, features.unit)
         true = probing.measure(encoded.factors, settings.alpha)
         shuffled = probing.measure(encoded.factors[inputs.shuffle], settings.alpha).linearity
-        domains.append(_Domain(name, halves, true, shuffled))
-        refits.append(probing.refits(encoded.factors, true.linearity))
+        scores, refitted = probing.refits(encoded.factors, true.linearity)
+        domains.append(_Domain(name, halves, true, shuffled, refitted))
+        refits.append(scores)
     _record_figures(results, encoded, domains)
     for domain in domains if dataset.domain else ():
         _record_figures(results, encoded, [domain], "per_domain", str(domain.name))
@@ -190,15 +193,20 @@ class _Shifts:
             yield about | self._scores(*probes, self._factors, target.halves.test)
 
     def pearson_terms(self, source: _Domain, target: _Domain) -> Terms:
-        """Each scored row's influence on the mean correlation."""
+        """Each scored row's influence on the mean correlation, and that of the training rows."""
         rows = target.halves.test
-        predicted, actual = source.true.forward.predict(self._values, rows), self._factors[rows]
-        varied = np.ptp(actual, axis=0) > 0
-        left, right = (share(x - x.mean(0), x.std(0), 0)[:, varied] for x in (predicted, actual))
+        varied = np.ptp(self._factors[rows], axis=0) > 0
+
+        def standardised(columns: np.ndarray) -> np.ndarray:
+            return share(columns - columns.mean(axis=0), columns.std(axis=0), 0)[:, varied]
+
+        right, probes = standardised(self._factors[rows]), (source.true.forward, *source.refitted)
+        left, *others = (standardised(probe.predict(self._values, rows)) for probe in probes)
         influence = left * right - (left * right).mean(axis=0) * (left**2 + right**2) / 2
         by_row, weights = np.zeros((2, len(self._values)))
         by_row[rows], weights[rows] = share(influence.sum(axis=1), influence.size, 0), 1
-        return Terms(0.0, by_row, weights)
+        deviations = jackknife(share([np.vdot(other, right) for other in others], right.size, 0))
+        return Terms(0.0, by_row, weights, refits=np.pad(deviations, (0, FOLDS - len(others))))
 
     def across_support(
         self, domain: _Domain, variables: list[Variable]

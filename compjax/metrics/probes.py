@@ -107,21 +107,24 @@ class Probing:
         self._spectrum = share(scored.eigenvalues, scored.eigenvalues.sum())
         self._whitening = _whitening(self._principal)
 
-    def refits(self, factors: np.ndarray, found: Linearity) -> dict[str, np.ndarray]:
-        """The three R² with the same alphas, trained without each fold in turn."""
+    def refits(
+        self, factors: np.ndarray, found: Linearity
+    ) -> tuple[dict[str, np.ndarray], list[Probe]]:
+        """The three R² and the forward probe, at the same alphas, without each fold in turn."""
         features, (train, test, folds), alphas = self._features, self._halves, found.alphas
-        scores = []
+        scores, forwards = [], []
         for rest in (train[folds != fold] for fold in np.unique(folds)):
             principal, from_factors = Regression(features, rest), Regression(factors, rest)
             leading = _whitening(principal)[:, : found.factor_rank]
             top = Projection(features, principal.mean, leading)
+            forwards.append(principal.fit(factors, alphas["forward"] / self._unit**2))
             fits = (
-                (principal.fit(factors, alphas["forward"] / self._unit**2), features, factors),
+                (forwards[-1], features, factors),
                 (from_factors.fit(features, alphas["reverse"]), factors, features),
                 (from_factors.fit(top, alphas["spectral"]), factors, top),
             )
             scores.append([probe_errors(probe, x, y, test).r2 for probe, x, y in fits])
-        return dict(zip(found.row_parts, np.transpose(scores), strict=True))
+        return dict(zip(found.row_parts, np.transpose(scores), strict=True)), forwards
 
     def measure(self, factors: Numbers, alpha: Scalar) -> Measured:
         features, (train, test, folds), principal = self._features, self._halves, self._principal

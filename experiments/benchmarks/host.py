@@ -51,14 +51,17 @@ def _answering_once(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return answer
 
 
-def host_seconds(path: Path, rule: str, chunks: int, repeats: int) -> float:
-    """For one more support, in processor time over all threads."""
+def host_seconds(path: Path, rule: str, chunks: int, repeats: int) -> np.ndarray:
+    """For one more support: by the clock, and in processor time over all threads."""
     logging.getLogger("compjax").setLevel(logging.ERROR)
 
-    def seconds(count: int) -> float:
-        start, options = time.process_time(), shapes.options_of(rule, count * _CHUNK)
+    def clocks() -> np.ndarray:
+        return np.array([time.perf_counter(), time.process_time()])
+
+    def seconds(count: int) -> np.ndarray:
+        start, options = clocks(), shapes.options_of(rule, count * _CHUNK)
         compjax.analyze(path, progress=False, chunk_size=_CHUNK, **options)
-        return time.process_time() - start
+        return clocks() - start
 
     made = resident._kernel
     with (
@@ -84,8 +87,8 @@ def main() -> None:
             shape, rule = _CASES[name]
             effort = (2, 1) if options.quick else (8, 1) if shape else (24, 2)
             measure = partial(host_seconds, shapes.file_of(shape, Path(folder)), rule, *effort)
-            seconds = harness.in_fresh_process(measure)
-            rows.append({"case": name, "rule": rule, "a support": f"{seconds * 1e3:.3f} ms"})
+            clock, processor = (f"{s * 1e3:.3f} ms" for s in harness.in_fresh_process(measure))
+            rows.append({"case": name, "rule": rule, "a support": clock, "processor": processor})
     print(f"{harness.hardware(())}\n\n{harness.markdown_table(rows)}")
 
 
