@@ -93,7 +93,7 @@ def compare(rows: int, count: int, repeats: int) -> dict[str, str]:
     ours, weights = harness.in_fresh_process(run_compjax, supports, repeats)
     row = {"rows": f"{rows:,}", "compjax": f"{ours / count * 1e3:.1f} ms"}
     differences = []
-    with sklearn_peer.process_pool() as pool:
+    with harness.process_pool(harness.cores(), sklearn_peer.use_one_thread) as pool:
 
         def seconds(peer: str, way: str) -> float:
             fit = partial(_fit_and_discard, peer, way)

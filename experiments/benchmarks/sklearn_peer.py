@@ -41,7 +41,7 @@ class Timing(NamedTuple):
 REFERENCE = Setting("newton-cg", "float64", 1e-10)
 
 
-def _use_one_thread() -> None:
+def use_one_thread() -> None:
     threadpool_limits(1)
     warnings.simplefilter("ignore")  # Settings that fail to converge are caught by their error.
 
@@ -57,7 +57,7 @@ def read(path: Path, dtype: str) -> tuple[np.ndarray, np.ndarray]:
 
 def process_pool() -> Executor:
     """Unlike the standard pool's, these processes do not import the benchmark, and JAX with it."""
-    return loky.ProcessPoolExecutor(cores(), initializer=_use_one_thread)
+    return loky.ProcessPoolExecutor(cores(), initializer=use_one_thread)
 
 
 def start_seconds(path: Path) -> float:
