@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
+from scipy import sparse
 from scipy.linalg.lapack import dgeqrt
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from threadpoolctl import threadpool_limits
 
 from compjax.messages import InputError
@@ -31,8 +33,8 @@ class Features:
     values: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
-    axes: np.ndarray | None
-    """None where the embeddings were not turned."""
+    axes: np.ndarray | LinearOperator | None
+    """None where the embeddings were not turned; an operator, where a matrix would be large."""
     unit: float
     """`values * unit` has the embeddings' own units, or unit variances if standardised."""
     column_shares: np.ndarray
@@ -53,7 +55,10 @@ class Features:
         return self._turned_back(offsets) * self.scale
 
     def _turned_back(self, rows: np.ndarray) -> np.ndarray:
-        return rows.astype(float) if self.axes is None else rows.astype(float) @ self.axes.T
+        if self.axes is None:
+            return rows.astype(float)
+        flat = rows.reshape(-1, rows.shape[-1]).astype(float)
+        return (flat @ self.axes.T).reshape(*rows.shape[:-1], len(self.mean))
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
@@ -104,11 +109,13 @@ def prepare_features(
             block *= varying / scale
             yield block
 
+    axes: np.ndarray | LinearOperator
     leading = max(_LEADING_AXES, rank_matters)
     wide = max(_WIDEST_DECOMPOSED, 4 * leading) < dim < 2 * rows
     if wide and (turn := _turn_to_leading(scaled, dim, leading)):
-        axes, values = turn[0] @ turn[1], _aligned_empty(rows, dim, dtype)
-        axes.flat[:: dim + 1] += 1
+        change = aslinearoperator(turn[0]) @ aslinearoperator(turn[1])
+        axes = aslinearoperator(sparse.eye_array(dim)) + change
+        values = _aligned_empty(rows, dim, dtype)
         for start, block in zip(range(0, rows, step), scaled(), strict=True):
             np.add(block, block @ turn[0] @ turn[1], out=values[start : start + step])
     elif rows < dim:

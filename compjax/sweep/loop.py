@@ -45,8 +45,10 @@ class Sweep:
             def fit_first(learner: Any, count: int, runner: Runner = runner) -> Any:
                 return runner.fit_each(learner, schedule.draw(range(count)), plan)
 
-            # Supports with options of their own have nothing to share.
-            sharing = 1 if task.tuning else schedule.total
+            # Supports with options of their own have nothing to share. Nor have those that all
+            # step together on one matrix, where a pilot takes as long as the sweep.
+            at_once = runner.masked and schedule.total <= plan.sharing
+            sharing = 1 if task.tuning or at_once else schedule.total
             shapes = runner.dim, runner.masked
             pilot = Pilot(task.features, task.sizes, sharing, plan.support_rows, fit_first, *shapes)
             with jax.enable_x64(task.features.values.dtype == np.float64):

@@ -6,6 +6,7 @@ import pytest
 import compjax
 from compjax.readouts import features
 from compjax.sweep import kernels, plan, progress
+from compjax.sweep.runner import Runner
 from tests.references import additive, full_grid, named, normalised, sklearn_posteriors
 from tests.sweep.runs import EMBEDDINGS, analyze
 
@@ -66,6 +67,34 @@ def test_very_wide_embeddings_are_turned_exactly(rank, monkeypatch):
     np.testing.assert_allclose(scaled @ prepared.axes, prepared.values, atol=1e-12)
     lengths = np.linalg.norm(prepared.values[:, :2], axis=0)
     np.testing.assert_allclose(lengths, np.linalg.svdvals(scaled)[:2], rtol=0.01)
+
+
+def test_very_wide_embeddings_give_the_weights_and_geometry_of_narrow_ones(monkeypatch):
+    labels = full_grid((2, 3), repeats=10)
+    embeddings = additive(labels, 40, 2.0) + 5
+    options = {"rule": "folds:3", "keep_weights": True, "controls": 0}
+    narrow = compjax.analyze(embeddings, named(labels), **options)
+    monkeypatch.setattr(features, "_WIDEST_DECOMPOSED", 8)
+    monkeypatch.setattr(features, "_LEADING_AXES", 4)
+    assert not isinstance(features.prepare_features(embeddings).axes, np.ndarray)
+    wide = compjax.analyze(embeddings, named(labels), **options)
+    for j in range(3):
+        expected = sklearn_posteriors(normalised(embeddings), labels, wide.support(j), 1e-4)
+        found = wide.weights(j).posteriors(embeddings).values()
+        assert np.abs(np.hstack([*found]) - np.hstack(expected)).max() < 1e-3
+    for name in ("factors", "factor_mean"):
+        np.testing.assert_allclose(wide.arrays[name], narrow.arrays[name], atol=1e-4)
+
+
+@pytest.mark.usefixtures("masked")
+@pytest.mark.parametrize(("supports", "pilots"), [(16, 0), (200, 1)])
+def test_supports_that_all_step_together_need_no_pilot(supports, pilots, monkeypatch):
+    calls, fit_each = [], Runner.fit_each
+    monkeypatch.setattr(Runner, "fit_each", lambda *args: calls.append(1) or fit_each(*args))
+    labels = full_grid((4, 4), repeats=50)
+    options = {"rule": "fraction:0.5", "supports": supports}
+    compjax.analyze(additive(labels, 100, 2.0), named(labels), **options, **OPTIONS)
+    assert len(calls) == pilots
 
 
 def test_a_slow_drawing_of_supports_says_how_far_it_is(monkeypatch, caplog):
