@@ -112,8 +112,9 @@ def make_plan(
     per_device = _divide_up(chunk_size, len(devices)) if chunk_size else wanted
     masked = _is_cheaper_masked(work, appetite)
     work = work._replace(rows=_stepped(work.rows, 64), support_rows=_stepped(work.support_rows, 8))
-    # Enough to fill a product. One support needs no others.
-    filling = _power_of_two(_divide_up(4 * appetite.full_product, _free_values(work)))
+    # Enough to fill a product, and more for a wide matrix. One support needs no others.
+    product_rows = max(4 * appetite.full_product, work.dim // 16)
+    filling = _power_of_two(_divide_up(product_rows, _free_values(work)))
     together = min(max(appetite.batch, filling), _power_of_two(work.supports)) if masked else 0
     if not chunk_size:
         per_device = max(per_device, together if on_cpu else 0)
