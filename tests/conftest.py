@@ -16,8 +16,8 @@ install_import_hook(["compjax.metrics", "compjax.readouts"], "beartype.beartype"
 
 
 def pytest_configure(config):
-    # The usual tests compile far longer than they run. Those chosen with -m run optimised code.
-    if config.option.markexpr.startswith("not "):
+    # The package's tests compile far longer than they run. The other kinds run optimised code.
+    if config.option.markexpr.startswith(("not ", "slow")):
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 

@@ -166,7 +166,7 @@ def test_a_faint_concept_and_supports_that_show_every_pair_are_warned_of():
     )
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_a_mean_over_very_unlike_pairs_is_no_less_sure_than_they_are():
     with np.load(compjax.demo_path()) as demo:
         codes = dict(zip(demo["concepts"], demo["labels"].T, strict=True))

@@ -6,6 +6,8 @@ import pytest
 import compjax
 from tests.references import additive, full_grid, named, warning_codes
 
+pytestmark = pytest.mark.slow
+
 # Fewer supports than the default only save time: support j is the same in any run.
 QUICK = {"supports": 16, "controls": 2, "only": "readouts"}
 

@@ -135,6 +135,7 @@ def test_domains_are_probed_apart_and_then_against_each_other():
     assert analysis["linearity.domain_pearson"] > 0.99
 
 
+@pytest.mark.slow
 def test_the_interval_across_domains_counts_the_training_rows():
     """The second style hides the factors where the first has noise, whose weights are chance."""
     mixing = np.random.default_rng(0).normal(size=(2, 2, 16))

@@ -17,6 +17,8 @@ from compjax.sweep.tuning import inner_splits
 from tests import analyses
 from tests.references import normalised, sklearn_posteriors, toy, warning_codes
 
+pytestmark = pytest.mark.slow
+
 EMBEDDINGS, COLUMNS = toy()
 LABELS, ROWS = np.column_stack([*COLUMNS.values()]), np.arange(96)
 COLOR, SHAPE, SIZE = LABELS.T

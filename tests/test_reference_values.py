@@ -68,7 +68,7 @@ def test_ranks(analysis):
     assert list(analysis["rank"].values()) == [4, 2, 1, 2, 3, 4]
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_the_papers_recipe_matches_its_released_code():
     options = {"supports_from": np.load(MASKS)[:2], "controls": 0, "only": "readouts,geometry"}
     analysis = compjax.analyze(compjax.demo_path(), recipe="paper", **options)

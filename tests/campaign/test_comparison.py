@@ -66,6 +66,7 @@ def test_correlations_are_spearmans(comparison):
         assert row.correlation == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_rules_are_not_pooled_in_a_correlation():
     options = analyses.QUICK | {"only": "readouts,linearity"}
     runs = [

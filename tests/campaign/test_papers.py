@@ -18,6 +18,8 @@ from compjax.report.figures.curves import all_curves
 from tests import analyses
 from tests.report.test_figures import assert_legible
 
+pytestmark = pytest.mark.slow
+
 UNSEEN = "composition.unseen_accuracy"
 NOISE = {
     ("clip", "faces", 2): 6.0,

@@ -13,6 +13,8 @@ from tests import analyses
 from tests.references import toy
 from tests.report.test_figures import assert_legible
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 embeddings = "acts/{checkpoint}/layer{layer}.npy"
 labels = "labels.csv"

@@ -75,6 +75,7 @@ def test_a_scene_has_both_styles_even_in_a_sample():
 
 
 @pytest.mark.parametrize("style", ["island", "desert"])
+@pytest.mark.slow
 def test_raw_pixels_decode_the_positions_in_svg_world(style):
     world = datasets.svg_world(scenes=900, render_size=96)
     world = world.take(world.domain == style)

@@ -11,6 +11,8 @@ from compjax import InputError, Settings
 from compjax.io.dataset import read_dataset
 from tests.references import full_grid, named
 
+pytestmark = pytest.mark.slow
+
 LABELS = full_grid((3, 2), repeats=2)
 NUMBERS = np.random.default_rng(0).normal(size=(12, 3))
 ODD = [

@@ -132,6 +132,7 @@ def test_batches_and_the_choice_of_pairs_change_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("design", ["two", "uneven three"])
+@pytest.mark.slow
 def test_influence_terms_give_the_spread_over_fresh_noise_and_cell_effects(design):
     rng, labels = np.random.default_rng(1), DESIGNS[design]
     row_cells, sizes = codes_of(labels), tuple((labels.max(axis=0) + 1).tolist())

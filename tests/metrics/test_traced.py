@@ -48,6 +48,7 @@ def direction_at(point):
     return [np.random.default_rng(2).normal(size=np.shape(part)) for part in point]
 
 
+@pytest.mark.slow
 def test_traced_labels_in_float32_give_the_hosts_geometry():
     absent = np.where(UNEVEN == [2, 9, 9], 0, UNEVEN)
     confounded = UNEVEN[:, [0, 0, 2]]
@@ -78,6 +79,7 @@ def test_traced_labels_in_float32_give_the_hosts_geometry():
             np.testing.assert_allclose(flat(own[key]), flat(value), atol=1e-4, err_msg=key)
 
 
+@pytest.mark.slow
 def test_the_geometrys_gradients_are_its_finite_differences():
     def figures(embeddings, readout):
         found = geometry(embeddings, GRID.repeat(2, axis=0), readout)
@@ -104,6 +106,7 @@ def test_the_geometrys_gradients_are_its_finite_differences():
 
 
 @pytest.mark.parametrize(("rows", "dim", "alpha"), [(24, 4, None), (12, 8, 0.3)])
+@pytest.mark.slow
 def test_the_probes_gradients_are_their_finite_differences(rows, dim, alpha):
     rng, test = np.random.default_rng(0), np.arange(rows) % 2 == 1
     factors = rng.normal(size=(rows, 2))
@@ -130,6 +133,7 @@ def test_the_probes_gradients_are_their_finite_differences(rows, dim, alpha):
             np.testing.assert_allclose(found[1], slope(figures, point, direction), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_probes_of_traced_codes_leave_jit_in_float32():
     labels = np.tile(GRID, (3, 1))
     features = additive(labels, 6, noise=1) @ rotation(6)

@@ -201,7 +201,7 @@ def test_enough_cells_are_counted_from_the_last_crossing(wanted, cells):
     assert enough_cells(pd.DataFrame(curve), "chosen", wanted) == cells
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_chosen_cells_beat_random_ones_on_the_demo():
     random, chosen = plan(compjax.demo_path(), sizes=[120]).curve["accuracy"]
     assert random < 0.81

@@ -8,6 +8,8 @@ from compjax.readouts import fit_logistic, fit_ridge, posteriors
 from tests.gradients import quickly, slope
 from tests.references import additive, full_grid, sklearn_posteriors
 
+pytestmark = pytest.mark.slow
+
 
 def directions(point):
     """One for each argument. They raise every weight, that of padding too."""

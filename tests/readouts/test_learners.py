@@ -119,6 +119,7 @@ def test_the_network_is_adam_on_its_loss():
     np.testing.assert_allclose(fit(0.05)[1], np.maximum(features @ w1 + b1, 0) @ w2 + b2, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_network_reads_what_no_linear_readout_can():
     rng = np.random.default_rng(0)
     embeddings = additive(LABELS * [1, 1, 0], 10, noise=0.1)

@@ -12,6 +12,8 @@ from compjax.readouts.lockstep import anywhere, retiring_loop
 from compjax.readouts.logistic import fit, passes
 from tests.readouts.test_logistic import SIZES, optimum, problem
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_batch_narrows_to_its_unfinished_members():
     goals, widths = np.full(256, 3), []

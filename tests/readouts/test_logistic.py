@@ -53,6 +53,7 @@ def test_posteriors_are_within_tolerance_of_scikit_learn(kind, l2):
 
 @pytest.mark.parametrize("l2", [1e-6, 1e-3])
 @pytest.mark.parametrize("kind", ["tall", "wide", "dual", "separable", "unbalanced"])
+@pytest.mark.slow
 def test_a_fit_that_is_not_there_never_claims_to_be(kind, l2):
     claims = []
     for steps in (1, 2, 3, 5, 8, 12, 17, 25, 40, 70, 5000):

@@ -132,7 +132,7 @@ def test_rendered_pictures_are_drawn_again(tmp_path):
         np.testing.assert_array_equal(pictures[position], expected)
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_the_report_of_an_analysis_shows_a_planted_failure(tmp_path):
     colors, things = ["red", "blue", "green", "pink"], ["cat", "dog", "cup", "box"]
     templates = {name: name + " {color} {object}" for name in ("a", "the", "my")}

@@ -11,6 +11,8 @@ from compjax.results import Results
 from tests import analyses
 from tests.references import additive
 
+pytestmark = pytest.mark.slow
+
 
 def drawn_texts(figure, monkeypatch):
     """The box of each text that is really drawn."""

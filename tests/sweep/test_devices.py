@@ -11,13 +11,15 @@ from compjax import limits
 from compjax.sweep import Directions, cluster, plan
 from tests.sweep.runs import EMBEDDINGS, analyze, assert_close, finish, start
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def alone():
     return analyze()
 
 
-@pytest.mark.parametrize("kind", ["none", pytest.param("accelerators", marks=pytest.mark.examples)])
+@pytest.mark.parametrize("kind", ["none", "accelerators"])
 def test_four_devices_agree_with_one(alone, tmp_path, kind):
     code, _, errors = finish(start(tmp_path, mishap=kind, devices=4))
     assert code == 0, errors
@@ -127,7 +129,6 @@ def test_the_memory_limit_of_an_outer_control_group_counts(line, folder, name, t
     assert list(limits._cgroup_limits(tmp_path)) == [4096]
 
 
-@pytest.mark.examples
 def test_when_one_process_is_asked_to_end_all_save_and_exit(alone, tmp_path):
     flags = [*two_processes(), "--checkpoint-every=999"]
     hosts = [

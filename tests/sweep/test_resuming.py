@@ -20,6 +20,8 @@ from tests.sweep.runs import (
     start,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def uninterrupted():

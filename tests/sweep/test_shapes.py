@@ -10,6 +10,8 @@ from compjax.sweep.runner import Runner
 from tests.references import additive, full_grid, named, normalised, sklearn_posteriors
 from tests.sweep.runs import EMBEDDINGS, analyze
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"only": "readouts", "controls": 0}
 
 

@@ -21,7 +21,7 @@ readout = ["logistic", "factor", "max-margin", "paper", "mlp"]
 """
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_kept_traces_give_what_fresh_ones_do(tmp_path):
     np.save(tmp_path / "x.npy", EMBEDDINGS)
     pd.DataFrame(COLUMNS).to_csv(tmp_path / "labels.csv", index=False)

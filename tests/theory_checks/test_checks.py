@@ -26,6 +26,7 @@ def report(tmp_path_factory):
     return result, json.loads((out / "theory.json").read_text()), out
 
 
+@pytest.mark.slow
 def test_the_command_reports_every_check(report):
     result, saved, out = report
     assert result.exit_code == 0
@@ -39,6 +40,7 @@ def test_the_command_reports_every_check(report):
 
 
 @pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.slow
 def test_each_check_holds_and_rejects_its_control(name, report):
     outcome = report[1]["checks"][name]
     assert CHECKS[name].accepts(outcome["residual"])
@@ -101,6 +103,7 @@ def test_success_on_one_grid_does_not_excuse_another():
     assert not judge(check, Trial(False, True, 0))["passed"]
 
 
+@pytest.mark.slow
 def test_two_levels_miss_in_q_dimensions_and_the_excluded_ones_do_not(report):
     outcome = report[1]["checks"]["two-level-rank"]
     # With k = 2 and n = 3, the levels 1 and 0.2 have the singular values 0.8√3 and 1.4√6.
@@ -108,6 +111,7 @@ def test_two_levels_miss_in_q_dimensions_and_the_excluded_ones_do_not(report):
     assert max(outcome["control"]["details"]["miss_with_q_dimensions"]) < 1e-9
 
 
+@pytest.mark.slow
 def test_three_values_are_unstable_on_both_shapes_and_mislabelled_only_on_a_line(report):
     found = report[1]["checks"]["many-values"]["details"]
     assert found["line"] == pytest.approx({"max_gap": 0.86, "error_rate": 0.27}, abs=0.005)
@@ -122,6 +126,7 @@ def test_rebuilding_cannot_help_an_additive_grid_that_is_inseparable():
         assert rebuilt._residual(one_line, (3, 3), draw_supports(cells, "cross")) > 0.5
 
 
+@pytest.mark.slow
 def test_gradient_descent_is_confidently_wrong_where_max_margin_is_upright(report):
     outcome = report[1]["checks"]["descent-uncentred"]
     assert outcome["residual"] > 0.999
