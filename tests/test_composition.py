@@ -19,6 +19,8 @@ from tests.references import (
     warning_codes,
 )
 
+pytestmark = pytest.mark.slow
+
 SQUARE, LARGER = full_grid((5, 5), repeats=20), full_grid((6, 4, 4, 3), repeats=2)
 ACCURACIES = [f"{name}_accuracy" for name in ("seen", "unseen", "factor", "twin")]
 
@@ -166,7 +168,6 @@ def test_a_faint_concept_and_supports_that_show_every_pair_are_warned_of():
     )
 
 
-@pytest.mark.slow
 def test_a_mean_over_very_unlike_pairs_is_no_less_sure_than_they_are():
     with np.load(compjax.demo_path()) as demo:
         codes = dict(zip(demo["concepts"], demo["labels"].T, strict=True))

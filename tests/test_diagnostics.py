@@ -13,6 +13,8 @@ from compjax.results.keys import HEADLINES
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 
+pytestmark = pytest.mark.slow
+
 LABELS = np.column_stack([*toy()[1].values()])
 SCORES = (
     "factorization.r2",
@@ -135,7 +137,6 @@ def test_domains_are_probed_apart_and_then_against_each_other():
     assert analysis["linearity.domain_pearson"] > 0.99
 
 
-@pytest.mark.slow
 def test_the_interval_across_domains_counts_the_training_rows():
     """The second style hides the factors where the first has noise, whose weights are chance."""
     mixing = np.random.default_rng(0).normal(size=(2, 2, 16))

@@ -6,6 +6,8 @@ from compjax.concepts.shuffles import shuffled_sources
 from compjax.seeds import Stream, generator
 from tests.references import normalised, sklearn_posteriors, toy
 
+pytestmark = pytest.mark.slow
+
 EMBEDDINGS, COLUMNS = toy()
 LABELS = np.column_stack([*COLUMNS.values()])
 

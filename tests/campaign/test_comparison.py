@@ -13,6 +13,8 @@ from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
 from tests import analyses
 from tests.references import toy
 
+pytestmark = pytest.mark.slow
+
 NOISES = (0.5, 1.5, 3.0, 6.0)
 
 
@@ -66,7 +68,6 @@ def test_correlations_are_spearmans(comparison):
         assert row.correlation == pytest.approx(expected)
 
 
-@pytest.mark.slow
 def test_rules_are_not_pooled_in_a_correlation():
     options = analyses.QUICK | {"only": "readouts,linearity"}
     runs = [

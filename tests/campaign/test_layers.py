@@ -10,6 +10,8 @@ from compjax.metrics.uncertainty import Sampling, Terms
 from tests import analyses
 from tests.references import toy
 
+pytestmark = pytest.mark.slow
+
 NOISES, COLUMNS = (3.0, 0.5, 1.5), toy()[1]
 STACK = np.stack([toy(noise)[0] for noise in NOISES], axis=1)
 OPTIONS = analyses.QUICK | {"only": "readouts"}

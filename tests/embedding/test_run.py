@@ -12,6 +12,8 @@ from compjax import InputError, datasets, encoders
 from compjax.embedding import embed
 from tests.encoders.checkpoints import save_clip
 
+pytestmark = pytest.mark.slow
+
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 4, 4, 3), np.uint8)
 LABELS = {"animal": ["cat", "dog"] * 20, "color": ["red"] * 20 + ["green"] * 20}
 IMAGES = datasets.from_images(PIXELS, LABELS)

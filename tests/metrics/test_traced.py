@@ -9,6 +9,8 @@ from compjax import InputError, metrics
 from tests.gradients import quickly, slope
 from tests.references import additive, full_grid, one_hot, rotation
 
+pytestmark = pytest.mark.slow
+
 SIZES = (3, 3, 2)
 GRID = full_grid(SIZES)
 UNEVEN = np.random.default_rng(0).permutation(np.vstack([GRID[2:], GRID[5:9]]))
@@ -48,7 +50,6 @@ def direction_at(point):
     return [np.random.default_rng(2).normal(size=np.shape(part)) for part in point]
 
 
-@pytest.mark.slow
 def test_traced_labels_in_float32_give_the_hosts_geometry():
     absent = np.where(UNEVEN == [2, 9, 9], 0, UNEVEN)
     confounded = UNEVEN[:, [0, 0, 2]]
@@ -79,7 +80,6 @@ def test_traced_labels_in_float32_give_the_hosts_geometry():
             np.testing.assert_allclose(flat(own[key]), flat(value), atol=1e-4, err_msg=key)
 
 
-@pytest.mark.slow
 def test_the_geometrys_gradients_are_its_finite_differences():
     def figures(embeddings, readout):
         found = geometry(embeddings, GRID.repeat(2, axis=0), readout)
@@ -106,7 +106,6 @@ def test_the_geometrys_gradients_are_its_finite_differences():
 
 
 @pytest.mark.parametrize(("rows", "dim", "alpha"), [(24, 4, None), (12, 8, 0.3)])
-@pytest.mark.slow
 def test_the_probes_gradients_are_their_finite_differences(rows, dim, alpha):
     rng, test = np.random.default_rng(0), np.arange(rows) % 2 == 1
     factors = rng.normal(size=(rows, 2))
@@ -133,7 +132,6 @@ def test_the_probes_gradients_are_their_finite_differences(rows, dim, alpha):
             np.testing.assert_allclose(found[1], slope(figures, point, direction), atol=1e-6)
 
 
-@pytest.mark.slow
 def test_probes_of_traced_codes_leave_jit_in_float32():
     labels = np.tile(GRID, (3, 1))
     features = additive(labels, 6, noise=1) @ rotation(6)

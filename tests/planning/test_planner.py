@@ -9,6 +9,8 @@ from compjax import InputError, plan
 from compjax.concepts import draw_supports, full_grid
 from compjax.planning.curve import enough_cells
 
+pytestmark = pytest.mark.slow
+
 VALUES = {"color": ["red", "green", "blue"], "shape": ["cube", "ball", "cone"], "size": ["1", "2"]}
 SO_FAR = "file,color,shape\na.png,red,cube\nb.png,red,cube\nc.png,green,ball\nd.png,green,ball\n"
 
@@ -201,7 +203,6 @@ def test_enough_cells_are_counted_from_the_last_crossing(wanted, cells):
     assert enough_cells(pd.DataFrame(curve), "chosen", wanted) == cells
 
 
-@pytest.mark.slow
 def test_chosen_cells_beat_random_ones_on_the_demo():
     random, chosen = plan(compjax.demo_path(), sizes=[120]).curve["accuracy"]
     assert random < 0.81
