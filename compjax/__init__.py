@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from compjax import concepts, metrics, readouts, sweep
-from compjax.analysis.analysis import Analysis, analyze, load
+from compjax.analysis import Analysis, analyze, load
 from compjax.campaign.comparison import Comparison, compare
 from compjax.campaign.jobs import run_sweep
 from compjax.campaign.layers import analyze_layers

@@ -48,10 +48,10 @@ def scalar(value: Any) -> Scalar:
     return value if traced(value) else np.asarray(value).item()
 
 
-def share(part: Any, whole: Any, otherwise: float = np.nan) -> Numbers:
+def safe_divide(part: Any, whole: Any, otherwise: float = np.nan) -> Numbers:
     """`part / whole`, and `otherwise` where there is no whole. The gradient is 0 there.
 
-    >>> share([1, 1], [4, 0]).tolist()
+    >>> safe_divide([1, 1], [4, 0]).tolist()
     [0.25, nan]
     """
     xp = namespace(part, whole)

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 from scipy.special import softmax
 
-from compjax.readouts.features import unit_rows
+from compjax.numerics.features import unit_rows
 
 
 @dataclass(frozen=True, eq=False)

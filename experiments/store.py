@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from compjax.io.atomic import replacing
+from compjax.files.atomic import replacing
 
 Arrays = dict[str, np.ndarray]
 

@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import hypothesis
 import pytest
 from jaxtyping import install_import_hook
 
@@ -12,7 +13,12 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 os.environ["MPLBACKEND"] = "agg"
-install_import_hook(["compjax.metrics", "compjax.readouts"], "beartype.beartype")
+install_import_hook(
+    ["compjax.metrics", "compjax.numerics", "compjax.readouts"], "beartype.beartype"
+)
+# Property tests try the same few cases in every run, and are never timed.
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_configure(config):

@@ -8,8 +8,8 @@ from sklearn.metrics import log_loss, r2_score
 
 import compjax
 from compjax import InputError, metrics
-from compjax.analysis import geometry
 from compjax.results.keys import HEADLINES
+from compjax.sections import geometry
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 

@@ -7,12 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 import compjax
 from compjax import InputError
-from compjax.analysis.across import Crossing
-from compjax.analysis.inputs import PENALTIES, Inputs
 from compjax.concepts import draw_supports
 from compjax.concepts.design import Role
-from compjax.io.dataset import read_dataset
+from compjax.inputs.dataset import read_dataset
 from compjax.metrics.seen_unseen import seen_unseen_curve
+from compjax.sections.across import Crossing
+from compjax.sections.inputs import PENALTIES, Inputs
 from compjax.sweep.tuning import inner_splits
 from tests import analyses
 from tests.references import normalised, sklearn_posteriors, toy, warning_codes

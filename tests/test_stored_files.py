@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import compjax
-from compjax.analysis.study import Study
-from compjax.io.results_folder import load_results
+from compjax.results.folder import load_results
+from compjax.study import Study
 
 STORED = Path(__file__).parent / "data/version-1"
 OPTIONS = {"supports": 12, "controls": 2, "chunk_size": 4, "keep_weights": True}

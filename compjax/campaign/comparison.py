@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compjax.analysis.analysis import Analysis, write_figures
+from compjax.analysis import Analysis, write_figures
 from compjax.campaign import contrasts
 from compjax.campaign.long_table import long_table
 from compjax.campaign.roster import Roster, of_names
 from compjax.campaign.stored import TOO_FEW, stored_analyses
-from compjax.io.results_folder import load_results, replace_files
-from compjax.io.spreadsheet import write_csv
+from compjax.files.spreadsheet import write_csv
 from compjax.messages import InputError, listing
 from compjax.report import axes, latex
 from compjax.report import comparison as views
 from compjax.report.headlines import headlines
 from compjax.results import Results
+from compjax.results.folder import load_results, replace_files
 from compjax.settings import Names, Settings
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from compjax import limits
 from compjax.campaign.patterns import Match, expand
-from compjax.io.configs import read_toml
+from compjax.inputs.formats.configs import read_toml
 from compjax.messages import InputError, unknown
 from compjax.readouts.learners import LEARNERS, options_of
 from compjax.settings import LISTS, RUN_ONLY, TRAINING, Settings

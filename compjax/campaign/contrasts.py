@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from compjax.analysis.intervals import ON_SUPPORTS, stored_sampling, stored_terms, suited
 from compjax.messages import listing
 from compjax.metrics.intervals import rank_correlation
 from compjax.metrics.selection import optimism
 from compjax.metrics.uncertainty import Sampling, Terms
 from compjax.results import Results
 from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
+from compjax.sections.intervals import ON_SUPPORTS, stored_sampling, stored_terms, suited
 from compjax.settings import RUN_ONLY, Settings, completed
 
 # Without a reference, and of more analyses, each is set against the first alone.

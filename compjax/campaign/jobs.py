@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compjax.analysis.analysis import carry_out
-from compjax.analysis.study import Measured, Study
+from compjax.analysis import carry_out
 from compjax.campaign import roster
 from compjax.campaign.comparison import Comparison, tabulate
 from compjax.campaign.config import DIGEST_LENGTH, Job, read_jobs
-from compjax.io.formats import Unreadable, reading
-from compjax.io.ownership import COMPARISON_FILES
-from compjax.io.results_folder import (
+from compjax.files.ownership import COMPARISON_FILES
+from compjax.inputs.formats.reading import Unreadable, reading
+from compjax.messages import InputError, Occupied, byte_size
+from compjax.report.terminal import printable
+from compjax.results.folder import (
     check_complete,
     check_destination,
     check_replaceable,
@@ -27,8 +28,7 @@ from compjax.io.results_folder import (
     result_files,
     set_aside,
 )
-from compjax.messages import InputError, Occupied, byte_size
-from compjax.report.terminal import printable
+from compjax.study import Measured, Study
 from compjax.sweep import cluster
 
 _JOBS = "jobs"

@@ -9,7 +9,7 @@ from compjax.campaign.comparison import Comparison
 from compjax.campaign.config import job_of
 from compjax.campaign.jobs import run_jobs
 from compjax.campaign.patterns import Match, expand
-from compjax.io.sources import layers_along
+from compjax.inputs.sources import layers_along
 from compjax.limits import MAX_JOBS, check_limit
 from compjax.messages import InputError
 from compjax.settings import Settings

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from compjax.campaign import roster
 from compjax.campaign.patterns import expand, is_pattern
-from compjax.io.formats import reading
-from compjax.io.ownership import foreign_files
-from compjax.io.results_folder import load_results
-from compjax.io.spreadsheet import read_csv
+from compjax.files.ownership import foreign_files
+from compjax.files.spreadsheet import read_csv
+from compjax.inputs.formats.reading import reading
 from compjax.messages import InputError
 from compjax.results import Results
+from compjax.results.folder import load_results
 from compjax.settings import completed
 
 TOO_FEW = (

@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from compjax.analysis import analysis
+from compjax import analysis
 from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
 from compjax.data import demo_path
-from compjax.io.results_folder import replace_files
 from compjax.messages import Occupied
+from compjax.results.folder import replace_files
 from compjax.sweep import cluster
 
 Out = Annotated[

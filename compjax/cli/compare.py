@@ -11,10 +11,10 @@ from compjax.campaign.config import read_jobs
 from compjax.campaign.layers import analyze_layers
 from compjax.cli.analyze import unfinished_folders
 from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
-from compjax.io.ownership import COMPARISON_FILES, foreign_files
-from compjax.io.results_folder import check_replaceable, replace_files
+from compjax.files.ownership import COMPARISON_FILES, foreign_files
 from compjax.messages import InputError
 from compjax.report.terminal import printable
+from compjax.results.folder import check_replaceable, replace_files
 from compjax.sweep import cluster
 
 _TABLE = "The LaTeX table, comparison.tex"

@@ -16,7 +16,7 @@ from compjax.datasets.loading import REMAKERS
 from compjax.datasets.pictures import read_picture
 from compjax.datasets.row_set import RowSet
 from compjax.datasets.text_set import Passage
-from compjax.io.arrays import open_npz
+from compjax.inputs.formats.arrays import open_npz
 
 log = logging.getLogger(__name__)
 Original = Image.Image | Passage

@@ -10,10 +10,10 @@ import pandas as pd
 
 from compjax.datasets.image_set import concept
 from compjax.datasets.options import items
-from compjax.io.columns import Column, holds_lists, read_column
-from compjax.io.inference import judge_all, refuse_nested
-from compjax.io.selection import Selection
-from compjax.io.tables import Table
+from compjax.inputs.columns import Column, holds_lists, read_column
+from compjax.inputs.formats.tables import Table
+from compjax.inputs.inference import judge_all, refuse_nested
+from compjax.inputs.selection import Selection
 from compjax.limits import MAX_CONCEPTS
 from compjax.messages import InputError, check_known, listing
 

@@ -20,7 +20,7 @@ from compjax.datasets.sprites import sprites as _sprites
 from compjax.datasets.svg_world import svg_world
 from compjax.datasets.text_grid import text_grid as _text_grid
 from compjax.datasets.text_set import texts as _texts
-from compjax.io.tables import is_table
+from compjax.inputs.formats.tables import is_table
 from compjax.messages import InputError, listing, unknown
 
 _Options = ParamSpec("_Options")

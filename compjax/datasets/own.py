@@ -13,8 +13,8 @@ from compjax.datasets.image_set import ImageSet, drawn
 from compjax.datasets.labelling import Labelling, Names, label
 from compjax.datasets.pictures import as_picture, opened, read_picture
 from compjax.datasets.row_set import stamp
-from compjax.io.formats import TABLE_FORMATS, identify
-from compjax.io.tables import Table, is_table, read_table, table_of
+from compjax.inputs.formats.reading import TABLE_FORMATS, identify
+from compjax.inputs.formats.tables import Table, is_table, read_table, table_of
 from compjax.messages import InputError, check_known, listing
 
 _PICTURE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|p[bgp]m|jp2|avif)$", re.IGNORECASE)

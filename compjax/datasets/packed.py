@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from compjax.io.formats import reading
+from compjax.inputs.formats.reading import reading
 from compjax.messages import InputError
 
 

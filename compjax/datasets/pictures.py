@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from compjax.io.arrays import as_array
-from compjax.io.formats import lacks_memory
+from compjax.inputs.formats.arrays import as_array
+from compjax.inputs.formats.reading import lacks_memory
 from compjax.messages import InputError
 
 # Pillow would otherwise hand PostScript, under any file name, to Ghostscript.

@@ -14,8 +14,8 @@ from compjax.datasets.labelling import Labelling, label
 from compjax.datasets.options import whole
 from compjax.datasets.own import file_names, label_table, of_files
 from compjax.datasets.public_grids import PROBE_ROWS
-from compjax.io.delimited import decode
-from compjax.io.formats import identify, reading
+from compjax.inputs.formats.delimited import decode
+from compjax.inputs.formats.reading import identify, reading
 from compjax.messages import InputError, check_known, listing
 from compjax.seeds import Stream, generator
 

@@ -15,8 +15,8 @@ from compjax.datasets.image_set import ImageSet, Loader, Source, concept, grid_c
 from compjax.datasets.packed import file_identity, hdf5_rows, npz_rows
 from compjax.datasets.pictures import as_picture
 from compjax.datasets.sprites import COLORS
-from compjax.io.arrays import StoredArray, open_npz
-from compjax.io.formats import identify, reading
+from compjax.inputs.formats.arrays import StoredArray, open_npz
+from compjax.inputs.formats.reading import identify, reading
 from compjax.messages import InputError, check_known, listing
 
 PROBE_ROWS = 20_000

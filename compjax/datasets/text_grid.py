@@ -15,7 +15,7 @@ import pandas as pd
 from compjax import limits
 from compjax.datasets.image_set import concept, drawn, grid_codes
 from compjax.datasets.text_set import Passage, TextSet
-from compjax.io.configs import read_toml
+from compjax.inputs.formats.configs import read_toml
 from compjax.messages import InputError, check_known, listing, unknown
 
 _FORM = 'templates = ["a {color} {object}"], and below it [concepts] with color = ["red", "blue"]'

@@ -11,8 +11,8 @@ from compjax.datasets.image_set import drawn
 from compjax.datasets.labelling import Names, label
 from compjax.datasets.own import given_table
 from compjax.datasets.row_set import RowSet, stamp
-from compjax.io.columns import holds_lists
-from compjax.io.tables import Table
+from compjax.inputs.columns import holds_lists
+from compjax.inputs.formats.tables import Table
 from compjax.messages import InputError, check_known, listing
 
 # A letter or digit of a script that puts spaces round its words: not Thai, Lao, Burmese, Khmer,

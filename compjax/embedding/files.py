@@ -16,9 +16,9 @@ import numpy as np
 
 from compjax.datasets.row_set import RowSet
 from compjax.encoders.outputs import Output
-from compjax.io.arrays import open_npz
-from compjax.io.atomic import replacing, take_lock
-from compjax.io.embeddings_file import FORMAT_VERSION
+from compjax.files.atomic import replacing, take_lock
+from compjax.inputs.embeddings_file import FORMAT_VERSION
+from compjax.inputs.formats.arrays import open_npz
 from compjax.messages import InputError
 
 _FEATURES = "embeddings.npy"

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from compjax.datasets.row_set import RowSet
 from compjax.embedding.files import writing
-from compjax.io.atomic import replacing
+from compjax.files.atomic import replacing
 from compjax.messages import InputError
 
 SECONDS_BETWEEN_SAVES = 10

@@ -11,7 +11,7 @@ import numpy as np
 from compjax.datasets.row_set import RowSet
 from compjax.datasets.text_grid import with_article
 from compjax.encoders import Encoder
-from compjax.io.configs import read_toml
+from compjax.inputs.formats.configs import read_toml
 from compjax.messages import InputError, check_known, listing
 
 log = logging.getLogger(__name__)

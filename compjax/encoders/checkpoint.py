@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from compjax.io.arrays import StoredArray
+from compjax.inputs.formats.arrays import StoredArray
 from compjax.messages import InputError, listing
 
 Shapes = Mapping[str, tuple[int, ...]]

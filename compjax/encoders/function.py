@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from compjax.encoders.encoder import Batched
-from compjax.io.arrays import as_array
+from compjax.inputs.formats.arrays import as_array
 from compjax.messages import InputError, check_known, listing
 
 _POOL = "function"

@@ -11,8 +11,8 @@ import huggingface_hub
 from huggingface_hub import errors
 
 from compjax.encoders.library import detail
-from compjax.io.arrays import StoredArray, open_safetensors
-from compjax.io.formats import identify, reading
+from compjax.inputs.formats.arrays import StoredArray, open_safetensors
+from compjax.inputs.formats.reading import identify, reading
 from compjax.messages import InputError
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, keep, namespace, share, traced
+from compjax.arrays import Numbers, Scalar, keep, namespace, safe_divide, traced
 from compjax.metrics.factors import AdditiveFit, one_hot_design
-from compjax.readouts.blocks import Matrix, centred, dense, row_blocks, sums_by
-from compjax.readouts.spectra import decompose
+from compjax.numerics.blocks import Matrix, centred, dense, row_blocks, sums_by
+from compjax.numerics.spectra import decompose
 
 # The most numbers in the sums that one pass over the rows collects.
 _PASS_NUMBERS = 2**24
@@ -33,7 +33,9 @@ class CellErrors(NamedTuple):
     @property
     def missed(self) -> Numbers:
         """Leaving a cell out magnifies the error of its mean by 1 / `free`."""
-        return self.within * (self.free > 0) + share(self.errors - self.within, self.free**2, 0)
+        return self.within * (self.free > 0) + safe_divide(
+            self.errors - self.within, self.free**2, 0
+        )
 
 
 def cell_errors(embeddings: Matrix, row_cells: Numbers, fit: AdditiveFit) -> CellErrors:
@@ -50,7 +52,7 @@ def cell_errors(embeddings: Matrix, row_cells: Numbers, fit: AdditiveFit) -> Cel
     places, within = (counts > 1).cumsum() * (counts > 1), 0 * errors
     if (count := rows // 2 + 1 if traced(places) else int(places.max()) + 1) > 1:
         [sums] = sums_of_rows(embeddings, fit.probe.target_mean, [places[row_cells]], [count])
-        between = share((sums**2).sum(axis=1)[places], counts, 0)
+        between = safe_divide((sums**2).sum(axis=1)[places], counts, 0)
         within = namespace(errors).clip(totals - between, 0, errors) * (counts > 1)
     free = (1 - leverage) * (1 - leverage > np.finfo(whitening.dtype).eps ** 0.5)
     return CellErrors(counts, totals, errors, within, free)
@@ -107,11 +109,11 @@ def pair_tables(
             all_totals = sums_of_rows(fit.design, np.zeros(len(gram)), codes, widths)
         for pair, joint, sums, totals in zip(batch, codes, all_sums, all_totals, strict=True):
             counts = totals.sum(axis=1, keepdims=True) / len(fit.sizes)
-            design = share(totals - counts * fit.probe.input_mean, counts, 0)
-            residuals = share(sums, counts, 0) - design @ fit.probe.weights
-            variances, vectors = decompose(gram - totals.T @ share(totals, counts, 0))
+            design = safe_divide(totals - counts * fit.probe.input_mean, counts, 0)
+            residuals = safe_divide(sums, counts, 0) - design @ fit.probe.weights
+            variances, vectors = decompose(gram - totals.T @ safe_divide(totals, counts, 0))
             kept = variances > max(1e-11, 100 * np.finfo(variances.dtype).eps) * rows
-            whitening = keep(share(vectors, variances**0.5, 0), kept)
+            whitening = keep(safe_divide(vectors, variances**0.5, 0), kept)
             moved = -(totals @ whitening).T @ residuals
             yield PairTable(pair, joint, counts, design, residuals, whitening, moved)
 

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dpotrf
 from compjax.arrays import Numbers, namespace, traced
 from compjax.metrics import checks
 from compjax.metrics.factors import centre_within_concepts
-from compjax.readouts.stacking import concept_of_value, concept_reduce, first_values
+from compjax.numerics.stacking import concept_of_value, concept_reduce, first_values
 from compjax.seeds import Stream, generator
 
 # Together they stay within 2,000 programmes.

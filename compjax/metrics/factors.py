@@ -20,10 +20,10 @@ from compjax.arrays import (
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, probe_errors
-from compjax.readouts.blocks import Matrix, Projection, column_means, sums_by
+from compjax.numerics.blocks import Matrix, Projection, column_means, sums_by
+from compjax.numerics.spectra import negligible, svd
+from compjax.numerics.stacking import concept_of_value, first_values, one_hot
 from compjax.readouts.probe import Probe, Regression
-from compjax.readouts.spectra import negligible, svd
-from compjax.readouts.stacking import concept_of_value, first_values, one_hot
 
 # Directions of a readout, or of the rows within them, this much shorter than the longest are noise.
 _CUT_OFF = 1e-6

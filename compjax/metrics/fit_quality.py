@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, namespace, root, scalar, share
-from compjax.readouts.blocks import Matrix, centred, column_means, row_blocks
+from compjax.arrays import Numbers, Scalar, namespace, root, safe_divide, scalar
+from compjax.numerics.blocks import Matrix, centred, column_means, row_blocks
 from compjax.readouts.probe import Probe
 
 
@@ -19,7 +19,7 @@ class Errors(NamedTuple):
 
     @property
     def r2(self) -> Scalar:
-        return scalar(1 - share(self.row_errors.sum(), self.row_totals.sum()))
+        return scalar(1 - safe_divide(self.row_errors.sum(), self.row_totals.sum()))
 
     @property
     def row_parts(self) -> Numbers:
@@ -41,14 +41,16 @@ def probe_errors(probe: Probe, inputs: Matrix, targets: Matrix, rows: np.ndarray
 
 
 def pooled_r2(predicted: Numbers, actual: Numbers) -> Scalar:
-    return scalar(1 - share(((predicted - actual) ** 2).sum(), (_about_mean(actual) ** 2).sum()))
+    return scalar(
+        1 - safe_divide(((predicted - actual) ** 2).sum(), (_about_mean(actual) ** 2).sum())
+    )
 
 
 def pearson(predicted: Numbers, actual: Numbers) -> Numbers:
     """For each column. NaN where the truth is constant; 0 where only the prediction is."""
     left, right = _about_mean(predicted), _about_mean(actual)
     left_length, right_length = (root((part**2).sum(axis=0)) for part in (left, right))
-    return share(
+    return safe_divide(
         (left * right).sum(axis=0) / (left_length + (left_length == 0)), right_length
     ).clip(-1, 1)
 
@@ -56,7 +58,7 @@ def pearson(predicted: Numbers, actual: Numbers) -> Numbers:
 def defined_mean(values: Numbers) -> Scalar:
     """The mean of what is not NaN, if anything is."""
     xp = namespace(values)
-    return scalar(share(xp.nansum(values), xp.sum(~xp.isnan(values))))
+    return scalar(safe_divide(xp.nansum(values), xp.sum(~xp.isnan(values))))
 
 
 def _about_mean(rows: Numbers) -> Numbers:

@@ -6,13 +6,23 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, floats, keep, like_numpy, namespace, root, scalar, share
+from compjax.arrays import (
+    Numbers,
+    Scalar,
+    floats,
+    keep,
+    like_numpy,
+    namespace,
+    root,
+    safe_divide,
+    scalar,
+)
 from compjax.messages import InputError
 from compjax.metrics.factors import Factors
 from compjax.metrics.fit_quality import defined_mean
-from compjax.readouts.blocks import sums_by
-from compjax.readouts.spectra import svd
-from compjax.readouts.stacking import concept_of_value
+from compjax.numerics.blocks import sums_by
+from compjax.numerics.spectra import svd
+from compjax.numerics.stacking import concept_of_value
 
 # A factor has no direction when it is this much shorter than the embeddings' spread, or than its
 # concept's longest: the middle one of evenly spaced values is 0 but for rounding.
@@ -55,7 +65,7 @@ def orthogonality(factors: Factors) -> Orthogonality:
     cosines = xp.where(np.eye(len(units), dtype=bool), 0, abs(units @ units.T).clip(max=1))
     counts = sums_by(concepts, floats(lengths > 0), count)
     sums = sums_by(concepts, sums_by(concepts, cosines, count).T, count)
-    matrix = share(sums, xp.outer(counts, counts) - xp.diag(counts))
+    matrix = safe_divide(sums, xp.outer(counts, counts) - xp.diag(counts))
     across = matrix[np.triu_indices(count, 1)]
     return Orthogonality(matrix, defined_mean(xp.diag(matrix)), defined_mean(across))
 
@@ -65,7 +75,7 @@ def unit_factors(factors: Factors) -> tuple[Numbers, Numbers]:
     xp, vectors = namespace(factors), jax.tree.map(floats, factors.factors)
     own = [root((part**2).sum(axis=1)) for part in vectors]
     lengths = xp.concatenate([part * _has_direction(part, factors) for part in own])
-    return share(xp.concatenate(vectors), lengths[:, None], 0), lengths
+    return safe_divide(xp.concatenate(vectors), lengths[:, None], 0), lengths
 
 
 @like_numpy()
@@ -77,7 +87,7 @@ def factor_spectra(factors: Factors) -> list[FactorSpectrum]:
     spectra = []
     for vectors in factors.factors:
         left, lengths, axes = svd(floats(vectors))
-        shares = share(lengths**2, (lengths**2).sum(), 0)
+        shares = safe_divide(lengths**2, (lengths**2).sum(), 0)
         # A fixed sign, so that a figure does not flip between machines.
         signs = 1 - 2 * (left[-1] < left[0])
         # Centred factors span one dimension less than they are many.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import row_codes, share, traced
+from compjax.arrays import row_codes, safe_divide, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.cells import Pair, PairTable, cell_errors, pair_batches, pair_tables
@@ -15,9 +15,9 @@ from compjax.metrics.factors import AdditiveFit, fit_additive
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.influence import residual_blocks
 from compjax.metrics.nuisance import Net, net_of_nuisance
-from compjax.readouts.blocks import Matrix, sums_by
-from compjax.readouts.spectra import decompose
-from compjax.readouts.stacking import concept_of_value
+from compjax.numerics.blocks import Matrix, sums_by
+from compjax.numerics.spectra import decompose
+from compjax.numerics.stacking import concept_of_value
 
 # Up to this many combinations a pair, one product with all of them beats picking each row's.
 _FEW_COMBINATIONS = 64
@@ -122,7 +122,9 @@ def pair_additivity(
             bool(estimates),
         )
     repeats = counts - 1
-    noise_error = share(within, within.sum(), 0) - share(repeats, repeats.sum(), 0) * within.any()
+    noise_error = (
+        safe_divide(within, within.sum(), 0) - safe_divide(repeats, repeats.sum(), 0) * within.any()
+    )
     noise_error = (noise_error / counts)[row_cells]
 
     found, worst = [], None
@@ -166,7 +168,7 @@ def _noise(net: Net, table: PairTable, of_cell: np.ndarray) -> tuple[np.ndarray,
     # Cells differ by more than noise. That moves a combination's mean as far as its cells are
     # an uneven sample of all that it could have: on a balanced grid, not at all.
     evenness = sums_by(of_cell, weights, count)
-    cell_variance = share(excess * (len(counts) - count), sizes @ (1 - evenness), 0)
+    cell_variance = safe_divide(excess * (len(counts) - count), sizes @ (1 - evenness), 0)
     possible = math.prod(n for i, n in enumerate(net.fit.sizes) if i not in table.concepts)
     sampling = cell_variance * (evenness - 1 / possible)
     return sums_by(of_cell, weights * net.cell_noise, count) + sampling, float(per_row + excess)
@@ -192,7 +194,7 @@ def _score(net: Net, table: PairTable, firsts: np.ndarray) -> tuple[PairAdditivi
     if not (scored_count := int(scored.sum())):
         return PairAdditivity(table.concepts, np.nan, np.nan, np.nan, 0), None
     # Leaving a combination out magnifies its residual by this.
-    gain = share(scored, (1 - leverage) * scored, 0)
+    gain = safe_divide(scored, (1 - leverage) * scored, 0)
 
     def residuals_of(columns: np.ndarray) -> np.ndarray:
         return columns - basis @ (basis.T @ (table.counts * columns))

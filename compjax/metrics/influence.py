@@ -9,26 +9,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from compjax.arrays import share
+from compjax.arrays import safe_divide
 from compjax.metrics.cells import cell_errors
 from compjax.metrics.factors import AdditiveFit, factors_of
 from compjax.metrics.geometry import unit_factors
-from compjax.readouts.blocks import Matrix, centred, row_blocks
-from compjax.readouts.stacking import concept_of_value
+from compjax.numerics.blocks import Matrix, centred, row_blocks
+from compjax.numerics.stacking import concept_of_value
 
 
 def unseen_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit) -> np.ndarray:
     """For `r2_unseen`. All 0 where that is undefined."""
     cells = cell_errors(embeddings, row_cells, fit)
     counts, free = cells.counts[row_cells], cells.free[row_cells]
-    scored, gain = free > 0, share(1, free, 0)
+    scored, gain = free > 0, safe_divide(1, free, 0)
     missed, total = cells.missed.sum(), fit.errors.row_totals @ scored
     if not total:
         return np.zeros(len(row_cells))
     squares, between = fit.errors.row_errors, (cells.errors - cells.within)[row_cells] / counts
 
     # Cells of few rows or high leverage are missed by more in every draw, which is no deviation.
-    noise = share(cells.within.sum(), len(row_cells) - len(cells.counts), 0)
+    noise = safe_divide(cells.within.sum(), len(row_cells) - len(cells.counts), 0)
     own = scored * (squares - between - noise * (1 - 1 / counts))
     between = scored * (between - noise * free / counts)
     between -= free * (gain**2 @ between) / gain.sum()
@@ -50,10 +50,10 @@ def across_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit
     concepts = concept_of_value(fit.sizes)
     counts = np.bincount(concepts, lengths > 0)
     pairs = np.count_nonzero(counts) * (np.count_nonzero(counts) - 1) / 2
-    weighted = share(units, counts[concepts, None], 0)
+    weighted = safe_divide(units, counts[concepts, None], 0)
     pull = (np.sign(units @ units.T) * (concepts[:, None] != concepts)) @ weighted
     pull -= units * np.einsum("ij,ij->i", units, pull)[:, None]
-    by_factor = share(pull, (pairs * counts[concepts] * lengths)[:, None], 0)
+    by_factor = safe_divide(pull, (pairs * counts[concepts] * lengths)[:, None], 0)
     whitening = fit.regression.scaled_axes(-0.5)
     by_value = whitening @ (whitening.T @ by_factor)
     terms = [
@@ -62,7 +62,7 @@ def across_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit
     ]
     # Nothing shows the own effect of a cell that the fit passes through.
     free = cell_errors(embeddings, row_cells, fit).free
-    return np.concatenate(terms) * np.sqrt(share(1, free, 1))[row_cells]
+    return np.concatenate(terms) * np.sqrt(safe_divide(1, free, 1))[row_cells]
 
 
 def residual_blocks(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import share
+from compjax.arrays import safe_divide
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import pearson
@@ -103,7 +103,7 @@ def _ratios(
     for start in range(0, resamples if len(sums) >= FEWEST_UNITS else 0, step):
         totals.append(_draw_counts(rng, len(sums), min(step, resamples - start)) @ sums)
     stacked = np.concatenate(totals)
-    ratios = share(stacked[:, ::2], stacked[:, 1::2])
+    ratios = safe_divide(stacked[:, ::2], stacked[:, 1::2])
     return ratios[0], ratios[1:]
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from compjax.arrays import Numbers, floats, like_numpy, namespace, share, traced
+from compjax.arrays import Numbers, floats, like_numpy, namespace, safe_divide, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.factors import Factors, centre_within_concepts, one_hot_design
 from compjax.metrics.geometry import orthogonality
+from compjax.numerics.blocks import dense
+from compjax.numerics.stacking import first_values
 from compjax.pytrees import Pytree
-from compjax.readouts.blocks import dense
-from compjax.readouts.stacking import first_values
 
 # A direction of the design with less than this share of the largest variance is rounding error.
 _NEGLIGIBLE = 1e-5
@@ -92,15 +92,15 @@ class GeometryMonitor(Pytree):
         gram = centre_within_concepts(gram.T, self.sizes, present)
         inverse, rank = linalg.pinvh(gram, rtol=_NEGLIGIBLE, return_rank=True)
         vectors, spread = inverse @ cross, np.sqrt(squares / rows)
-        missed = share(max(squares - np.vdot(vectors, cross), 0), rows - 1 - rank)
+        missed = safe_divide(max(squares - np.vdot(vectors, cross), 0), rows - 1 - rank)
         factors = Factors(mean[values:], tuple(np.split(vectors, starts[1:])), spread, None)
         variances = [
             np.vdot(part, gram[start:, start:][: len(part), : len(part)] @ part)
             for start, part in zip(starts, factors.factors, strict=True)
         ]
         return {
-            "r2": float(1 - share(missed * (rows - 1), squares)),
+            "r2": float(1 - safe_divide(missed * (rows - 1), squares)),
             "cosine_across": float(orthogonality(factors).across),
-            "weakest_share": float(share(min(variances), squares)),
+            "weakest_share": float(safe_divide(min(variances), squares)),
             "spread": float(spread),
         }

@@ -12,15 +12,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from compjax.arrays import Numbers, Scalar, share, traced
+from compjax.arrays import Numbers, Scalar, safe_divide, traced
 from compjax.limits import MAX_VALUES, check_limit
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.cells import CellErrors, cell_errors, sums_of_rows
 from compjax.metrics.factors import AdditiveFit, one_hot_design
 from compjax.metrics.fit_quality import probe_errors
-from compjax.readouts.blocks import Matrix, dense, row_blocks
-from compjax.readouts.spectra import decompose
+from compjax.numerics.blocks import Matrix, dense, row_blocks
+from compjax.numerics.spectra import decompose
 
 # The effects of more groups than this average out, and would be slow to estimate one by one.
 _MOST_REMOVED_GROUPS = 256
@@ -64,8 +64,8 @@ def net_of_nuisance(
     groups: Any = None,
 ) -> Net:
     rows, count = len(row_cells), (cells.counts > 0).sum()
-    noise = share(cells.within.sum(), rows - count, 0)
-    noises = noise * (count - 1), noise * fit.regression.rank, share(noise, cells.counts, 0)
+    noise = safe_divide(cells.within.sum(), rows - count, 0)
+    noises = noise * (count - 1), noise * fit.regression.rank, safe_divide(noise, cells.counts, 0)
     plain = Net(embeddings, fit, cells, rows - count, *noises)
     if domains is None and groups is None:
         return plain
@@ -96,7 +96,7 @@ def _net(plain: Net, row_cells: np.ndarray, removed: list[np.ndarray], groups: N
 
     # Where cells differ in their mix of levels, the error of the effects enters their means.
     leaked = _between(levels, members, fit, whitening)
-    row_noise, group_noise = share(cells.within.sum(), freedom, 0), 0.0
+    row_noise, group_noise = safe_divide(cells.within.sum(), freedom, 0), 0.0
     in_cells, own = np.zeros(2), np.zeros(len(cells.counts))
     if groups is not None:
         grouped = _members(groups)

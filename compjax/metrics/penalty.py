@@ -17,15 +17,15 @@ from compjax.arrays import (
     namespace,
     root,
     row_codes,
+    safe_divide,
     scalar,
-    share,
     traced,
 )
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.factors import fit_additive
-from compjax.readouts.blocks import sums_by
-from compjax.readouts.stacking import concept_of_value
+from compjax.numerics.blocks import sums_by
+from compjax.numerics.stacking import concept_of_value
 
 # A step whose squared length is under this share of the batch's variance is fading away.
 _COLLAPSED = 1e-4
@@ -88,26 +88,26 @@ def geometry_penalty(embeddings: Any, labels: Any, *, sizes: Any = None) -> Geom
     within = (concepts[:, None] == concepts) & ~np.eye(len(concepts), dtype=bool)
     steps = floats(within & (_distances(axes @ axes.T) > 2 - _IN_SPAN))
     counts = sums_by(concepts, steps.sum(axis=1), len(sizes))
-    weights = share(steps, counts[concepts][:, None], 0)
+    weights = safe_divide(steps, counts[concepts][:, None], 0)
     products = factors @ factors.T
     lengths = _distances(products)
     clipped = xp.maximum(lengths, _COLLAPSED * rows.var(axis=0).sum())
-    intact = weights * share(lengths, clipped, 0)
+    intact = weights * safe_divide(lengths, clipped, 0)
 
     freedom = cells - 1 - fit.regression.rank
-    error = share(fit.errors.row_errors.sum(), freedom, 0)
+    error = safe_divide(fit.errors.row_errors.sum(), freedom, 0)
     misfit = error * (2 * cells / len(rows) + _distances(whitened @ whitened.T))
-    clear = (intact * share(clipped, clipped + misfit, 0)).sum() * (freedom > 0)
-    additive = share(clear, (counts > 0).sum(), 0)
+    clear = (intact * safe_divide(clipped, clipped + misfit, 0)).sum() * (freedom > 0)
+    additive = safe_divide(clear, (counts > 0).sum(), 0)
 
     # With L the Laplacian of these weights, two concepts' mean squared cosine is tr(LᵢKLⱼK).
-    unit = share(weights, clipped, 0)
+    unit = safe_divide(weights, clipped, 0)
     overlaps = 2 * (xp.diag(unit.sum(axis=1)) - unit) @ products
     squares = sums_by(concepts, sums_by(concepts, overlaps * overlaps.T, len(sizes)).T, len(sizes))
     kept = sums_by(concepts, intact.sum(axis=1), len(sizes))
     both = xp.triu(xp.outer(kept, kept), 1)
     apart = both * (1 - root((squares / both.clip(_COLLAPSED**2)).clip(0, 1)))
-    orthogonal = share(apart.sum(), (xp.triu(xp.outer(counts, counts), 1) > 0).sum(), 0)
+    orthogonal = safe_divide(apart.sum(), (xp.triu(xp.outer(counts, counts), 1) > 0).sum(), 0)
 
     # `share` would hide NaN, which a diverged encoder or a code out of range must show.
     worst = 1 + 0 * (rows.sum() + fit.design.sum())

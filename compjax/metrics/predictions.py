@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from compjax.arrays import Numbers, namespace
-from compjax.readouts.stacking import concept_reduce, spread
+from compjax.numerics.stacking import concept_reduce, spread
 
 
 class Predictions(NamedTuple):

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, floats, keep, like_numpy, scalar, share, traced
+from compjax.arrays import Numbers, Scalar, floats, keep, like_numpy, safe_divide, scalar, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, pearson, probe_errors
 from compjax.metrics.halves import Halves, halves_of, random_test_half
-from compjax.readouts.blocks import Projection
+from compjax.numerics.blocks import Projection
 from compjax.readouts.probe import Probe, Regression
 
 FEWEST_ROWS = 2
@@ -104,7 +104,7 @@ class Probing:
         self._principal = Regression(features, halves.train, halves.folds)
         scored = Regression(features, halves.test)
         self._test_mean = scored.mean
-        self._spectrum = share(scored.eigenvalues, scored.eigenvalues.sum())
+        self._spectrum = safe_divide(scored.eigenvalues, scored.eigenvalues.sum())
         self._whitening = _whitening(self._principal)
 
     def refits(
@@ -165,12 +165,14 @@ class Probing:
         result = Linearity(
             **{name: part.r2 for name, part in errors.items()},
             ceiling=scalar(leading(self._spectrum).sum()),
-            unwhitened_concentration=scalar(share(leading(unwhitened).sum(), about_training_mean)),
+            unwhitened_concentration=scalar(
+                safe_divide(leading(unwhitened).sum(), about_training_mean)
+            ),
             factor_rank=rank,
-            curve=1 - share(*(part.cumsum() for part in by_component[2:])),
-            predicted_curve=share(predicted.cumsum(), predicted.sum()),
+            curve=1 - safe_divide(*(part.cumsum() for part in by_component[2:])),
+            predicted_curve=safe_divide(predicted.cumsum(), predicted.sum()),
             spectrum=self._spectrum,
-            factor_r2=1 - share(scored.column_errors, scored.column_totals),
+            factor_r2=1 - safe_divide(scored.column_errors, scored.column_totals),
             factor_pearson=pearson(forward.predict(features, test), factors[test]),
             alphas=alphas | {"forward": forward.alpha * self._unit**2},
             at_edge=edges if traced(probes) else tuple(name for name in edges if edges[name]),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import share
+from compjax.arrays import safe_divide
 
 _BLOCK_NUMBERS = 2**23
 
@@ -64,9 +64,9 @@ def seen_unseen_curve(
             is_seen, of_seen * (by_row - means[0]), of_unseen * (by_row - means[1])
         )
 
-    harmonic = share(2 * seen * unseen, seen + unseen, 0)
+    harmonic = safe_divide(2 * seen * unseen, seen + unseen, 0)
     at = int(harmonic.argmax())
-    slopes = share(2 * np.array([unseen[at], seen[at]]) ** 2, (seen[at] + unseen[at]) ** 2, 0)
+    slopes = safe_divide(2 * np.array([unseen[at], seen[at]]) ** 2, (seen[at] + unseen[at]) ** 2, 0)
     right_there = np.where(is_seen, seen_right & (step >= at), unseen_right & (step < at))
     seen_midway, unseen_midway = ((part[1:] + part[:-1]) / 2 for part in (seen, unseen))
     strips = seen_right * unseen_midway[step] + unseen_right * seen_midway[step]

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from compjax.arrays import share
+from compjax.arrays import safe_divide
 from compjax.metrics.uncertainty import Sampling, Terms
 
 _DRAWS = 4000
@@ -29,6 +29,6 @@ def optimism(sampling: Sampling, figures: Sequence[Terms]) -> float:
     errors = np.random.default_rng(0).normal(size=(_DRAWS, count)) * np.sqrt(variances) @ axes.T
     # The estimates lie further apart than the truths, by their own errors.
     found = centring @ [terms.estimate for terms in figures]
-    truths = found * np.sqrt(max(1 - share(variances.sum(), found @ found, 1), 0))
+    truths = found * np.sqrt(max(1 - safe_divide(variances.sum(), found @ found, 1), 0))
     errors = np.concatenate([errors, -errors])
     return float(errors[np.arange(len(errors)), (truths + errors).argmax(axis=1)].mean())

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, floats, like_numpy, share
+from compjax.arrays import Numbers, Scalar, floats, like_numpy, safe_divide
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import defined_mean, pearson, pooled_r2
@@ -95,7 +95,7 @@ def score_transfer(
         inputs = predicted - predicted[fitting].mean(axis=0)
         mean = actual[fitting].mean(axis=0)
         products = (inputs[fitting] * (actual[fitting] - mean)).sum(axis=0)
-        slopes = share(products, (inputs[fitting] ** 2).sum(axis=0), 0)
+        slopes = safe_divide(products, (inputs[fitting] ** 2).sum(axis=0), 0)
         calibrated = pooled_r2(inputs[~fitting] * slopes + mean, actual[~fitting])
     return ProbeTransfer(
         defined_mean(pearson(predicted, actual)),

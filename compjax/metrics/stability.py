@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, namespace, root, share, traced
+from compjax.arrays import Numbers, namespace, root, safe_divide, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.predictions import Predictions, votes_of
-from compjax.readouts.stacking import concept_reduce, spread
+from compjax.numerics.stacking import concept_reduce, spread
 
 
 class Stability(NamedTuple):
@@ -89,12 +89,12 @@ def direction_totals(weights: Numbers, noise: Numbers, sizes: tuple[int, ...]) -
     """The sum and the count of unit (values, supports, dim) weights that are longer than noise."""
     xp = namespace(weights)
     lengths = root(_sum(xp.vecdot(weights, weights), sizes))
-    scales = spread(share(lengths > noise, lengths, 0), sizes).astype(weights.dtype)
+    scales = spread(safe_divide(lengths > noise, lengths, 0), sizes).astype(weights.dtype)
     return (scales[:, None, :] @ weights)[:, 0], (lengths > noise).sum(axis=1)
 
 
 def mean_cosine(total: Numbers, count: Numbers, sizes: tuple[int, ...]) -> Numbers:
-    cosines = share(_sum((total**2).sum(axis=1), sizes) - count, count * (count - 1.0))
+    cosines = safe_divide(_sum((total**2).sum(axis=1), sizes) - count, count * (count - 1.0))
     return cosines.clip(-1, 1)
 
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, namespace, scalar, share, traced
+from compjax.arrays import Numbers, Scalar, namespace, safe_divide, scalar, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.predictions import votes_of
-from compjax.readouts.stacking import concept_reduce, one_hot
+from compjax.numerics.stacking import concept_reduce, one_hot
 
 
 class Accuracy(NamedTuple):
@@ -43,8 +43,8 @@ def accuracies(hits: Numbers, scored: Numbers, sizes: tuple[int, ...]) -> tuple[
     def total(per_value: Numbers) -> Numbers:
         return concept_reduce(namespace(per_value).sum, per_value.T, sizes).T
 
-    recall = share(hits, scored, 0)
-    return share(total(hits), total(scored)), share(total(recall), total(scored > 0))
+    recall = safe_divide(hits, scored, 0)
+    return safe_divide(total(hits), total(scored)), safe_divide(total(recall), total(scored > 0))
 
 
 def commonest_guess(labels: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
@@ -76,7 +76,7 @@ def counted_auroc(scores: Numbers, positive: Numbers, counted: Numbers) -> Numbe
     # For each place, the negative rows below it.
     below = xp.concatenate([xp.zeros(1), xp.cumsum(negative)])
     beaten = sum(below[xp.searchsorted(ranked, ranked, side)] for side in ("left", "right"))
-    return share(xp.sum(beaten * positive), 2 * below[-1] * positive.sum())
+    return safe_divide(xp.sum(beaten * positive), 2 * below[-1] * positive.sum())
 
 
 def aurocs(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
@@ -88,7 +88,9 @@ def aurocs(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 1 | positive
     keys.sort(axis=1)
     count, rows = positive.sum(axis=1), scores.shape[1]
-    areas = share((keys & 1) @ np.arange(rows) - count * (count - 1) // 2, count * (rows - count))
+    areas = safe_divide(
+        (keys & 1) @ np.arange(rows) - count * (count - 1) // 2, count * (rows - count)
+    )
     # A negative and a positive row with one score differ in that bit alone.
     for row in np.flatnonzero((keys[:, 1:] ^ keys[:, :-1] == 1).any(axis=1)):
         areas[row] = auroc(scores[row], positive[row])

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from compjax.arrays import share
+from compjax.arrays import safe_divide
 from compjax.metrics.intervals import FEWEST_UNITS, Interval
 
 # Set by simulation: `python -m experiments.calibration` shows what they achieve on other seeds.
@@ -41,7 +41,7 @@ class Terms:
     @classmethod
     def of_ratio(cls, parts: np.ndarray) -> "Terms":
         """From the (rows, 2) terms whose sums have the figure as their ratio."""
-        top, bottom = share(parts, parts[:, 1].sum(dtype=float)).T
+        top, bottom = safe_divide(parts, parts[:, 1].sum(dtype=float)).T
         return cls(float(top.sum()), top - top.sum() * bottom, (bottom > 0) * 1.0)
 
     def __sub__(self, other: "Terms") -> "Terms":
@@ -55,7 +55,7 @@ def combined(figures: Sequence[Terms], factors: Sequence[float] | None = None) -
     return Terms(
         sum(factor * terms.estimate for factor, terms in weighted),
         np.sum([factor * terms.rows for factor, terms in weighted], axis=0),
-        np.sum([share(terms.weights, terms.weights.sum(), 0) for terms in figures], axis=0),
+        np.sum([safe_divide(terms.weights, terms.weights.sum(), 0) for terms in figures], axis=0),
         {n: np.asarray(sum(f * t.supports.get(n, 0) for f, t in weighted)) for n in families},
         np.asarray(sum(factor * terms.refits for factor, terms in weighted)),
     )
@@ -82,11 +82,13 @@ def training_deviations(
     `counts` weighs the rows, and `times` is how many supports in all score each.
     """
     counts = np.where(np.isnan(by_row), 0, counts)
-    terms = counts * np.stack([np.ones(len(by_row)), np.nan_to_num(by_row), share(1, times, 0)])
+    terms = counts * np.stack(
+        [np.ones(len(by_row)), np.nan_to_num(by_row), safe_divide(1, times, 0)]
+    )
     whole, usual, own = np.matmul(terms, scored.T, dtype=np.float32).astype(float)
     # A support is itself one of those that set the usual level.
-    others = np.maximum(1 - share(own, whole, 0), 0.5)
-    return np.nan_to_num(by_support[: len(scored)] - share(usual, whole)) / np.sqrt(others)
+    others = np.maximum(1 - safe_divide(own, whole, 0), 0.5)
+    return np.nan_to_num(by_support[: len(scored)] - safe_divide(usual, whole)) / np.sqrt(others)
 
 
 class _Effect(NamedTuple):
@@ -146,7 +148,7 @@ class Sampling:
             parts.append((np.nanvar(deviations, ddof=1) / self.families[name].total, known - 1.0))
         # What one support does on one row is in the spread of both the rows and the supports.
         # It makes up most of either where they are alike, and little where the rows' is larger.
-        alike = min(float(share(sum(part for part, _ in parts), scored, 0)), 1)
+        alike = min(float(safe_divide(sum(part for part, _ in parts), scored, 0)), 1)
         variance = scored = scored * (1 - _COUNTED_TWICE * alike**2)
         effects = [
             [
@@ -169,7 +171,7 @@ class Sampling:
         parts += [(variance, freedom), (np.sum(terms.refits**2), len(terms.refits))]
         # Welch and Satterthwaite's degrees of freedom.
         total = sum(variance for variance, _ in parts)
-        freedom = float(share(total**2, sum(v**2 / count for v, count in parts), 1))
+        freedom = float(safe_divide(total**2, sum(v**2 / count for v, count in parts), 1))
         reach = float(stdtrit(freedom, 1 - 0.025 / tests) * np.sqrt(total))
         return Interval(terms.estimate, terms.estimate - reach, terms.estimate + reach)
 
@@ -220,7 +222,7 @@ class Sampling:
         most = total / spreads.sum() * (held @ held)
         found = (sums @ sums - own * total) / information * (held @ held)
         doubt = most * own * np.sqrt(2 / information)
-        by_unit = share(held * sums, spreads * np.bincount(codes, minlength=len(held)), 0)
+        by_unit = safe_divide(held * sums, spreads * np.bincount(codes, minlength=len(held)), 0)
         return _Effect(by_unit[codes], _likely(found, doubt, most, self.training * scored))
 
 

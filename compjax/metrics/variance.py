@@ -3,13 +3,13 @@
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from compjax.arrays import Numbers, Scalar, like_numpy, namespace, row_codes, scalar, share
+from compjax.arrays import Numbers, Scalar, like_numpy, namespace, row_codes, safe_divide, scalar
 from compjax.metrics import checks
 from compjax.metrics.cells import cell_errors, pair_tables
 from compjax.metrics.factors import AdditiveFit, fit_additive
 from compjax.metrics.nuisance import net_of_nuisance
-from compjax.readouts.blocks import Matrix, sums_by
-from compjax.readouts.stacking import concept_of_value
+from compjax.numerics.blocks import Matrix, sums_by
+from compjax.numerics.stacking import concept_of_value
 
 
 class VarianceSplit(NamedTuple):
@@ -77,14 +77,14 @@ def split_variance(
 ) -> VarianceSplit:
     cells = cell_errors(embeddings, row_cells, fit)
     total, errors, within = (part.sum() for part in (cells.totals, cells.errors, cells.within))
-    shares = (share(part, total) for part in (total - errors, errors - within, within))
-    r2_unseen = 1 - share(cells.missed.sum(), (cells.totals * (cells.free > 0)).sum())
+    shares = (safe_divide(part, total) for part in (total - errors, errors - within, within))
+    r2_unseen = 1 - safe_divide(cells.missed.sum(), (cells.totals * (cells.free > 0)).sum())
 
     net = net_of_nuisance(embeddings, row_cells, fit, cells, domains, groups)
     signal = (net.cells.totals - net.cells.within).sum() - net.noise_in_cells
     additive = (net.cells.totals - net.cells.errors).sum() - net.noise_in_factors
     clear = signal * ((cells.counts > 0).sum() - 1) ** 0.5 > 3 * 2**0.5 * net.noise_in_cells
-    r2_cells = share(additive, signal * clear).clip(0, 1)
+    r2_cells = safe_divide(additive, signal * clear).clip(0, 1)
     return VarianceSplit(*map(scalar, (*shares, r2_cells, r2_unseen)))
 
 
@@ -97,17 +97,17 @@ def concept_shares(fit: AdditiveFit) -> Numbers:
     concepts, count = concept_of_value(fit.sizes), len(fit.sizes)
     means = sums_by(concepts, frequencies[:, None] * weights, count)
     squares = frequencies * ((weights - means[concepts]) ** 2).sum(axis=1)
-    return share(sums_by(concepts, squares, count), fit.errors.row_totals.mean())
+    return safe_divide(sums_by(concepts, squares, count), fit.errors.row_totals.mean())
 
 
 def pair_interactions(embeddings: Matrix, labels: Numbers, fit: AdditiveFit) -> list[Interaction]:
     xp, pairs = namespace(embeddings, labels), list(combinations(range(labels.shape[1]), 2))
     rank, total = fit.regression.rank + 1, fit.errors.row_totals.sum()
-    noise = share(fit.errors.row_errors.sum(), len(labels) - rank, 0)
+    noise = safe_divide(fit.errors.row_errors.sum(), len(labels) - rank, 0)
     tables = pair_tables(embeddings, labels, fit, pairs)
-    found = share(xp.array([[t.gain, (t.rank - rank) * noise] for t in tables]), total).reshape(
-        -1, 2
-    )
+    found = safe_divide(
+        xp.array([[t.gain, (t.rank - rank) * noise] for t in tables]), total
+    ).reshape(-1, 2)
     order = xp.argsort(found[:, 1] - found[:, 0], stable=True)
     return [
         Interaction((scalar(i), scalar(j)), scalar(gain), scalar(chance))

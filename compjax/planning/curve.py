@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from compjax.analysis.inputs import Inputs
 from compjax.concepts.choice import MAX_CHOSEN_CELLS
 from compjax.concepts.design import Design
 from compjax.concepts.splits import Splits
 from compjax.concepts.supports import Supports, supports_of_rule
 from compjax.readouts import Status
 from compjax.report.terminal import progress_bar
+from compjax.sections.inputs import Inputs
 from compjax.sweep import Transfer
 from compjax.sweep.loop import Sweep
 from compjax.sweep.plan import plan_for, workload
@@ -40,7 +40,7 @@ def learning_curve(
     inputs: Inputs, sizes: Sequence[int] | None, progress: bool | None
 ) -> pd.DataFrame:
     """Each point is the `transfer.accuracy` of a rule. The interval is over its supports alone."""
-    dataset, settings, grid = inputs.dataset, inputs.settings, inputs.dataset.grid
+    dataset, settings, grid = inputs.dataset, inputs.settings, inputs.dataset.targets
     design = Design(grid.cells, grid.sizes)
     points = list(product(sizes or default_sizes(design), RULES))
     wanted = settings.supports or _SUPPORTS

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from compjax.datasets.own import given_table
-from compjax.io.columns import Column, holds_lists, likely_markers
-from compjax.io.dataset import Dataset
-from compjax.io.embeddings_file import Declared
-from compjax.io.formats import identify
-from compjax.io.inference import judge_all, refuse_nested
-from compjax.io.selection import Selection
-from compjax.io.tables import is_table
-from compjax.io.uses import Labels
+from compjax.inputs.columns import Column, holds_lists, likely_markers
+from compjax.inputs.dataset import Dataset
+from compjax.inputs.embeddings_file import Declared
+from compjax.inputs.formats.reading import identify
+from compjax.inputs.formats.tables import is_table
+from compjax.inputs.inference import judge_all, refuse_nested
+from compjax.inputs.selection import Selection
+from compjax.inputs.uses import Labels
 from compjax.messages import InputError, listing
 from compjax.settings import Settings
 
@@ -64,12 +64,12 @@ def labels_of(dataset: Dataset) -> list[Column]:
     _say_left_out(dataset.left_out | dict.fromkeys(dataset.continuous, "it is continuous"))
     for notice in dataset.notices:
         log.warning(notice.message)
-    if not dataset.grid.concepts:
+    if not dataset.targets.concepts:
         raise InputError(f"{dataset.source} has no concepts. Name them with --concepts.")
     return [
         Column(name, codes, np.array(values, object), np.full(len(values), np.nan), ordered)
         for (name, values, ordered), codes in zip(
-            dataset.grid.concepts, dataset.grid.labels.T, strict=True
+            dataset.targets.concepts, dataset.targets.labels.T, strict=True
         )
     ]
 

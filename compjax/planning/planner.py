@@ -11,13 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compjax.analysis.inputs import Inputs
 from compjax.concepts.choice import MAX_CHOSEN_CELLS
 from compjax.concepts.grid import Concept
 from compjax.datasets.options import items, whole
-from compjax.io.dataset import read_dataset
-from compjax.io.results_folder import check_replaceable, replace_files
-from compjax.io.spreadsheet import write_csv
+from compjax.files.spreadsheet import write_csv
+from compjax.inputs.dataset import read_dataset
 from compjax.messages import InputError, check_known
 from compjax.planning import wording
 from compjax.planning.coverage import Choice, Coverage, choose_cells
@@ -25,6 +23,8 @@ from compjax.planning.curve import RULES, enough_cells, learning_curve
 from compjax.planning.labels import is_label_table
 from compjax.planning.request import Entries, read_request
 from compjax.report.terminal import as_text
+from compjax.results.folder import check_replaceable, replace_files
+from compjax.sections.inputs import Inputs
 from compjax.settings import Settings
 from compjax.sweep import cluster
 

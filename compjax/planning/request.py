@@ -12,8 +12,8 @@ from compjax import limits
 from compjax.concepts.grid import Concept
 from compjax.concepts.possible import Exclusion, Possible
 from compjax.datasets.options import whole
-from compjax.io.columns import MISSING, Column, coded_column, resolve_name
-from compjax.io.dataset import Dataset
+from compjax.inputs.columns import MISSING, Column, coded_column, resolve_name
+from compjax.inputs.dataset import Dataset
 from compjax.messages import InputError, listing
 from compjax.planning.labels import labels_of, read_labels
 from compjax.settings import Settings

@@ -7,10 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from compjax.readouts.learner import Learner, Pilot, ended
-from compjax.readouts.logistic.fit import Status
-from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import (
+from compjax.numerics.stacking import (
     concept_of_value,
     concept_sum,
     matmul,
@@ -18,6 +15,9 @@ from compjax.readouts.stacking import (
     row_shares,
     spread,
 )
+from compjax.readouts.learner import Learner, Pilot, ended
+from compjax.readouts.logistic.fit import Status
+from compjax.readouts.readout import Readout
 
 _LEAST_SHRINKAGE = 0.01
 # Of the residuals' mean variance. More would drown the other concepts' factors too.

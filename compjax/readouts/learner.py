@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from compjax.numerics.features import Features
+from compjax.numerics.stacking import concept_reduce, matmul
 from compjax.pytrees import Pytree
-from compjax.readouts.features import Features
 from compjax.readouts.logistic.fit import FitInfo, Status
 from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import concept_reduce, matmul
 
 Axes = Literal["own", "principal", "raw"]
 

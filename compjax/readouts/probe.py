@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from compjax.arrays import Numbers, Scalar, floats, keep, namespace, scalar, traced
-from compjax.readouts.blocks import Matrix, Projection, centred, column_means, row_blocks
+from compjax.numerics.blocks import Matrix, Projection, centred, column_means, row_blocks
+from compjax.numerics.spectra import Spectrum, decompose, negligible
 from compjax.readouts.ridge import shrinkage, solve
-from compjax.readouts.spectra import Spectrum, decompose, negligible
 
 # As shares of the inputs' sum of squares.
 ALPHA_GRID = np.logspace(-10, 2, 25)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from compjax.readouts.stacking import matmul, softmax
+from compjax.numerics.stacking import matmul, softmax
 
 
 class Readout(NamedTuple):

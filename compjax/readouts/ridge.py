@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from compjax.arrays import Numbers, Scalar, like_numpy, root, share, traced
+from compjax.arrays import Numbers, Scalar, like_numpy, root, safe_divide, traced
+from compjax.numerics.spectra import Spectrum, decompose
 from compjax.readouts.readout import Readout
-from compjax.readouts.spectra import Spectrum, decompose
 
 
 @like_numpy()
@@ -118,5 +118,5 @@ def _weighted_change(primals: Any, tangents: Any) -> Any:
     inverse = _solver(rows, alphas)
     if len(rows) < rows.shape[1]:
         left_over = push - inverse(push @ rows.T) @ rows
-        return solution, change + share(left_over, alphas[..., None, None], 0)
+        return solution, change + safe_divide(left_over, alphas[..., None, None], 0)
     return solution, change + inverse(push)

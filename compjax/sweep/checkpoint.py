@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from compjax.io.formats import lacks_memory, out_of_memory
-from compjax.io.results_folder import unwritable
+from compjax.inputs.formats.reading import lacks_memory, out_of_memory
 from compjax.messages import InputError, Occupied, listing
 from compjax.packing import pack, unpack
+from compjax.results.folder import unwritable
 from compjax.sweep import cluster, version_1
 from compjax.sweep.schedule import Schedule
 from compjax.sweep.totals import State, Totals

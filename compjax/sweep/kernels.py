@@ -15,9 +15,9 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from compjax.concepts.design import Role
+from compjax.numerics.products import relative_logits
 from compjax.readouts import FitInfo, Learner
 from compjax.readouts.learner import fit_with_context
-from compjax.readouts.products import relative_logits
 from compjax.sweep.tally import Block, Counts, Tally
 from compjax.sweep.traces import kept
 

@@ -11,13 +11,13 @@ import numpy as np
 from compjax.concepts.arrays import grid_and_design
 from compjax.concepts.splits import Splits
 from compjax.concepts.supports import supports_of_masks, supports_of_rule
-from compjax.io.results_folder import claim
-from compjax.io.sources import read_masks
+from compjax.inputs.sources import read_masks
 from compjax.metrics import checks
+from compjax.numerics.features import features_in, prepare_features
 from compjax.packing import checksum
-from compjax.readouts.features import features_in, prepare_features
 from compjax.readouts.learners import AnyReadout, as_learner
 from compjax.report.terminal import progress_bar
+from compjax.results.folder import claim
 from compjax.settings import Settings
 from compjax.sweep import cluster
 from compjax.sweep.checkpoint import Checkpoints

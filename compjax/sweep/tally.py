@@ -11,10 +11,10 @@ from jax import Array
 
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import Predictions, predict
+from compjax.numerics.features import Features
+from compjax.numerics.stacking import concept_reduce, one_hot
 from compjax.pytrees import Pytree
 from compjax.readouts import FitInfo, Learner
-from compjax.readouts.features import Features
-from compjax.readouts.stacking import concept_reduce, one_hot
 
 
 class Tuning(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 from jax import export
 
-from compjax.io.atomic import replacing
+from compjax.files.atomic import replacing
 from compjax.readouts import FitInfo, Readout
 from compjax.sweep.tally import Counts
 

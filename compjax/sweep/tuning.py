@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from compjax.arrays import share
+from compjax.arrays import safe_divide
 from compjax.concepts.design import Role
 from compjax.metrics.halves import deal
 from compjax.seeds import Stream
@@ -33,7 +33,7 @@ def choose(
         scores = score(Drawn(roles, sources, {tuning.option: values[places]}))
         np.add.at(sums, (supports, places), scores)
         np.add.at(counts, (supports, places), 1)
-    return values[share(sums, counts, 0).round(9).argmax(axis=1)]
+    return values[safe_divide(sums, counts, 0).round(9).argmax(axis=1)]
 
 
 def inner_splits(tuning: Tuning, roles: np.ndarray, seed: int) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 
-from compjax.readouts.stacking import matmul
+from compjax.numerics.stacking import matmul
 
 
 def fourier_features(

@@ -8,8 +8,8 @@ import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from compjax.messages import check_known
+from compjax.numerics.stacking import concept_reduce, matmul, one_hot, softmax, spread
 from compjax.readouts import Readout
-from compjax.readouts.stacking import concept_reduce, matmul, one_hot, softmax, spread
 
 _LOSSES = ("ce", "bce")
 _FIRST_TEMPERATURE = 10.0

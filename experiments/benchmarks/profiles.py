@@ -13,7 +13,7 @@ from unittest.mock import patch
 import jax
 
 import compjax
-from compjax.readouts.products import SCOPE
+from compjax.numerics.products import SCOPE
 from compjax.sweep import kernels, runner
 from experiments.benchmarks import harness, shapes
 from experiments.benchmarks.shapes import CASES

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from compjax import Settings
-from compjax.io.dataset import read_dataset
+from compjax.inputs.dataset import read_dataset
 from experiments.benchmarks import harness
 
 Files = tuple[Path, Path | None]

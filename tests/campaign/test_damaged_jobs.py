@@ -11,7 +11,7 @@ import pytest
 import compjax
 from compjax.campaign import comparison, jobs
 from compjax.campaign.config import read_jobs
-from compjax.io.ownership import COMPARISON_FILES
+from compjax.files.ownership import COMPARISON_FILES
 from tests.references import toy
 
 STORED = Path(__file__).parents[1] / "data/version-1"
@@ -65,7 +65,7 @@ def test_a_newer_format_and_a_lack_of_memory_are_no_damage(stored_job, tmp_path,
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("compjax.io.results_folder.count_rows", fail)
+        patch.setattr("compjax.results.folder.count_rows", fail)
         with pytest.raises(compjax.InputError, match="Memory ran out"):
             status(tmp_path)
     edit(stored_job / "results.json", lambda summary: summary.update(format_version=99))

@@ -4,9 +4,9 @@ import pytest
 
 import compjax
 from compjax import InputError
-from compjax.analysis.study import Study
 from compjax.metrics.selection import optimism
 from compjax.metrics.uncertainty import Sampling, Terms
+from compjax.study import Study
 from tests import analyses
 from tests.references import toy
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import compjax
-from compjax.analysis.study import _UNREAD, Study
 from compjax.campaign.config import read_jobs
+from compjax.study import _UNREAD, Study
 from tests import analyses
 from tests.references import toy
 from tests.report.test_figures import assert_legible

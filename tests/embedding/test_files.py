@@ -15,7 +15,7 @@ from compjax import InputError, Settings, datasets, metrics
 from compjax.campaign.patterns import expand
 from compjax.datasets.image_set import drawn
 from compjax.embedding import embed, work
-from compjax.io.dataset import read_dataset
+from compjax.inputs.dataset import read_dataset
 from tests.embedding.test_run import FLAT, IMAGES, LABELS, PIXELS, names, run
 
 EARLIER = Path(__file__).parent / "data/made-by-0.1.0.npz"
@@ -35,13 +35,13 @@ def read(path, **options):
 def test_other_columns_are_kept_for_picking_and_grouping(tmp_path):
     out = tmp_path / "x.npz"
     run(out, datasets.from_images(PIXELS, TABLE, concepts="animal").take(slice(4, None)))
-    assert (list(read(out).grid.names), read(out).continuous) == (["animal"], {})
+    assert (list(read(out).targets.names), read(out).continuous) == (["animal"], {})
     picked = read(out, where=["part=train", "age<15"], group="person")
     rows = np.array([row for row in range(4, 30) if row % 4 < 2])
     np.testing.assert_array_equal(picked.embeddings, FLAT[rows])
     np.testing.assert_array_equal(picked.groups, rows // 5)
     assert len(read(out, where="part!=test").rows) == 18
-    assert list(read(out, concepts="animal,color").grid.names) == ["animal", "color"]
+    assert list(read(out, concepts="animal,color").targets.names) == ["animal", "color"]
     assert list(np.load(out)["other_names"]) == ["color", "part", "person", "age"]
 
 
@@ -75,7 +75,7 @@ def test_the_repeats_of_roles_are_not_taken_for_noise(tmp_path, repeats):
     embed(replace(rows, source=keys_as_pictures), planted, out=tmp_path / "x.npz")
     file = read(tmp_path / "x.npz")
     declared = {"domains": file.domain and file.domain.codes, "groups": file.groups}
-    split = metrics.variance_split(file.embeddings, file.grid.labels, **declared)
+    split = metrics.variance_split(file.embeddings, file.targets.labels, **declared)
     assert split.r2_cells == pytest.approx(np.sum(additive**2) / np.sum(centred**2), abs=1e-4)
 
 

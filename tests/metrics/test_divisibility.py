@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from compjax.numerics.features import prepare_features
 from compjax.readouts import FitInfo, Readout, Status
-from compjax.readouts.features import prepare_features
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
 from compjax.sweep import Counts, Divisibility
 from compjax.sweep.tally import Chunk, Task

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from compjax.readouts import blocks, fit_ridge
+from compjax.numerics import blocks
+from compjax.readouts import fit_ridge
 from compjax.readouts.probe import ALPHA_GRID, Regression
 
 SHAPES = pytest.mark.parametrize(("rows", "dim"), [(60, 8), (20, 50)], ids=["primal", "dual"])

@@ -15,7 +15,7 @@ from PIL import Image
 
 from compjax import Settings, analyze, datasets, embed, load
 from compjax.datasets.finding import find
-from compjax.io.dataset import read_dataset
+from compjax.inputs.dataset import read_dataset
 from compjax.report import page
 from compjax.report.failures import failures
 from compjax.results import Results
@@ -33,7 +33,7 @@ def lengths(texts):
 def planted(file, combination, taken_for, **options):
     """The combination's last row is wrong on the first concept 3 times in 4, and its first once."""
     dataset = read_dataset(file, None, Settings.from_options(options))
-    concepts, labels = dataset.grid.concepts, dataset.grid.labels
+    concepts, labels = dataset.targets.concepts, dataset.targets.labels
     codes = [concept.code(combination[concept.name]) for concept in concepts]
     rows = np.flatnonzero((labels == codes).all(axis=1))
     hits, mistaken = np.full(labels.shape, 4), np.full(labels.shape, -1)

@@ -6,7 +6,7 @@ import jax
 import pytest
 
 import compjax
-from compjax.io.results_folder import claim
+from compjax.results.folder import claim
 from compjax.sweep.checkpoint import FOLDER
 from compjax.sweep.runner import Runner
 from compjax.sweep.totals import Totals

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import compjax
-from compjax.readouts import features
+from compjax.numerics import features
 from compjax.sweep import kernels, plan, progress
 from compjax.sweep.runner import Runner
 from tests.references import additive, full_grid, named, normalised, sklearn_posteriors

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from compjax.readouts.stacking import matmul
+from compjax.numerics.stacking import matmul
 
 # Twice as many saved about one step in twenty, and cost more than that.
 DENSE_COLUMNS = 32

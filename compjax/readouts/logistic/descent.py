@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from compjax.limits import CACHE_BYTES
+from compjax.numerics.products import relative_logits, zero_sum_product
+from compjax.numerics.stacking import Product, concept_reduce, concept_sum, softmax, spread
 from compjax.readouts.lockstep import retiring_loop
 from compjax.readouts.logistic.curvature import Curvature, precondition
-from compjax.readouts.products import relative_logits, zero_sum_product
-from compjax.readouts.stacking import Product, concept_reduce, concept_sum, softmax, spread
 
 # No posterior moves by more than this times the length of the change in a row's logits.
 SOFTMAX_SLOPE = math.sqrt(2) / 4

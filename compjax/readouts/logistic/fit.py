@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from compjax.numerics.stacking import concept_reduce, matmul, one_hot, row_shares, spread
 from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
 from compjax.readouts.logistic.descent import Problem, centre, evaluate, is_cached
 from compjax.readouts.logistic.implicit import at_optimum
 from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
 from compjax.readouts.logistic.sketch import sketch_of
 from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import concept_reduce, matmul, one_hot, row_shares, spread
 
 
 class Status(IntEnum):

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from compjax.numerics.stacking import concept_sum, matmul, rough_matmul, spread
 from compjax.readouts.lockstep import anywhere
 from compjax.readouts.logistic.curvature import DENSE_COLUMNS, Curvature, estimate_curvature
 from compjax.readouts.logistic.descent import (
@@ -19,7 +20,6 @@ from compjax.readouts.logistic.descent import (
     posterior_change,
 )
 from compjax.readouts.logistic.sketch import Sketch
-from compjax.readouts.stacking import concept_sum, matmul, rough_matmul, spread
 
 # Steps in the first pass. Curvature measured at a cold start is soon out of date.
 _COLD_PASS, _WARM_PASS = 5, 48

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
+from compjax.numerics.stacking import matmul
 from compjax.readouts.logistic.curvature import DENSE_COLUMNS
-from compjax.readouts.stacking import matmul
 
 _LEADING_COLUMNS, _LEADING_STEPS = 128, 10
 _USUAL_STEPS = 30

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from compjax.messages import InputError
+from compjax.numerics.stacking import concept_of_value, matmul
 from compjax.readouts.max_margin.solver import SHORTEST_WEIGHTS, Constraints, solve
 from compjax.readouts.readout import Readout
-from compjax.readouts.stacking import concept_of_value, matmul
 
 
 class MarginStatus(IntEnum):

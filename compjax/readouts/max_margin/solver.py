@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import lu_factor, lu_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from compjax.readouts.stacking import matmul
+from compjax.numerics.stacking import matmul
 
 # All of these are relative to rows that lie within the unit ball.
 SHORTEST_WEIGHTS = 1e-9

@@ -5,7 +5,7 @@ import numpy as np
 
 from compjax.concepts.design import Role
 from compjax.metrics.transfer import accuracies
-from compjax.readouts.stacking import first_values
+from compjax.numerics.stacking import first_values
 from compjax.sweep.tallies.transfer import log_odds
 from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from compjax.arrays import Numbers, share
+from compjax.arrays import Numbers, safe_divide
 from compjax.concepts.design import Role
 from compjax.metrics.stability import Stability, agreeing_pairs, row_stability, row_totals
-from compjax.readouts.stacking import concept_reduce, first_values, one_hot, spread
+from compjax.numerics.stacking import concept_reduce, first_values, one_hot, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
@@ -85,13 +85,13 @@ class Agreement(Tally):
 
         def excess(votes: np.ndarray, counted: np.ndarray) -> np.ndarray:
             voters = np.add.reduceat(votes, starts)
-            usual = share(agreeing_pairs(votes, sizes), voters * (voters - 1), 0)
+            usual = safe_divide(agreeing_pairs(votes, sizes), voters * (voters - 1), 0)
             below = at_choices(
-                spread(usual, sizes) - share(votes - 1, spread(voters - 1, sizes), 0)
+                spread(usual, sizes) - safe_divide(votes - 1, spread(voters - 1, sizes), 0)
             )
             counted = counted & (voters > 1)
             # Supports count in pairs, so each one moves the figure twice.
-            return share(2 * (below * counted).sum(axis=2), counted.sum(axis=2), 0)
+            return safe_divide(2 * (below * counted).sum(axis=2), counted.sum(axis=2), 0)
 
         # A support's divergence from the mean posterior, as far as its first choice shows it.
         own, usual = (
@@ -103,11 +103,13 @@ class Agreement(Tally):
         )
         apart = own * np.log(own / usual) + (1 - own) * np.log((1 - own) / (1 - usual))
         apart = np.maximum(apart.mean(axis=2, dtype=float), 0)
-        diverging = (share(len(apart) * apart, apart.sum(axis=0), 1) - 1) * by_row[1].mean(axis=1)
+        diverging = (safe_divide(len(apart) * apart, apart.sum(axis=0), 1) - 1) * by_row[1].mean(
+            axis=1
+        )
 
         return Agreed(
             by_row,
-            1 - share(agreeing_pairs(heldout, sizes), times * (times - 1)),
+            1 - safe_divide(agreeing_pairs(heldout, sizes), times * (times - 1)),
             np.array([np.where(part.any(axis=0), part.argmax(axis=0), -1) for part in wrong]),
             totals.get("sampled", np.zeros(0, int)).astype(int),
             np.stack(

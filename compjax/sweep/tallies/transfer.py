@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from compjax.arrays import Numbers, share, traced
+from compjax.arrays import Numbers, safe_divide, traced
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import binary_concepts
 from compjax.metrics.transfer import accuracies, aurocs, commonest_guess, counted_auroc
+from compjax.numerics.stacking import concept_reduce, first_values
 from compjax.readouts import Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
-from compjax.readouts.stacking import concept_reduce, first_values
 from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
 
@@ -121,16 +121,18 @@ class Transfer(Tally):
             "held_out_rows": held_out,
             "accuracy": accuracy,
             "balanced_accuracy": balanced,
-            "joint_accuracy": share(sums["joint"][:, None], held_out),
-            "train_accuracy": share(sums["by_role"][:, :, Role.TRAINED], rows[:, [Role.TRAINED]]),
+            "joint_accuracy": safe_divide(sums["joint"][:, None], held_out),
+            "train_accuracy": safe_divide(
+                sums["by_role"][:, :, Role.TRAINED], rows[:, [Role.TRAINED]]
+            ),
             "auroc": areas,
             "baseline_accuracy": baseline,
             "baseline_balanced_accuracy": balanced_baseline,
-            "baseline_joint_accuracy": share(joint_guesses[:, None], held_out),
+            "baseline_joint_accuracy": safe_divide(joint_guesses[:, None], held_out),
         }
         for role in KINDS:
             columns[f"{role.name.lower()}_rows"] = rows[:, [role]]
-            columns[f"{role.name.lower()}_accuracy"] = share(
+            columns[f"{role.name.lower()}_accuracy"] = safe_divide(
                 sums["by_role"][..., role], rows[:, [role]]
             )
         columns |= {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, floats, namespace, share
+from compjax.arrays import Numbers, floats, namespace, safe_divide
 from compjax.concepts.design import Role
 from compjax.metrics.divisibility import (
     PROGRAMMES,
@@ -14,9 +14,9 @@ from compjax.metrics.divisibility import (
     sampled_fraction,
 )
 from compjax.metrics.stability import direction_totals, mean_cosine
+from compjax.numerics.stacking import concept_of_value, spread
 from compjax.readouts import Readout, Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
-from compjax.readouts.stacking import concept_of_value, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.progress import with_progress
 from compjax.sweep.resident import fetch, resident
@@ -106,8 +106,8 @@ class Divisibility(Tally):
                 sampled_fraction(boundaries, task.sizes, PROGRAMMES // len(sample), rng)
             )
         fractions, cells, programmes = np.reshape(outcomes, (-1, 3)).sum(axis=0)
-        fraction = share(
-            settled_sum + unsettled * share(fractions, len(sample), 0), settled + unsettled
+        fraction = safe_divide(
+            settled_sum + unsettled * safe_divide(fractions, len(sample), 0), settled + unsettled
         )
         return Divided(float(fraction), int(settled), len(sample), int(cells), int(programmes))
 
@@ -166,7 +166,9 @@ def _centred(weights: Numbers, present: Numbers, sizes: tuple[int, ...]) -> Numb
     """(supports, values, dim) weights, less what a concept's present values share."""
     weights = _zeroed(weights, present)
     members = present[:, None, :] & (concept_of_value(sizes) == np.arange(len(sizes))[:, None])
-    means = share(members, members.sum(axis=2, keepdims=True), 0).astype(weights.dtype) @ weights
+    means = (
+        safe_divide(members, members.sum(axis=2, keepdims=True), 0).astype(weights.dtype) @ weights
+    )
     return weights - members.astype(weights.dtype).mT @ means
 
 

@@ -1,0 +1,297 @@
+"""Embeddings and labels in, one `Analysis` out."""
+
+import copy
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Never
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from compjax.concepts.grid import Concept
+from compjax.concepts.supports import SupportPredicate
+from compjax.messages import InputError, listing
+from compjax.metrics import Factors
+from compjax.readouts.learners import AnyReadout
+from compjax.report import terminal
+from compjax.results import Results
+from compjax.results.folder import (
+    check_destination,
+    claim,
+    load_results,
+    replace_files,
+    save_results,
+)
+from compjax.sections.readouts import ReadoutSweep
+from compjax.settings import Names, Settings
+from compjax.study import Study
+from compjax.sweep import Tally, cluster
+from compjax.weights import Weights, weights_by_concept
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Analysis:
+    """The results of `analyze` or `load`. `analysis["transfer.accuracy"]` reads one figure."""
+
+    def __init__(self, results: Results, sweep: ReadoutSweep | None = None) -> None:
+        self._results, self._sweep = results, sweep
+
+    def __getitem__(self, key: str | tuple[str, ...]) -> Any:
+        """Read a figure by its dotted key, or by the key's parts if a name has a dot in it."""
+        entry = self._results.summary
+        for part in key.split(".") if isinstance(key, str) else key:
+            if not isinstance(entry, dict) or part not in entry:
+                raise KeyError(key)
+            entry = entry[part]
+        return copy.deepcopy(entry)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of results.json."""
+        return copy.deepcopy(self._results.summary)
+
+    @property
+    def supports(self) -> pd.DataFrame:
+        """The table supports.csv, with a row for each support and concept."""
+        return self._table("supports")
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The table cells.csv, with a row for each observed cell."""
+        return self._table("cells")
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The contents of arrays.npz: figures for each row."""
+        return {name: array.copy() for name, array in self._results.arrays.items()}
+
+    def support(self, index: int) -> np.ndarray:
+        """Which of the analysed rows a support trains on, as a boolean mask."""
+        j = self._support_index(index)
+        if self._sweep is not None:
+            return self._sweep.splits.sides(j)[0].copy()
+        return np.unpackbits(self._kept("support_masks")[j], count=self["data.rows"]).astype(bool)
+
+    def weights(self, index: int) -> Weights:
+        """A support's readouts. They are fitted again, unless `keep_weights` stored them."""
+        j = self._support_index(index)
+        if self._sweep is not None and "weights" not in self._results.arrays:
+            return self._sweep.weights(j)
+        table = self._results.tables["supports"]
+        return weights_by_concept(
+            {concept["name"]: concept["values"] for concept in self["data.concepts"]},
+            self._kept("weights")[j].copy(),
+            self._kept("biases")[j].copy(),
+            table["converged"][table["support"] == j].to_numpy(),
+            self["settings.unit_norm"],
+        )
+
+    def predict_embedding(self, cell: Mapping[str, object]) -> np.ndarray:
+        """The embedding that the factors give a cell, seen or not: a value for each concept."""
+        arrays = self._results.arrays
+        if "factors" not in arrays:
+            raise InputError("This analysis has no factors: `only` left geometry out.")
+        concepts = [Concept(c["name"], tuple(c["values"])) for c in self["data.concepts"]]
+        if set(cell) != set(self._results.concepts):
+            raise InputError(f"Name one value for each of: {listing(self._results.concepts, 40)}.")
+        ends = np.cumsum([len(concept.values) for concept in concepts])[:-1]
+        vectors = tuple(np.split(arrays["factors"], ends))
+        factors = Factors(arrays["factor_mean"], vectors, np.nan, arrays["factor_ambiguity"])
+        (predicted,) = factors.predict([c.code(str(cell[c.name])) for c in concepts])
+        if np.isnan(predicted).any():
+            raise InputError(f"The observed cells do not determine {dict(cell)}.")
+        return predicted
+
+    def figure(self, name: str, *, concepts: Sequence[str] | None = None) -> "Figure":
+        """One figure of the report, for all concepts or for some."""
+        from compjax.report import figures
+
+        return figures.draw(self._results, name, concepts)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The report's figures, by name."""
+        from compjax.report import figures
+
+        return {name: self.figure(name) for name in figures.available(self._results)}
+
+    def save_figures(self, folder: str | os.PathLike[str], *, suffix: str = "pdf") -> list[Path]:
+        """Write each figure as PDF, SVG or PNG."""
+        return write_figures(self.figures, Path(folder), suffix)
+
+    def report(self) -> str:
+        """The contents of report.html."""
+        from compjax.datasets.finding import find
+        from compjax.report import page
+
+        file, provenance = Path(self["data.source"]), self._results.get("data.provenance")
+        return page.report(self._results, partial(find, file, provenance))
+
+    def save(self, folder: str | os.PathLike[str], *, report: bool = True) -> Path:
+        """Write a results folder. Earlier results in it are replaced, all or none."""
+
+        def write() -> None:
+            pages = {}
+            try:
+                pages = {"report.html": self.report()} if report else {}
+            finally:
+                # A figure that fails must not cost the numbers.
+                save_results(self._results, Path(folder), pages)
+
+        cluster.on_primary(write)
+        return Path(folder)
+
+    def summary(self, width: int = 100) -> str:
+        """What the command prints."""
+        return terminal.summary(self._results, width)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from compjax.report import page
+
+        return page.overview(self._results)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if name not in self._results.tables:
+            raise InputError("This analysis has no readouts: `only` left them out.")
+        return self._results.tables[name].copy()
+
+    def _support_index(self, index: int) -> int:
+        total = self._results.get("readouts.supports") or 0
+        if not -total <= operator.index(index) < total:
+            raise IndexError(f"There is no support {index}: this analysis has {total:,}.")
+        return int(index % total)
+
+    def _kept(self, name: str) -> np.ndarray:
+        if name not in self._results.arrays:
+            raise InputError(
+                "These results were saved without weights and masks. Run the analysis again with "
+                "the same settings: ask it directly, or save it with keep_weights."
+            )
+        return self._results.arrays[name]
+
+
+def analyze(
+    embeddings: Any,
+    labels: Any = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    accept: SupportPredicate | None = None,
+    report: bool = True,
+    restart: bool = False,
+    progress: bool | None = None,
+    tallies: Mapping[str, Tally] | None = None,
+    concepts: Names | None = Settings.concepts,
+    target: Names | None = Settings.target,
+    continuous: Names | None = Settings.continuous,
+    domain: str | None = Settings.domain,
+    group: str | None = Settings.group,
+    where: Names = Settings.where,
+    drop_missing: bool = Settings.drop_missing,
+    missing: Names | None = Settings.missing,
+    id: str | None = Settings.id,
+    max_rows: int | None = Settings.max_rows,
+    min_cell_rows: int = Settings.min_cell_rows,
+    token_pool: str | None = Settings.token_pool,
+    key: str | None = Settings.key,
+    rule: str | Callable[[dict[str, str]], bool] = Settings.rule,
+    split: str | None = Settings.split,
+    supports: int | None = Settings.supports,
+    supports_from: str | os.PathLike[str] | npt.ArrayLike | None = Settings.supports_from,
+    controls: int = Settings.controls,
+    deals: int = Settings.deals,
+    permutations: int = Settings.permutations,
+    seed: int = Settings.seed,
+    pairs: int = Settings.pairs,
+    readout: AnyReadout | None = Settings.readout,
+    recipe: str = Settings.recipe,
+    shrinkage: float | None = Settings.shrinkage,
+    l2: float | str = Settings.l2,
+    weight: str = Settings.weight,
+    unit_norm: bool = Settings.unit_norm,
+    standardize: bool = Settings.standardize,
+    tolerance: float = Settings.tolerance,
+    max_steps: int = Settings.max_steps,
+    precision: str = Settings.precision,
+    keep_weights: bool = Settings.keep_weights,
+    epochs: int = Settings.epochs,
+    learning_rate: float = Settings.learning_rate,
+    batch_size: int = Settings.batch_size,
+    encoding: Names = Settings.encoding,
+    alpha: float | None = Settings.alpha,
+    only: Names | None = Settings.only,
+    checkpoint_every: float = Settings.checkpoint_every,
+    memory: str | int | None = Settings.memory,
+    chunk_size: int | None = Settings.chunk_size,
+    **misspelt: Never,
+) -> Analysis:
+    """Test readouts on unseen combinations, and measure the geometry that explains the result.
+
+    Args:
+        embeddings: A (rows, dim) array of any framework, a table, or the path of a file.
+        labels: A DataFrame, a dict of columns, a (rows, concepts) array or the path of a table,
+            row for row or with ids. Not needed where `embeddings` holds the labels too.
+        out: A folder to save the results in. It is checked before the work starts, and holds
+            the checkpoints from which the same call resumes.
+        accept: Keeps only those of the rule's supports for which it returns True. It is given the
+            support's cells, each a dict from concept to value.
+        report: Whether `out` gets report.html too.
+        restart: Whether to discard a checkpoint in `out`.
+        progress: Whether to show a progress bar. By default, in a terminal or a notebook.
+        tallies: Your own tallies, by name. Each one's result is at `analysis["tallies.NAME"]`.
+        readout: A name; a `Learner`; or a pure function `fit(key, features, labels, *, sizes,
+            row_weights)` that returns a `Readout`, and is given centred and scaled embeddings.
+
+    The other keywords are the fields of `Settings`, and `compjax analyze --help` explains each.
+
+    Raises:
+        InputError: For bad input, before anything is fitted.
+
+    >>> cells = np.array([(a, b) for a in range(3) for b in range(3)])
+    >>> embeddings = np.hstack([np.eye(3)[cells[:, 0]], np.eye(3)[cells[:, 1]]])
+    >>> analysis = analyze(embeddings, {"color": cells[:, 0], "shape": cells[:, 1]}, rule="cross")
+    >>> analysis["readouts.supports"], analysis["transfer.accuracy"]
+    (9, 1.0)
+    """
+    given = locals()
+    settings = Settings.from_options({o.name: given[o.name] for o in fields(Settings)} | misspelt)
+    folder = None if out is None else Path(out)
+    if folder is not None:
+        cluster.on_primary(lambda: check_destination(folder))
+    study = Study(embeddings, labels, settings, accept, tallies)
+    return carry_out(study, folder, report=report, restart=restart, progress=progress)
+
+
+def carry_out(
+    study: Study, folder: Path | None, *, report: bool, restart: bool, progress: bool | None
+) -> Analysis:
+    study.prepare()
+    with ExitStack() as held:
+        if folder is not None:
+            cluster.on_primary(lambda: held.enter_context(claim(folder)))
+        analysis = Analysis(study.run(folder, restart=restart, progress=progress), study.sweep)
+        if folder is not None:
+            analysis.save(folder, report=report)
+    return analysis
+
+
+def write_figures(draw: Callable[[], dict[str, "Figure"]], folder: Path, suffix: str) -> list[Path]:
+    from compjax.report import canvas
+
+    canvas.check_format(suffix)
+    drawn = {f"{name.replace(' ', '-')}.{suffix}": figure for name, figure in draw().items()}
+    replace_files(folder, {name: partial(canvas.save, figure) for name, figure in drawn.items()})
+    return [folder / name for name in drawn]
+
+
+def load(folder: str | os.PathLike[str]) -> Analysis:
+    """Open a results folder that this or an earlier version of compjax wrote."""
+    return Analysis(load_results(Path(folder)))

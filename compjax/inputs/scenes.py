@@ -1,0 +1,31 @@
+"""Which rows must stay on one side of a split: a scene in several domains, and a group."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from compjax.arrays import row_codes
+from compjax.inputs.columns import Column
+
+
+def first_of_scene(factors: list[Column], domain: Column) -> np.ndarray:
+    """For each row, the first that shows the same scene.
+
+    The n-th row with some factors in one domain is taken to show what the n-th with those factors
+    shows in another.
+    """
+    positions = pd.Series(np.arange(len(domain.codes)))
+    labels = row_codes(np.column_stack([column.codes for column in factors]))
+    occurrence = positions.groupby([labels, domain.codes]).cumcount()
+    return positions.groupby([labels, occurrence.to_numpy()]).transform("first").to_numpy()
+
+
+def units_of(row_ids: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Codes that rows share if they share an id or a group, whatever the order of the rows."""
+    scenes = row_codes(row_ids)
+    if groups is None:
+        return scenes
+    nodes = scenes.max() + groups.max() + 2
+    links = (np.ones(len(scenes), bool), (scenes, scenes.max() + 1 + groups))
+    return connected_components(sparse.coo_array(links, (nodes, nodes)), directed=False)[1][scenes]

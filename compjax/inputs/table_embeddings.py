@@ -1,0 +1,152 @@
+"""Embeddings inside a table: one column of lists, or numbered columns."""
+
+import re
+from collections import defaultdict
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compjax.inputs.formats.arrays import as_array
+from compjax.inputs.formats.numbers import column_numbers, split_number
+from compjax.inputs.formats.tables import Table
+from compjax.limits import MAX_DIM, check_limit
+from compjax.messages import InputError, check_known, listing
+
+# As Python, NumPy and PyTorch print a vector, and the types round its numbers.
+_OPENING = re.compile(r"\s*((array|tensor|Array)\(\s*)?\[")
+_PRINTED = re.compile(r"\s*(?:\w+\(\s*)?\[(\[[^][]*\]|[^][]*)\](?:,[^][]*\)|\))?\s*")
+_TYPES = re.compile(r"(?:np|numpy)\.\w+\(|tensor\(|[)[\],]")
+
+
+def embedding_candidates(table: Table) -> dict[str, list[str]]:
+    """The columns of each thing that could be embeddings, by its name or prefix."""
+    numbered: dict[str, dict[int, str]] = defaultdict(dict)
+    candidates = {}
+    for name in map(str, table.frame):
+        if _holds_vectors(table.frame[name]):
+            candidates[name] = [name]
+        # numpy.savetxt writes its header as a comment.
+        elif (parts := split_number(name.removeprefix("# "))) and parts[0] != "Unnamed: ":
+            numbered[parts[0]][parts[1]] = name
+    for prefix, names in numbered.items():
+        if len(names) > 1:
+            candidates[prefix] = [names[number] for number in sorted(names)]
+    return candidates
+
+
+def looks_measured(table: Table, columns: list[str]) -> bool:
+    """Whether columns hold vectors or fractions, not codes such as attr_1, attr_2."""
+    if len(columns) == 1:
+        return True
+    head = (table.frame[name].head(100) for name in columns[:20])
+    numbers = np.concatenate([column_numbers(part, table.decimal, table.source) for part in head])
+    return bool(np.any(numbers[np.isfinite(numbers)] % 1 != 0))
+
+
+def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> list[str]:
+    candidates = embedding_candidates(table)
+    if key is not None:
+        check_known(f"column of lists or column prefix in {table.source}:", key, among=candidates)
+        chosen = [key]
+    else:
+        chosen = [name for name in candidates if looks_measured(table, candidates[name])]
+        chosen = chosen or [name for name in candidates if name != "column_"] or list(candidates)
+    if len(chosen) > 1:
+        raise InputError(
+            f"{table.source} has several things that could be the embeddings: "
+            f"{listing(map(repr, chosen))}. Name one with --key."
+        )
+    if not chosen:
+        if not has_labels and not table.counted_from:
+            return list(map(str, table.frame))
+        raise InputError(
+            f"{table.source} holds no embeddings: they need one column of lists, numbered columns "
+            "such as e0, e1, e2, or rows of numbers with no header. If this is the label table, "
+            "give it to --labels."
+        )
+    columns = candidates[chosen[0]]
+    numbers = [parts[1] for name in columns if (parts := split_number(name))]
+    if len(columns) > 1 and numbers[-1] - numbers[0] >= len(columns) and key is None:
+        raise InputError(
+            f"The numbered columns of {table.source} run from {columns[0]!r} to {columns[-1]!r} "
+            f"with gaps. If they are all of the embeddings, say so with --key {chosen[0]!r}."
+        )
+    return columns
+
+
+def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
+    check_limit(len(columns), MAX_DIM, f"Columns in {table.source}", "Reduce the width first.")
+    if len(columns) == 1 and _holds_vectors(table.frame[columns[0]]):
+        return _stack_vectors(table, columns[0])
+    parts = []
+    for name in columns:
+        series = table.frame[name]
+        numbers = column_numbers(series, table.decimal, f"{table.source}, column {name!r}")
+        for row in np.flatnonzero(np.isnan(numbers)).tolist():
+            # An empty cell may lie in a row that is dropped later; the check for NaN waits.
+            if str(series.iloc[row]).strip().lower() not in ("", "nan", "<na>", "none"):
+                raise InputError(
+                    f"{table.place(row, name)}: {listing([series.iloc[row]])!r} is no number."
+                )
+        parts.append(numbers)
+    return np.stack(parts, axis=1) if parts else np.empty((len(table.frame), 0))
+
+
+def _holds_vectors(series: pd.Series) -> bool:
+    """By most of its first rows, so that a faulty one gets a message of its own."""
+    present = series.head(20).dropna().head(3).tolist()
+    return 2 * sum(map(_is_vector, present)) > len(present)
+
+
+def _is_vector(entry: object) -> bool:
+    if isinstance(entry, str):
+        opening = _OPENING.match(entry)
+        return bool(opening and any(map(str.isdigit, entry[opening.end() :][:11])))
+    if pd.api.types.is_scalar(entry) or isinstance(entry, dict):
+        return False
+    return as_array(entry, "a list").dtype.kind in "fiuV"
+
+
+def _stack_vectors(table: Table, name: str) -> np.ndarray:
+    series = table.frame[name]
+    if isinstance(series.dtype, pd.ArrowDtype):
+        lists = pa.array(series)
+        lengths = np.asarray(pc.fill_null(pc.list_value_length(lists), 0))
+        numbers = pc.list_flatten(lists)
+        if not pa.types.is_nested(numbers.type) and np.all(lengths == lengths[0]):
+            return np.asarray(numbers).reshape(len(series), lengths[0])
+    vectors = [_vector(entry, table, row, name) for row, entry in enumerate(series)]
+    for row, vector in enumerate(vectors):
+        if vector.shape != vectors[0].shape:
+            raise InputError(
+                f"{table.place(row, name)} holds {vector.size:,} numbers, and the first row "
+                f"{vectors[0].size:,}. All rows need embeddings of one shape."
+            )
+    return np.stack(vectors)
+
+
+def _vector(entry: object, table: Table, row: int, name: str) -> np.ndarray:
+    if pd.api.types.is_scalar(entry) and not isinstance(entry, str):
+        return np.empty(0)
+    if not isinstance(entry, str):
+        vector = as_array(entry, table.place(row, name))
+        if vector.dtype.kind in "OSU" and not all(isinstance(x, Real) for x in vector.flat):
+            raise InputError(f"{table.place(row, name)} holds a null or text among its numbers.")
+        return vector
+    if "..." in entry or "…" in entry:
+        raise InputError(
+            f"{table.place(row, name)} was shortened with '...' when it was saved, so most of its "
+            "numbers are lost. Save the table as Parquet."
+        )
+    printed = _PRINTED.fullmatch(entry)
+    try:
+        if entry.strip() and not printed:
+            raise ValueError("it does not stand in square brackets")
+        return np.array(_TYPES.sub(" ", printed[1]).split() if printed else [], float)
+    except ValueError as error:
+        raise InputError(
+            f"{table.place(row, name)} is no list of numbers: {str(error)[:100]}."
+        ) from None

@@ -1,3 +1,0 @@
-"""Embeddings, label tables and results, on disk."""
-
-__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""The sections of an analysis. Each computes one part of the results."""

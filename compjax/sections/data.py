@@ -1,0 +1,64 @@
+"""What was understood of the input, and what about it could mislead."""
+
+from typing import Any
+
+import numpy as np
+
+from compjax.concepts.design import Design
+from compjax.inputs.dataset import Dataset
+from compjax.messages import Notice, listing
+from compjax.numerics.features import Features
+
+_FEW_COLUMNS = 5
+# Among few columns, five hold most of the variance anyway: they must also tower over the rest.
+_TOWERING = 10
+
+
+def describe(dataset: Dataset, design: Design | None, checksum: str) -> dict[str, Any]:
+    grid, targets = dataset.grid, dataset.targets
+    return {
+        "source": dataset.source,
+        "rows": len(dataset.rows),
+        "dim": dataset.embeddings.shape[1],
+        "fingerprint": dataset.fingerprint(),
+        "checksum": checksum,
+        "concepts": [concept._asdict() for concept in targets.concepts],
+        "other_concepts": [c._asdict() for c in grid.concepts if c not in targets.concepts],
+        "continuous": list(dataset.continuous),
+        "domains": list(dataset.domain.values) if dataset.domain else [],
+        "cells": len(grid.cells),
+        "possible_cells": grid.possible_cells,
+        "rows_per_cell": {"min": grid.cell_rows.min(), "max": grid.cell_rows.max()},
+        "design_rank": design.rank if design else 1,
+        "groups": 0 if dataset.groups is None else dataset.groups.max() + 1,
+        "dropped_rows": dataset.dropped,
+        "left_out": dataset.left_out,
+        "provenance": dataset.provenance or {},
+    }
+
+
+def design_notices(dataset: Dataset, design: Design | None) -> list[Notice]:
+    if design is None or design.rank == design.full_rank:
+        return []
+    names = listing(repr(dataset.grid.names[i]) for i in design.confounded())
+    message = (
+        f"These concepts are confounded: {names}. The observed cells give the design rank "
+        f"{design.rank}, not {design.full_rank}, so a readout of one can score by reading "
+        "another, and their factors are only one of many that fit."
+    )
+    return [Notice("confounded", "data.design_rank", message)]
+
+
+def column_notices(features: Features) -> list[Notice]:
+    shares = features.column_shares
+    typical = np.median(shares[shares > 0])
+    largest = np.argsort(-shares)[:_FEW_COLUMNS]
+    towering = np.sort(largest[shares[largest] > _TOWERING * typical])
+    if shares[towering].sum() <= 0.5:
+        return []
+    message = (
+        f"{shares[towering].sum():.1%} of the variance lies in {len(towering)} of "
+        f"{len(shares):,} columns ({listing(towering)}, counting from 0). The penalty then "
+        "silences the other columns, and accuracy can be far too low. Run again with --standardize."
+    )
+    return [Notice("dominant_columns", "transfer.accuracy", message)]

@@ -1,0 +1,69 @@
+"""Which pairs of concepts are tested, within a budget."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from compjax.arrays import safe_divide
+from compjax.concepts.combinations import Combinations
+from compjax.metrics.factors import fit_additive
+from compjax.numerics.blocks import sums_by
+from compjax.sections.inputs import Inputs
+from compjax.seeds import Stream, generator
+
+_MOST_SCREENED, _SCREEN_ROWS, _SCREEN_COLUMNS = 2000, 8192, 128
+UNDETERMINED = "no combination can be held out and stay determined"
+OVER_BUDGET = "over the budget of --pairs"
+
+
+class Choice(NamedTuple):
+    tested: list[tuple[int, int]]
+    left_out: dict[tuple[int, int], str]
+    """With the reason."""
+    candidates: int
+    """How many pairs the tested ones were picked from."""
+
+
+def choose(inputs: Inputs) -> Choice:
+    """All that can be tested; or, of too many, those that interact most beyond chance."""
+    grid, budget = inputs.dataset.grid, inputs.settings.pairs
+    rng = generator(inputs.settings.seed, Stream.SCREEN)
+    targets = set(map(grid.position, inputs.dataset.targets.names))
+    pairs = [pair for pair in combinations(range(len(grid.sizes)), 2) if targets & set(pair)]
+    left_out = dict.fromkeys(pairs, OVER_BUDGET)
+    possible = []
+    for pair in (
+        pairs[i] for i in np.sort(rng.permutation(len(pairs))[: max(_MOST_SCREENED, budget)])
+    ):
+        observed = Combinations.of(grid.cells[:, pair])
+        if observed.trained < len(observed.values):
+            possible.append(pair)
+        else:
+            left_out[pair] = UNDETERMINED
+    tested = possible
+    if len(possible) > budget:
+        order = np.argsort(-_interactions(inputs, possible, rng), kind="stable")
+        tested = sorted(possible[i] for i in order[:budget])
+    for pair in tested:
+        del left_out[pair]
+    return Choice(tested, left_out, len(possible))
+
+
+def _interactions(
+    inputs: Inputs, pairs: list[tuple[int, int]], rng: np.random.Generator
+) -> np.ndarray:
+    """On a sample, the additive residuals' mean square between each pair's combinations."""
+    grid, values = inputs.dataset.grid, inputs.features.values
+    rows = np.sort(rng.permutation(len(values))[:_SCREEN_ROWS])
+    sample, labels = values[rows, :_SCREEN_COLUMNS], grid.labels[rows]
+    fit = fit_additive(sample, labels, grid.sizes)
+    residuals = sample - fit.probe.predict(fit.design, np.arange(len(rows)))
+    squares = []
+    for pair in pairs:
+        observed = Combinations.of(labels[:, pair])
+        count = len(observed.values)
+        sums = sums_by(observed.of_row, residuals, count)
+        between = np.square(sums).sum(axis=1) @ (1 / np.bincount(observed.of_row))
+        squares.append(safe_divide(between, count - len(observed.basis(np.arange(count))), 0))
+    return np.array(squares)
