@@ -4,6 +4,7 @@ This runs once, on the host and in float64: an offset or a few huge columns woul
 every digit of what is left.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,10 @@ _NEGLIGIBLE_VARIANCE = 1e-14
 # Beyond this width, all principal axes take longer to find than they save. The leading ones do.
 _WIDEST_DECOMPOSED, _LEADING_AXES, _CLEAR_VARIANCE = 2048, 256, 1e-10
 _SMALL_MATRIX = 1024
+
+
+class ConstantEmbeddings(InputError):
+    """All rows of the embeddings are equal, so there is nothing to read out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,111 @@ class Features:
         return (flat @ self.axes.T).reshape(*rows.shape[:-1], len(self.mean))
 
 
+class FeatureViews:
+    """The embeddings with their scaling. Each view is computed when first asked for, and once.
+
+    Several threads may ask at the same time.
+
+    Args:
+        embeddings: (rows, dim), finite.
+        unit_norm: Give each row length 1 first.
+        standardize: Give each column the same variance.
+        trained: A mask of the rows that alone decide the centre and the scale.
+        precision: The type of a view, unless another is asked for.
+        rank_matters: Up to this width, `principal` is as wide as the embeddings' rank.
+    """
+
+    def __init__(
+        self,
+        embeddings: np.ndarray,
+        *,
+        unit_norm: bool = False,
+        standardize: bool = False,
+        trained: np.ndarray | None = None,
+        precision: str = "float32",
+        rank_matters: int = 0,
+    ) -> None:
+        self._embeddings = embeddings
+        self._unit_norm = unit_norm
+        self._standardize = standardize
+        self._trained = trained
+        self._rank_matters = rank_matters
+        self._start(embeddings.shape, precision)
+
+    def _start(self, shape: tuple[int, ...], precision: str) -> None:
+        self.shape = shape
+        """The embeddings' (rows, dim). A view on principal axes may be narrower."""
+        self.precision = precision
+        self._views: dict[tuple[str, str], Features] = {}
+        # Re-entrant, because one view is computed from another.
+        self._lock = threading.RLock()
+
+    @property
+    def principal(self) -> Features:
+        """The view on the principal axes. Raises `ConstantEmbeddings` if there are none."""
+        return self.view("principal")
+
+    def view(self, axes: str, dtype: str | None = None) -> Features:
+        """The features as a learner's `axes` ask: "principal", "own" or "raw"."""
+        dtype = dtype or self.precision
+        with self._lock:
+            if (axes, dtype) not in self._views:
+                self._views[axes, dtype] = self._compute(axes, dtype)
+            return self._views[axes, dtype]
+
+    def take(self, rows: np.ndarray) -> "FeatureViews":
+        """The same scaling and axes on some rows, given as indices or as a mask."""
+        every_row = np.arange(self.shape[0])
+        chosen = every_row[rows]
+        return self if np.array_equal(chosen, every_row) else _SomeRows(self, chosen)
+
+    def with_values(self, values: np.ndarray) -> "FeatureViews":
+        """The same scaling and axes with other principal values, of the same shape."""
+        return _OtherValues(self, values)
+
+    def _compute(self, axes: str, dtype: str) -> Features:
+        if axes == "principal":
+            return prepare_features(
+                self._embeddings,
+                unit_norm=self._unit_norm,
+                standardize=self._standardize,
+                dtype=dtype,
+                trained=self._trained,
+                rank_matters=self._rank_matters if dtype == self.precision else 0,
+            )
+        return features_in(
+            axes,
+            dtype,
+            self._embeddings,
+            self.principal,
+            unit_norm=self._unit_norm,
+            standardize=self._standardize,
+        )
+
+
+class _SomeRows(FeatureViews):
+    def __init__(self, whole: FeatureViews, rows: np.ndarray) -> None:
+        self._whole = whole
+        self._rows = rows
+        self._start((len(rows), whole.shape[1]), whole.precision)
+
+    def _compute(self, axes: str, dtype: str) -> Features:
+        features = self._whole.view(axes, dtype)
+        return replace(features, values=features.values[self._rows])
+
+
+class _OtherValues(FeatureViews):
+    def __init__(self, original: FeatureViews, values: np.ndarray) -> None:
+        self._original = original
+        self._values = values
+        self._start(original.shape, original.precision)
+
+    def _compute(self, axes: str, dtype: str) -> Features:
+        if axes != "principal":
+            raise ValueError(f"Other principal values have no view on {axes} axes.")
+        return replace(self._original.principal, values=self._values.astype(dtype, copy=False))
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows of length 1. A row of zeros stays as it is."""
     largest = np.abs(rows).max(axis=1, keepdims=True)
@@ -96,7 +206,7 @@ def prepare_features(
     if not deviation.any():
         cause = " once they have length 1" if unit_norm else ""
         kind = "rows" if trained is None else "training rows"
-        raise InputError(f"All {counted:,} {kind} of the embeddings are equal{cause}.")
+        raise ConstantEmbeddings(f"All {counted:,} {kind} of the embeddings are equal{cause}.")
     varying = deviation > 0
     if standardize:
         scale = np.where(varying, deviation, 1) * np.sqrt(varying.sum())
