@@ -1,127 +1,143 @@
-"""From a support to the role of each row, with groups kept on one side; and the i.i.d. control."""
+"""The one type for every way to split rows. `splitting` has the functions that make one."""
 
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from compjax.concepts.design import Design, Role
-from compjax.concepts.grid import Grid
-from compjax.concepts.rules import UNSTRUCTURED
-from compjax.concepts.supports import Supports
+from compjax.concepts.design import Role
 from compjax.messages import Notice
-from compjax.seeds import Stream, generator
 
-_NEARLY_ALL, _ENOUGH_DEALS = 0.9, 5
+Pooled = Callable[[Callable[[int], bytes], Sequence[int]], Iterable[bytes]]
+"""Like `map`, but several processes may share out the calls. All results have one length."""
+
+SUMMARY = np.dtype([("checksum", "<u8"), ("trained_rows", "<u8")])
+"""What is kept of each support."""
 
 
-@dataclass(frozen=True, eq=False)
+class Kind(Enum):
+    """What a split holds out."""
+
+    CELLS = auto()
+    """Whole cells."""
+    MASKS = auto()
+    """The rows outside the user's masks, which cut through cells."""
+    FOLDS = auto()
+    """A fold of cross-validation."""
+    GIVEN = auto()
+    """The test rows that a column names."""
+    OTHER = auto()
+
+
+class Sides(NamedTuple):
+    """Boolean masks over rows, or over (supports, rows). No row is in both."""
+
+    trained: np.ndarray
+    scored: np.ndarray
+
+    @classmethod
+    def of_roles(cls, roles: np.ndarray) -> Self:
+        return cls(roles == Role.TRAINED.value, roles >= Role.DETERMINED.value)
+
+    def to_roles(self) -> np.ndarray:
+        """Each row's `Role`, if all scored rows are determined."""
+        roles = self.scored.view(np.int8) * np.int8(Role.DETERMINED)
+        roles += self.trained.view(np.int8)  # TRAINED is 1, and UNUSED is 0.
+        return roles
+
+
+def own_labels(supports: range) -> None:
+    """The `sources` of supports whose rows keep their own labels."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Splits:
-    grid: Grid
-    design: Design
-    supports: Supports
-    groups: np.ndarray | None
-    """Each row's group, as codes from 0. There are at least two."""
-    seed: int
+    """Some supports in a fixed order, each with the rows that it trains on and those it scores.
 
-    def sides(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+    A support's rows are worked out whenever they are asked for, so a million supports take little
+    memory. Any thread may ask, and nothing here waits for another process.
+    """
+
+    total: int
+    roles: Callable[[range], np.ndarray]
+    """The `Role` of each row in these supports, as int8 of shape (supports, rows)."""
+    sources: Callable[[range], np.ndarray | None] = own_labels
+    """The row whose labels each row takes, (supports, rows); or None if all keep their own."""
+    rule: str = ""
+    """For people to read. Code asks for `kind` and `folds`."""
+    kind: Kind = Kind.OTHER
+    notices: tuple[Notice, ...] = ()
+    folds: int | None = None
+    """How many supports make one round of cross-validation."""
+    held_out: Callable[[int], dict[str, str]] | None = None
+    """The combination that support j leaves out, for the rules that name one."""
+    row_bound: int | None = None
+    """A number of training rows that no support exceeds, if one is known without counting."""
+    summaries: np.ndarray | None = None
+    """Each support's `SUMMARY`, if they were made while the supports were drawn."""
+
+    def __new__(cls, *old: Any, **_: Any) -> Any:
+        from compjax.concepts.old_splits import OldSplits
+
+        return OldSplits(*old) if old else super().__new__(cls)
+
+    def sides_of(self, supports: range) -> Sides:
+        """The masks of several supports, each of shape (supports, rows)."""
+        return Sides.of_roles(self.roles(supports))
+
+    def sides(self, j: int) -> Sides:
         """The rows that support j trains on, and the rows that it is scored on."""
-        inside = self.supports.rows(j)
-        if self.supports.scored is not None:
-            return inside, self.supports.scored
-        if self.groups is None:
-            return inside, ~inside
-        trains = _choose_sides(self.groups, inside, generator(self.seed, Stream.GROUP_SIDES, j))
-        return inside & trains[self.groups], ~inside & ~trains[self.groups]
+        return Sides.of_roles(self.roles(range(j, j + 1))[0])
 
-    def roles(self, j: int) -> np.ndarray:
-        trained, scored = self.sides(j)
-        cells = self.grid.row_cells.compress(trained)
-        if self.design.identifies(cells):
-            return _roles(trained, scored, np.int8(Role.DETERMINED))
-        held_out = self.design.roles_beyond(np.unique(cells))
-        return _roles(trained, scored, held_out[self.grid.row_cells])
+    @cached_property
+    def most_rows(self) -> int:
+        """No support trains on more rows than this."""
+        if self.row_bound is not None:
+            return self.row_bound
+        return int(self._summaries["trained_rows"].max(initial=0))
 
-    def dealt(self, deals: int) -> "Splits":
-        """Each support this many times, with its groups dealt anew."""
-        given, total = self.supports, self.supports.total
-        held_out = given.held_out
-        repeated = given._replace(
-            total=total * deals,
-            rows=lambda j: given.rows(j % total),
-            held_out=held_out and (lambda j: held_out(j % total)),
-        )
-        return replace(self, supports=repeated)
+    def fingerprint(self, count: int | None = None) -> str:
+        """A hash of the sides of the first `count` supports, or of all."""
+        return hashlib.sha256(self._summaries["checksum"][:count].tobytes()).hexdigest()
 
-    def notices(self) -> list[Notice]:
-        if self.supports.scored is not None:
-            return []
-        return [*self._random_split(), *self._few_deals()]
+    def first(self, count: int) -> Self:
+        """Up to `count` supports from the start. `most_rows` stays, so one plan serves both."""
+        summaries = None if self.summaries is None else self.summaries[:count]
+        total = min(count, self.total)
+        return replace(self, total=total, row_bound=self.most_rows, summaries=summaries)
 
-    def _few_deals(self) -> list[Notice]:
-        if self.supports.total >= _ENOUGH_DEALS or np.all(np.logical_or(*self.sides(0))):
-            return []
-        message = (
-            "Groups with rows on both sides of a support are dealt out at random, and with so few "
-            "supports the luck of that deal decides the figures. Repeat it with --deals 20."
-        )
-        return [Notice("few_deals", "transfer.accuracy", message)]
+    def without(self, rows: np.ndarray) -> Self:
+        """The same supports, not trained on the rows of this mask.
 
-    def _random_split(self) -> list[Notice]:
-        """Whether the first few supports leave nothing much that is new to their held-out rows."""
-        concepts, shown = len(self.grid.sizes), []
-        for j in range(min(self.supports.total, 4) if concepts > 1 else 0):
-            trained, scored = (np.unique(self.grid.row_cells[side]) for side in self.sides(j))
-            columns = self.design.columns[scored[:: 1 + len(scored) * concepts**2 // 2**22]]
-            first, second = np.triu_indices(concepts, 1)
-            shown.append(self.design.gram(trained)[columns[:, first], columns[:, second]] > 0)
-        pairs = np.concatenate(shown) if shown else np.zeros((1, 1), bool)
-        if pairs.mean() >= _NEARLY_ALL and pairs.all(axis=1).mean() > 1 - _NEARLY_ALL:
-            cause = (
-                f"A support shows {pairs.mean():.0%} of the pairs of values in its held-out cells"
-            )
-        elif (
-            self.supports.rule.partition(":")[0] in UNSTRUCTURED and self.grid.cell_rows.max() == 1
-        ):
-            cause = "Each cell holds one row"
-        else:
-            return []
-        message = (
-            f"{cause}, so transfer.accuracy is much like a random split's. The composition section "
-            "tests new combinations, and so do the rules diagonal, cross, holdout and pairs."
-        )
-        return [Notice("random_split", "transfer.accuracy", message)]
+        A support that would have no row left stays as it is.
+        """
 
-    def control_roles(self, j: int) -> np.ndarray:
-        """As many training rows as a support has, drawn without regard to cells."""
-        trained, _ = self.sides(j % self.supports.total)
-        rng = generator(self.seed, Stream.CONTROLS, j)
-        if self.groups is None:
-            drawn = rng.permutation(trained)
-            return _roles(drawn, ~drawn, np.int8(Role.DETERMINED))
-        # As many groups as the support has too, or more where they hold too few rows.
-        group_rows = np.bincount(self.groups)
-        order = rng.permutation(len(group_rows))
-        enough = int(np.searchsorted(np.cumsum(group_rows[order]), trained.sum())) + 1
-        taken = min(max(enough, len(np.unique(self.groups[trained]))), len(order) - 1)
-        pool = np.isin(self.groups, order[:taken])
-        drawn = np.zeros_like(pool)
-        drawn[rng.permutation(np.flatnonzero(pool))[: trained.sum()]] = True
-        return _roles(drawn, ~pool, np.int8(Role.DETERMINED))
+        def roles(supports: range) -> np.ndarray:
+            whole = self.roles(supports)
+            trained = whole == Role.TRAINED.value
+            has_others = np.any(trained & ~rows, axis=1, keepdims=True)
+            return np.where(trained & rows & has_others, np.int8(Role.UNUSED), whole)
+
+        return replace(self, roles=roles, row_bound=self.most_rows, summaries=None)
+
+    @cached_property
+    def _summaries(self) -> np.ndarray:
+        if self.summaries is not None:
+            return self.summaries
+        return summaries_of(self.sides, self.total)
 
 
-def _choose_sides(groups: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Which groups train. Those with rows on both sides are dealt out, half to each."""
-    count = int(groups.max()) + 1
-    has_inside = np.bincount(groups[inside], minlength=count) > 0
-    has_outside = np.bincount(groups[~inside], minlength=count) > 0
-    trains = has_inside & ~has_outside
-    straddling = rng.permutation(np.flatnonzero(has_inside & has_outside))
-    # An odd one out trains, unless that would leave nothing to score.
-    odd_trains = len(straddling) > 1 or not has_inside.all()
-    trains[straddling[: (len(straddling) + odd_trains) // 2]] = True
-    return trains
+def summary_of(sides: Sides) -> bytes:
+    """One support's `SUMMARY`. Stored fingerprints depend on how its checksum is made."""
+    checksum = hashlib.blake2b(np.packbits(np.concatenate(sides)).data, digest_size=8).digest()
+    return checksum + int(np.count_nonzero(sides.trained)).to_bytes(8, "little")
 
 
-def _roles(trained: np.ndarray, scored: np.ndarray, held_out: np.ndarray | np.int8) -> np.ndarray:
-    """No row is both trained and scored. TRAINED is 1, and UNUSED is 0."""
-    return trained.view(np.int8) + scored.view(np.int8) * held_out
+def summaries_of(sides: Callable[[int], Sides], total: int, pooled: Pooled = map) -> np.ndarray:
+    """The `SUMMARY` of each of `total` supports."""
+    records = pooled(lambda j: summary_of(sides(j)), range(total))
+    return np.fromiter(records, f"V{SUMMARY.itemsize}", total).view(SUMMARY)
