@@ -9,7 +9,7 @@ import numpy as np
 
 from compjax import metrics
 from compjax.concepts import full_grid
-from compjax.readouts import MarginStatus, Readout, fit_max_margin, posteriors
+from compjax.readouts import Readout, Status, fit_max_margin, posteriors
 from theory_checks.check import Check, Finding, Trial
 from theory_checks.identification import added, random_factors, smallest_supports
 
@@ -35,7 +35,7 @@ def _beliefs(
     readout, info = fit_max_margin(
         seen, jnp.asarray(full_grid(sizes)), sizes=sizes, support=support
     )
-    settled = info.converged | (info.status == MarginStatus.INSEPARABLE.value)
+    settled = info.converged | (info.status == Status.INSEPARABLE.value)
     beliefs = posteriors(Readout(*map(jnp.nan_to_num, readout)), embeddings, sizes=sizes)
     return jnp.where(settled.all(), beliefs, jnp.nan)
 

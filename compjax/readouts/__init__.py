@@ -3,14 +3,15 @@
 from compjax.readouts.factor import Factor, fit_factor
 from compjax.readouts.gradient_descent import Paper, fit_gradient_descent
 from compjax.readouts.learner import Learner
-from compjax.readouts.logistic.fit import FitInfo, Status, fit_logistic, logistic_curvature
+from compjax.readouts.logistic.fit import fit_logistic, logistic_curvature
 from compjax.readouts.logistic.learner import Logistic
-from compjax.readouts.max_margin.fit import MarginInfo, MarginStatus, fit_max_margin
+from compjax.readouts.max_margin.fit import MarginInfo, fit_max_margin
 from compjax.readouts.max_margin.learner import MaxMargin
 from compjax.readouts.means import Means, fit_means
 from compjax.readouts.mlp import MLP
 from compjax.readouts.readout import Readout, posteriors
 from compjax.readouts.ridge import fit_ridge
+from compjax.readouts.status import FitInfo, Status
 
 __all__ = [
     "MLP",
@@ -19,7 +20,6 @@ __all__ = [
     "Learner",
     "Logistic",
     "MarginInfo",
-    "MarginStatus",
     "MaxMargin",
     "Means",
     "Paper",

@@ -15,9 +15,9 @@ from compjax.numerics.stacking import (
     row_shares,
     spread,
 )
-from compjax.readouts.learner import Learner, Pilot, ended
-from compjax.readouts.logistic.fit import Status
+from compjax.readouts.learner import Learner, Pilot
 from compjax.readouts.readout import Readout
+from compjax.readouts.status import Status, ended
 
 _LEAST_SHRINKAGE = 0.01
 # Of the residuals' mean variance. More would drown the other concepts' factors too.

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from compjax.numerics.stacking import matmul, one_hot, softmax, spread
-from compjax.readouts.learner import Learner, ended
-from compjax.readouts.logistic.fit import Status
+from compjax.readouts.learner import Learner
 from compjax.readouts.readout import Readout
+from compjax.readouts.status import Status, ended
 
 
 def fit_gradient_descent(

@@ -1,19 +1,42 @@
 """A learner: how to fit one support, and how to score rows with what was fitted."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, ClassVar, Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
 from compjax.numerics.features import Features
-from compjax.numerics.stacking import concept_reduce, matmul
+from compjax.numerics.stacking import matmul
 from compjax.pytrees import Pytree
-from compjax.readouts.logistic.fit import FitInfo, Status
 from compjax.readouts.readout import Readout
+from compjax.readouts.status import FitInfo, Status, ended
 
 Axes = Literal["own", "principal", "raw"]
+
+
+class Needs(NamedTuple):
+    """All that a sweep asks of a learner. `Learner`'s attributes of these names explain them."""
+
+    axes: Axes
+    precision: str | None
+    joint: bool
+    shares_rows: bool
+    random: bool
+    linear: bool
+    regresses: bool
+
+
+class PilotFit(NamedTuple):
+    """One support's fit and what it was given, on the host and with its padding."""
+
+    model: PyTree
+    features: np.ndarray
+    labels: np.ndarray
+    row_weights: np.ndarray
+    info: FitInfo
 
 
 class Pilot(NamedTuple):
@@ -22,10 +45,11 @@ class Pilot(NamedTuple):
     features: Features
     sizes: tuple[int, ...]
     supports: int
+    """How many supports may share work. It is 1 where they must share nothing."""
     support_rows: int
     """Every support is padded to this many rows."""
-    fit_first: Callable[["Learner", int], list[tuple[Any, Any, Any, Any]]]
-    """For the first few supports: a learner's model, and its features, labels and row weights."""
+    fit_first: Callable[["Learner", int], list[PilotFit]]
+    """Fits so many of the first supports with this learner, by the sweep's own compiled code."""
     dim: int
     """The width of the features that a fit gets, with any columns of zeros that pad them."""
     masked: bool
@@ -49,6 +73,8 @@ class Learner(Pytree):
     weights on all rows: under `vmap` they then share one matrix."""
     random: ClassVar[bool] = True
     """Whether `fit` uses its key. If not, none is made for it."""
+    regresses: ClassVar[bool] = False
+    """Whether its labels are real numbers, and its `logits` the predictions of them."""
     advice: ClassVar[str] = "Check the readout."
     """What to do about a fit that fails."""
 
@@ -87,14 +113,33 @@ class Learner(Pytree):
 
     @property
     def linear(self) -> bool:
+        """Whether its model is a `Readout`, which `features @ weights.T + bias` scores."""
         return type(self).logits is Learner.logits
 
     @property
     def name(self) -> str:
+        """What results and messages call it."""
         return type(self).__name__
+
+    @property
+    def needs(self) -> Needs:
+        """What a sweep must know to run it."""
+        return Needs(**{name: getattr(self, name) for name in Needs._fields})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Its keywords and their values."""
+        return {name: getattr(self, name) for name in self.option_names()}
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        """Its keywords. Fields that start with an underscore hold what `prepare` found."""
+        return [field.name for field in fields(cls) if not field.name.startswith("_")]
 
 
 class FromFunction(Learner):
+    """A user's function, as a learner. It has no options."""
+
     function: Callable[..., Any]
 
     def fit(self, key: Array, features: Array, labels: Array, **options: Any) -> Any:
@@ -104,6 +149,10 @@ class FromFunction(Learner):
     def name(self) -> str:
         function = getattr(self.function, "func", self.function)
         return getattr(function, "__name__", type(function).__name__)
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return []
 
 
 def fit_with_context(
@@ -130,18 +179,3 @@ def with_info(fitted: Any, sizes: tuple[int, ...]) -> tuple[Any, FitInfo]:
     if type(fitted) is tuple and len(fitted) == 2 and isinstance(fitted[1], FitInfo):
         return fitted
     return fitted, ended(fitted, sizes, Status.FINISHED)
-
-
-def ended(model: Any, sizes: tuple[int, ...], status: Status, steps: Any = 0) -> FitInfo:
-    """This status, for each concept whose part of the model is finite."""
-    if isinstance(model, Readout):
-        sound = jnp.isfinite(model.weights).all(axis=1) & (model.bias < jnp.inf)
-        finite = concept_reduce(jnp.all, sound, sizes)
-    else:
-        broken = [jnp.isnan(leaf).any() for leaf in jax.tree.leaves(model)]
-        finite = jnp.full(len(sizes), ~jnp.any(jnp.array(broken)))
-    return FitInfo(
-        jnp.where(finite, status.value, Status.NOT_FINITE.value).astype(jnp.int32),
-        jnp.full(len(sizes), steps, jnp.int32),
-        jnp.full(len(sizes), 0.0 if status is Status.CONVERGED else jnp.nan),
-    )

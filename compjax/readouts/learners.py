@@ -1,7 +1,6 @@
 """The readouts that have a name."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 from compjax.messages import InputError, unknown
@@ -13,7 +12,7 @@ from compjax.readouts.max_margin.learner import MaxMargin
 from compjax.readouts.means import Means
 from compjax.readouts.mlp import MLP
 
-LEARNERS: dict[str, Any] = {
+LEARNERS: dict[str, type[Learner]] = {
     "logistic": Logistic,
     "factor": Factor,
     "means": Means,
@@ -28,7 +27,7 @@ def options_of(name: str) -> set[str]:
     """The options that a named readout takes."""
     if name not in LEARNERS:
         raise unknown("readout", name, LEARNERS)
-    return {option.name for option in fields(LEARNERS[name])}
+    return set(LEARNERS[name].option_names())
 
 
 def as_learner(readout: AnyReadout, /, **options: Any) -> Learner:

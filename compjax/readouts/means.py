@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from compjax.numerics.stacking import concept_sum, matmul, one_hot, row_shares, spread
-from compjax.readouts.learner import Learner, ended
-from compjax.readouts.logistic.fit import Status
+from compjax.readouts.learner import Learner
 from compjax.readouts.readout import Readout
+from compjax.readouts.status import Status, ended
 
 
 def fit_means(

@@ -8,8 +8,8 @@ from jax import Array
 
 from compjax.numerics.stacking import concept_reduce, one_hot, row_shares, spread
 from compjax.readouts.gradient_descent import paper_optimizer
-from compjax.readouts.learner import Learner, ended
-from compjax.readouts.logistic.fit import Status
+from compjax.readouts.learner import Learner
+from compjax.readouts.status import Status, ended
 
 
 class MLP(Learner):

@@ -1,6 +1,6 @@
 """Ridge regression in closed form: the kernel of `fit_ridge`, and of every probe."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from compjax.arrays import Numbers, Scalar, like_numpy, root, safe_divide, traced
 from compjax.numerics.spectra import Spectrum, decompose
+from compjax.readouts.learner import Learner
 from compjax.readouts.readout import Readout
 
 
@@ -48,6 +49,26 @@ def fit_ridge(
     input_mean, output_mean = (weights @ part / weights.sum() for part in (inputs, outputs))
     solution = _weighted(inputs - input_mean, outputs - output_mean, weights, alphas)
     return Readout(solution, output_mean - solution @ input_mean)
+
+
+class Ridge(Learner):
+    """`fit_ridge`, for continuous factors."""
+
+    precision: ClassVar = "float64"
+    regresses: ClassVar = True
+    random: ClassVar = False
+    alpha: float
+
+    def fit(
+        self,
+        key: Array,
+        features: Array,
+        labels: Array,
+        *,
+        sizes: tuple[int, ...],
+        row_weights: Array,
+    ) -> Readout:
+        return fit_ridge(features, labels, alpha=self.alpha, row_weights=row_weights)
 
 
 def shrinkage(eigenvalues: Numbers, alphas: Numbers, floor: Scalar = 0.0) -> Numbers:

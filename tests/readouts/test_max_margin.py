@@ -8,7 +8,7 @@ from scipy.optimize import LinearConstraint, linprog, minimize
 from sklearn.svm import SVC
 
 from compjax.messages import InputError
-from compjax.readouts import MarginStatus, fit_max_margin
+from compjax.readouts import Status, fit_max_margin
 
 _fit = jax.jit(fit_max_margin, static_argnames="sizes")
 ROWS, DIM, SIZES = 24, 4, (2, 3)
@@ -54,7 +54,7 @@ def test_two_values_match_libsvm(seed):
     features, labels = separable(seed)
     readout, info = fit(features, labels)
     peer = SVC(kernel="linear", C=1e9, tol=1e-10).fit(features, labels[:, 0])
-    assert (info.status == MarginStatus.OPTIMAL).all()
+    assert (info.status == Status.CONVERGED).all()
     # libsvm caches its kernel in float32.
     scale = np.linalg.norm(peer.coef_)
     assert readout.weights[1] - readout.weights[0] == pytest.approx(peer.coef_[0], abs=1e-3 * scale)
@@ -100,18 +100,18 @@ def test_status_agrees_with_a_linear_programme_and_multipliers_prove_it(lattice)
             assert multipliers.min() >= 0
             seen.add(info.status[i])
             if not feasible.success:
-                assert info.status[i] == MarginStatus.INSEPARABLE
+                assert info.status[i] == Status.INSEPARABLE
                 assert np.isnan(readout.weights[values]).all()
                 assert multipliers.sum() == pytest.approx(1)
                 assert np.abs(combined).max() < 1e-8
                 continue
-            assert info.status[i] == MarginStatus.OPTIMAL
+            assert info.status[i] == Status.CONVERGED
             leads = matrix @ np.column_stack([readout.weights, readout.bias])[values].ravel()
             assert leads.min() > 1 - 1e-9
             assert leads[multipliers > 0] == pytest.approx(1)
             stationary = np.column_stack([readout.weights[values], np.zeros(SIZES[i])])
             assert combined == pytest.approx(stationary, abs=1e-9 * multipliers.sum())
-    assert seen == {MarginStatus.OPTIMAL, MarginStatus.INSEPARABLE}
+    assert seen == {Status.CONVERGED, Status.INSEPARABLE}
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e5)])
@@ -120,7 +120,7 @@ def test_scores_ignore_units_offset_and_rotation(scale, offset):
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(DIM, DIM)))[0]
     moved = scale * features @ rotation + offset
     (plain, plain_info), (other, info) = fit(features, labels), fit(moved, labels)
-    assert (info.status == MarginStatus.OPTIMAL).all()
+    assert (info.status == Status.CONVERGED).all()
     expected = features @ plain.weights.T + plain.bias
     assert moved @ other.weights.T + other.bias == pytest.approx(expected, abs=1e-7)
     assert info.margin == pytest.approx(scale * plain_info.margin, rel=1e-7, abs=0)
@@ -134,8 +134,8 @@ def test_a_thin_margin_is_found(gap, seed):
     features[1], labels[1, 0] = features[0] * [-1, 1, 1, 1], 1 - labels[0, 0]
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(DIM, DIM)))[0]
     _, info = fit(features @ rotation, labels)
-    assert info.status[0] != MarginStatus.INSEPARABLE
-    assert info.status[0] == MarginStatus.OPTIMAL or gap < 1e-5
+    assert info.status[0] != Status.INSEPARABLE
+    assert info.status[0] == Status.CONVERGED or gap < 1e-5
     assert info.margin[0] == pytest.approx(gap, rel=1e-6)
 
 
@@ -145,7 +145,7 @@ def test_vmap_over_supports_equals_fits_on_their_rows():
     features[-1] = np.nan  # outside every support
     kernel = partial(fit_max_margin, jnp.asarray(features), jnp.asarray(labels), sizes=SIZES)
     batch, info = jax.jit(jax.vmap(lambda support: kernel(support=support)))(supports)
-    assert (info.status == MarginStatus.OPTIMAL).all()
+    assert (info.status == Status.CONVERGED).all()
     alone, _ = _fit(features[:12], labels[:12], sizes=SIZES)
     assert np.asarray(batch.weights[0]) == pytest.approx(np.asarray(alone.weights), abs=1e-10)
     masked, _ = fit(features, labels, supports[1])
@@ -155,7 +155,7 @@ def test_vmap_over_supports_equals_fits_on_their_rows():
 def test_absent_values_never_win():
     features, labels = separable(3)
     readout, info = fit(features, labels, (labels[:, 0] == 1) & (labels[:, 1] != 1))
-    assert (info.status == MarginStatus.OPTIMAL).all()
+    assert (info.status == Status.CONVERGED).all()
     assert np.isneginf(readout.bias).tolist() == [True, False, False, True, False]
     assert not readout.weights[[0, 1, 3]].any()
     assert info.margin[0] == np.inf
@@ -163,13 +163,13 @@ def test_absent_values_never_win():
 
 def test_bad_input_and_step_limits_are_statuses():
     features, labels = separable(4)
-    assert (fit(features, labels, max_steps=0)[1].status == MarginStatus.UNCERTIFIED).all()
-    assert (fit(features, labels, np.zeros(ROWS, bool))[1].status == MarginStatus.NOT_FINITE).all()
-    assert (fit(0 * features, labels)[1].status == MarginStatus.INSEPARABLE).all()
+    assert (fit(features, labels, max_steps=0)[1].status == Status.STEP_LIMIT).all()
+    assert (fit(features, labels, np.zeros(ROWS, bool))[1].status == Status.NOT_FINITE).all()
+    assert (fit(0 * features, labels)[1].status == Status.INSEPARABLE).all()
     labels[0, 0] = 2
-    assert fit(features, labels)[1].status.tolist() == [MarginStatus.NOT_FINITE, 0]
+    assert fit(features, labels)[1].status.tolist() == [Status.NOT_FINITE, 0]
     features[0, 0] = np.inf
-    assert (fit(features, labels)[1].status == MarginStatus.NOT_FINITE).all()
+    assert (fit(features, labels)[1].status == Status.NOT_FINITE).all()
 
 
 def test_float32_and_wrong_shapes_are_refused():

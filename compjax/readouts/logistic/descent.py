@@ -5,7 +5,6 @@ Rounding errors then shrink with the steps, so the gradient can fall far below t
 which a recomputed float32 gradient is noise. The caller recomputes between passes.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -17,9 +16,8 @@ from compjax.numerics.products import relative_logits, zero_sum_product
 from compjax.numerics.stacking import Product, concept_reduce, concept_sum, softmax, spread
 from compjax.readouts.lockstep import retiring_loop
 from compjax.readouts.logistic.curvature import Curvature, precondition
+from compjax.readouts.status import SOFTMAX_SLOPE
 
-# No posterior moves by more than this times the length of the change in a row's logits.
-SOFTMAX_SLOPE = math.sqrt(2) / 4
 # The quadratic model behind a Newton step says little about a larger change of a logit.
 _LARGEST_LOGIT_STEP = 4.0
 

@@ -1,7 +1,6 @@
 """Penalised softmax readouts of all concepts at once."""
 
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,33 +13,7 @@ from compjax.readouts.logistic.implicit import at_optimum
 from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
 from compjax.readouts.logistic.sketch import sketch_of
 from compjax.readouts.readout import Readout
-
-
-class Status(IntEnum):
-    """How a fit ended."""
-
-    CONVERGED = 0
-    STEP_LIMIT = 1
-    """Raise `max_steps` or `l2`, or work in float64."""
-    NOT_FINITE = 2
-    """Features or weights are not finite, no row has weight, l2 <= 0, or a label is no value."""
-    FINISHED = 3
-    """Gradient descent ran all its epochs. It has no optimum to converge to."""
-    INSEPARABLE = 4
-    """No readout labels all rows rightly, so none has the largest margin."""
-
-
-class FitInfo(NamedTuple):
-    """For each concept: its `Status`, its steps and its largest posterior error, estimated."""
-
-    status: Int[Array, "*batch concepts"]
-    steps: Int[Array, "*batch concepts"]
-    error: Float[Array, "*batch concepts"]
-
-    @property
-    def converged(self) -> Any:
-        """Booleans, in an array like `status`."""
-        return self.status == Status.CONVERGED.value
+from compjax.readouts.status import FitInfo, Status
 
 
 def fit_logistic(

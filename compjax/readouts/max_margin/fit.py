@@ -1,6 +1,5 @@
 """The hard-margin readout with a free bias, solved exactly and certified."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import jax
@@ -12,24 +11,11 @@ from compjax.messages import InputError
 from compjax.numerics.stacking import concept_of_value, matmul
 from compjax.readouts.max_margin.solver import SHORTEST_WEIGHTS, Constraints, solve
 from compjax.readouts.readout import Readout
-
-
-class MarginStatus(IntEnum):
-    """How a max-margin fit ended."""
-
-    OPTIMAL = 0
-    """The certificate holds, to within `tolerance`."""
-    INSEPARABLE = 1
-    """No readout labels every row rightly, by a margin of 1e-9 of the rows' radius or more.
-    Use `fit_logistic`."""
-    UNCERTIFIED = 2
-    """Raise `max_steps`; or `tolerance`, where the margin is tiny beside the rows' radius."""
-    NOT_FINITE = 3
-    """A feature is not finite, the support is empty, or a label is no value."""
+from compjax.readouts.status import Status
 
 
 class MarginInfo(NamedTuple):
-    """For each concept: its `MarginStatus`, its steps, and the certificate of its optimum."""
+    """For each concept: its `Status`, its steps, and the certificate of its optimum."""
 
     status: Int[Array, "*batch concepts"]
     steps: Int[Array, "*batch concepts"]
@@ -45,8 +31,8 @@ class MarginInfo(NamedTuple):
 
     @property
     def converged(self) -> Bool[Array, "*batch concepts"]:
-        """For each concept, whether the status is `OPTIMAL`."""
-        return self.status == MarginStatus.OPTIMAL.value
+        """For each concept, whether the status is `CONVERGED`."""
+        return self.status == Status.CONVERGED.value
 
 
 def fit_max_margin(
@@ -109,7 +95,7 @@ def fit_max_margin(
     padded, info = jax.vmap(fit_concept)(labels.T, jnp.asarray(sizes))
     concept, code = concept_of_value(sizes), np.concatenate([np.arange(n) for n in sizes])
     weights = padded.weights[concept, code] / scale
-    units = jnp.where(info.status == MarginStatus.INSEPARABLE.value, 1, scale**2)
+    units = jnp.where(info.status == Status.INSEPARABLE.value, 1, scale**2)
     multipliers = (info.multipliers / units[:, None, None])[concept, :, code].T
     return (
         Readout(weights, padded.bias[concept, code] - matmul(weights, mean[0])),
@@ -143,9 +129,9 @@ def _fit(
 
     status = jnp.select(
         [~valid, inseparable, (violation <= tolerance) & (gap <= tolerance)],
-        [MarginStatus.NOT_FINITE.value, MarginStatus.INSEPARABLE.value, MarginStatus.OPTIMAL.value],
-        MarginStatus.UNCERTIFIED.value,
-    )
+        [Status.NOT_FINITE.value, Status.INSEPARABLE.value, Status.CONVERGED.value],
+        Status.STEP_LIMIT.value,
+    ).astype(jnp.int32)
     weights, bias, margin, violation, gap = (
         jnp.where(valid & ~inseparable, part, jnp.nan)
         for part in (weights, jnp.where(fixed.present, bias, -jnp.inf), margin, violation, gap)

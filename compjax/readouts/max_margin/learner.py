@@ -6,18 +6,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from compjax.readouts.learner import Axes, Learner
-from compjax.readouts.logistic.fit import FitInfo, Status
-from compjax.readouts.max_margin.fit import MarginStatus, fit_max_margin
+from compjax.readouts.max_margin.fit import fit_max_margin
 from compjax.readouts.readout import Readout
+from compjax.readouts.status import FitInfo
 
 # A fit takes about this many steps at worst, and each solves a system of that size.
 _MOST_CONSTRAINTS = 384
-_STATUS = {
-    MarginStatus.OPTIMAL: Status.CONVERGED,
-    MarginStatus.INSEPARABLE: Status.INSEPARABLE,
-    MarginStatus.UNCERTIFIED: Status.STEP_LIMIT,
-    MarginStatus.NOT_FINITE: Status.NOT_FINITE,
-}
 
 
 class MaxMargin(Learner):
@@ -41,9 +35,8 @@ class MaxMargin(Learner):
         readout, info = fit_max_margin(
             features, labels, sizes=sizes, support=support, max_steps=self.max_steps
         )
-        status = jnp.array([_STATUS[status].value for status in MarginStatus], jnp.int32)
         guessing = Readout(*(jnp.where(jnp.isnan(part), 0, part) for part in readout))
-        return guessing, FitInfo(status[info.status], info.steps, info.violation)
+        return guessing, FitInfo(info.status, info.steps, info.violation)
 
     def most_rows(self, sizes: tuple[int, ...], dim: int) -> int | None:
         rows = _MOST_CONSTRAINTS // max(max(sizes) - 1, 1)
