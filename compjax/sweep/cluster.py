@@ -14,7 +14,7 @@ import numpy as np
 
 from compjax.messages import InputError, Occupied
 from compjax.packing import pack, unpack
-from compjax.sweep.progress import with_progress
+from compjax.progress import with_progress
 
 State = dict[str, np.ndarray]
 UNLIKE = "The processes of this run were given different inputs or settings."

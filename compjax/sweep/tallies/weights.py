@@ -15,10 +15,10 @@ from compjax.metrics.divisibility import (
 )
 from compjax.metrics.stability import direction_totals, mean_cosine
 from compjax.numerics.stacking import concept_of_value, spread
+from compjax.progress import with_progress
 from compjax.readouts import Readout, Status
 from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
 from compjax.seeds import Stream, generator
-from compjax.sweep.progress import with_progress
 from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Chunk, Counts, Tally, Task
 

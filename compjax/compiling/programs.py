@@ -1,0 +1,156 @@
+"""Device programs: each is compiled once for a shape, one at a time, and not kept for ever."""
+
+import logging
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import jax
+
+from compjax.compiling.disk import PREFIX, compile_or_load
+from compjax.compiling.target import platform
+
+# On a CPU a program holds up to some hundred memory mappings, and Linux allows a process 65,530.
+MOST_PROGRAMS = 48
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_log = logging.getLogger("compjax")
+
+
+class Launch(NamedTuple):
+    """One call of a program."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    static: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        """The function's name, as far as it can be part of a file's."""
+        return re.sub(r"\W", "", self.function.__name__, flags=re.ASCII).strip("_")
+
+    def signature(self) -> Hashable:
+        """Say what the compiled code depends on. Launches that agree in it share their code."""
+        leaves, structure = jax.tree.flatten(self.arguments)
+        arrays = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
+        static = frozenset(self.static.items())
+        return self.function, structure, arrays, static, jax.enable_x64.value, platform()
+
+    def jitted(self) -> jax.stages.Wrapped:
+        """Make a jitted function of the arguments.
+
+        It is a new one each time. JAX keeps compiled code for as long as its function lives, so
+        dropping this one frees its code, and nothing else.
+        """
+        # Without `self`, which would keep the arguments' memory.
+        function, static = self.function, self.static
+
+        def bound(*arguments: Any) -> Any:
+            return function(*arguments, **static)
+
+        bound.__name__ = PREFIX + self.name
+        return jax.jit(bound)
+
+
+@dataclass
+class _Runs:
+    """Whether the user has been told of compiling since the outermost run began."""
+
+    open: int = 0
+    told: bool = False
+
+
+# The most recently used program is the last.
+_kept: OrderedDict[Hashable, jax.stages.Wrapped] = OrderedDict()
+_runs = _Runs()
+_watchers: list[Callable[[Launch], None]] = []
+_bookkeeping = threading.Lock()
+# Compilers that work at once repeat each other, and on a GPU they disturb each other's autotuning.
+_compiling = threading.RLock()
+
+
+def program(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compile a function, as `jax.jit` does. Positional arguments are traced, keywords are static.
+
+    Under another transformation, such as `jax.grad` or an outer program, it is the plain function.
+    """
+
+    @wraps(function)
+    def launch_program(*arguments: _Arguments.args, **static: _Arguments.kwargs) -> _Result:
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
+            return function(*arguments, **static)
+        launch = Launch(function, arguments, static)
+        for watcher in _watchers:
+            watcher(launch)
+        return _compiled(launch)(*arguments)
+
+    return launch_program
+
+
+@contextmanager
+def as_one_run() -> Iterator[None]:
+    """Log one line for all that is compiled within. A run inside another is part of that one."""
+    with _bookkeeping:
+        if not _runs.open:
+            _runs.told = False
+        _runs.open += 1
+    try:
+        yield
+    finally:
+        with _bookkeeping:
+            _runs.open -= 1
+
+
+@contextmanager
+def watching(watcher: Callable[[Launch], None]) -> Iterator[None]:
+    """Show `watcher` each launch before it happens, on its thread and under its settings of JAX."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+
+
+def _compiled(launch: Launch) -> jax.stages.Wrapped:
+    signature = launch.signature()
+    jitted = _recall(signature)
+    if jitted is None:
+        with _compiling:
+            # Another thread may have compiled it while this one waited.
+            jitted = _recall(signature)
+            if jitted is None:
+                jitted = _compile(launch)
+                _keep(signature, jitted)
+    return jitted
+
+
+def _compile(launch: Launch) -> jax.stages.Wrapped:
+    if not _runs.told:
+        _runs.told = True
+        _log.info("Compiling for the %s. This happens once for these shapes.", platform().upper())
+    _log.debug("Compiling %s.", launch.name)
+    jitted = launch.jitted()
+    # Ahead of the call, which finds this code, so that the lock is not held while it runs.
+    compile_or_load(jitted.lower(*launch.arguments), launch.name)
+    return jitted
+
+
+def _recall(signature: Hashable) -> jax.stages.Wrapped | None:
+    with _bookkeeping:
+        if signature not in _kept:
+            return None
+        _kept.move_to_end(signature)
+        return _kept[signature]
+
+
+def _keep(signature: Hashable, jitted: jax.stages.Wrapped) -> None:
+    with _bookkeeping:
+        _kept[signature] = jitted
+        if len(_kept) > MOST_PROGRAMS:
+            _kept.popitem(last=False)
