@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -29,6 +30,12 @@ class Launch(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     static: Mapping[str, Any]
+    planned_bytes: int | None
+    """The memory of one device that a plan counts on for it, with its arguments and results."""
+
+    def run(self) -> Any:
+        """Compile the program, unless that was done, and call it."""
+        return _compiled(self)(*self.arguments)
 
     @property
     def name(self) -> str:
@@ -69,7 +76,8 @@ class _Runs:
 # The most recently used program is the last.
 _kept: OrderedDict[Hashable, jax.stages.Wrapped] = OrderedDict()
 _runs = _Runs()
-_watchers: list[Callable[[Launch], None]] = []
+_launchers: list[Callable[[Launch], Any]] = [Launch.run]
+_planned_bytes: ContextVar[int | None] = ContextVar("planned_bytes", default=None)
 _bookkeeping = threading.Lock()
 # Compilers that work at once repeat each other, and on a GPU they disturb each other's autotuning.
 _compiling = threading.RLock()
@@ -85,10 +93,8 @@ def program(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
     def launch_program(*arguments: _Arguments.args, **static: _Arguments.kwargs) -> _Result:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
             return function(*arguments, **static)
-        launch = Launch(function, arguments, static)
-        for watcher in _watchers:
-            watcher(launch)
-        return _compiled(launch)(*arguments)
+        launcher = _launchers[-1]
+        return launcher(Launch(function, arguments, static, _planned_bytes.get()))
 
     return launch_program
 
@@ -108,13 +114,27 @@ def as_one_run() -> Iterator[None]:
 
 
 @contextmanager
-def watching(watcher: Callable[[Launch], None]) -> Iterator[None]:
-    """Show `watcher` each launch before it happens, on its thread and under its settings of JAX."""
-    _watchers.append(watcher)
+def counting_on(device_bytes: int) -> Iterator[None]:
+    """Note the memory that a plan allows each of this thread's launches, for a check to read."""
+    token = _planned_bytes.set(device_bytes)
     try:
         yield
     finally:
-        _watchers.remove(watcher)
+        _planned_bytes.reset(token)
+
+
+@contextmanager
+def intercepting(launcher: Callable[[Launch], Any]) -> Iterator[None]:
+    """Hand the launches of all threads to `launcher`, which returns their results.
+
+    It is called on the launch's thread, under that thread's settings of JAX. It may record the
+    launch and return `launch.run()`, or answer in the device's place.
+    """
+    _launchers.append(launcher)
+    try:
+        yield
+    finally:
+        _launchers.pop()
 
 
 def _compiled(launch: Launch) -> jax.stages.Wrapped:
