@@ -26,28 +26,40 @@ from compjax.files.spreadsheet import count_rows, read_csv, write_csv
 from compjax.inputs.formats.arrays import open_npz
 from compjax.inputs.formats.reading import Unreadable, reading
 from compjax.messages import InputError, listing
-from compjax.results import FORMAT_VERSION, ROW_PARTS, TERMS, Results
+from compjax.results import migrations
+from compjax.results.store import FORMAT_VERSION, TERMS, Results
 
-_SUMMARY, _ARRAYS, _READY = "results.json", "arrays.npz", ".compjax-ready"
-_WRITING, _OUTDATED, _LOCK = ".compjax-writing", "outdated", ".compjax-lock"
+_SUMMARY = "results.json"
+_ARRAYS = "arrays.npz"
 _TABLES = ("supports", "cells")
-_OWN_FILES = (*(f"{name}.csv" for name in _TABLES), _ARRAYS, "report.html", _SUMMARY)
+_TABLE_FILES = tuple(f"{name}.csv" for name in _TABLES)
+# In the order in which they are moved into place.
+_OWN_FILES = (*_TABLE_FILES, _ARRAYS, "report.html", _SUMMARY)
+
+_LOCK = ".compjax-lock"
+_WRITING = ".compjax-writing"
+_READY = ".compjax-ready"
+# Beside the new files: the names of old ones that have no successor, and so must go.
+_OUTDATED = "outdated"
+
+# How the names of the arrays start that a comparison reads.
+_ARRAYS_TO_COMPARE = (TERMS, "labels", "other_labels", "row_units", "test_mask")
 
 
 def check_destination(folder: Path) -> None:
     """Refuse now what would fail, or destroy a user's file, after the work is done."""
-    own = _files_of_results(folder)
-    check_replaceable(folder, [name for name in _OWN_FILES if name not in own])
+    vouched_for = _files_of_results(folder)
+    check_replaceable(folder, [name for name in _OWN_FILES if name not in vouched_for])
 
 
 def check_replaceable(folder: Path, names: Collection[str]) -> None:
-    """The same for files that stand alone, which `replace_files` will write."""
+    """Refuse a folder that cannot be written, or whose files of these names are someone else's."""
     with _writing(folder):
-        nearest = next(
-            path for path in (folder, *folder.absolute().parents) if os.path.lexists(path)
-        )
+        upwards = (folder, *folder.absolute().parents)
+        nearest = next(path for path in upwards if os.path.lexists(path))
         if not nearest.is_dir():
             raise InputError(f"Cannot write results to {folder}: {nearest} is not a folder.")
+        # Only a trial shows for certain that a folder can be written.
         with tempfile.TemporaryDirectory(dir=nearest):
             pass
         in_the_way = foreign_files(folder, names)
@@ -59,11 +71,12 @@ def check_replaceable(folder: Path, names: Collection[str]) -> None:
 
 
 def save_results(results: Results, folder: Path, pages: Mapping[str, str] | None = None) -> None:
+    """Replace the results in a folder, along with `pages`, which are texts by file name."""
     check_destination(folder)
     staging = folder / _WRITING
     with claim(folder), _writing(folder):
         try:
-            _move_into_place(folder)
+            _move_into_place(folder)  # What an interrupted save had committed.
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             _write(results, pages or {}, staging)
@@ -87,7 +100,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 def replace_files(folder: Path, contents: Mapping[str, str | Callable[[Path], object]]) -> None:
-    """Files that stand alone, as texts or writers. None replaces another until all are whole."""
+    """Write single files from texts or by writers. None is replaced until all are whole."""
     check_replaceable(folder, contents)
     with claim(folder), _writing(folder), ExitStack() as files:
         new = {name: files.enter_context(replacing(folder / name)) for name in contents}
@@ -100,37 +113,46 @@ def replace_files(folder: Path, contents: Mapping[str, str | Callable[[Path], ob
 
 
 def load_results(folder: Path, *, whole: bool = True) -> Results:
-    """Unless `whole`, only what a comparison needs: the summary, and the terms of intervals."""
-    folder = folder.parent if folder.name == _SUMMARY else folder
+    """Read results of any format version as today's.
+
+    Unless `whole`, they have only what a comparison needs: the summary and the intervals' terms.
+    """
+    if folder.name == _SUMMARY:
+        folder = folder.parent
     results = Results(_read_summary(folder))
-    stored = open_npz(_current(folder, _ARRAYS))
-    needed = (ROW_PARTS, TERMS, "labels", "other_labels", "row_units", "test_mask")
-    wanted = ("",) if whole else needed
-    results.arrays = {key: array.read() for key, array in stored.items() if key.startswith(wanted)}
+    for name, stored in open_npz(_current(folder, _ARRAYS)).items():
+        if whole or name.startswith(_ARRAYS_TO_COMPARE + migrations.ARRAYS_READ):
+            results.arrays[name] = stored.read()
     if whole and "readouts" in results.summary:
-        results.tables = {n: _read_table(_current(folder, f"{n}.csv"), results) for n in _TABLES}
+        for name in _TABLES:
+            results.tables[name] = _read_table(_current(folder, f"{name}.csv"), results)
+    with reading(_current(folder, _SUMMARY), "the results of an earlier compjax"):
+        migrations.migrate(results)
     return results
 
 
 def check_complete(folder: Path) -> None:
     """Raise `InputError` if a file of the results is missing or damaged. Needs no memory."""
-    results, path = Results(_read_summary(folder)), _current(folder, _ARRAYS)
+    results = Results(_read_summary(folder))
+    path = _current(folder, _ARRAYS)
     with reading(path, "a .npz file"), zipfile.ZipFile(path) as archive:
         if damaged := archive.testzip():
             raise ValueError(f"{damaged} has changed")
-    for name in _TABLES if "readouts" in results.summary else ():
-        path = _current(folder, f"{name}.csv")
+    if "readouts" not in results.summary:
+        return
+    for name in _TABLE_FILES:
+        path = _current(folder, name)
         with reading(path, "a table of results"):
             _check_length(path, count_rows(path), results)
 
 
 def result_files(folder: Path) -> list[Path]:
-    """What stands in a folder under the names of results, whole or not."""
+    """List what stands in a folder under the names of results, whole or not."""
     return [folder / name for name in (_READY, *_OWN_FILES) if os.path.lexists(folder / name)]
 
 
 def set_aside(folder: Path) -> Path:
-    """Make room for new results. The old files may hold someone's edits, so they are kept."""
+    """Move the results into a new subfolder. They may hold someone's edits, so they are kept."""
     with claim(folder), _writing(folder):
         names = (folder / f"damaged-{number}" for number in count(1))
         aside = next(path for path in names if not os.path.lexists(path))
@@ -141,6 +163,7 @@ def set_aside(folder: Path) -> Path:
 
 
 def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
+    """Write every file into the staging folder, and wait until they are on the disk."""
     for name, table in results.tables.items():
         write_csv(table, staging / f"{name}.csv")
     np.savez_compressed(staging / _ARRAYS, allow_pickle=False, **results.arrays)
@@ -156,12 +179,14 @@ def _write(results: Results, pages: Mapping[str, str], staging: Path) -> None:
 
 
 def _move_into_place(folder: Path) -> None:
+    """Finish a committed save. It can be interrupted at any step, and run again."""
     ready = folder / _READY
     if (ready / _SUMMARY).exists():
         # First, so that no program takes a mix of old and new files for finished results.
         (folder / _SUMMARY).unlink(missing_ok=True)
         if (ready / _OUTDATED).exists():
-            for name in set((ready / _OUTDATED).read_text("utf-8").split()) & set(_OWN_FILES):
+            outdated = (ready / _OUTDATED).read_text("utf-8").split()
+            for name in set(outdated).intersection(_OWN_FILES):
                 (folder / name).unlink(missing_ok=True)
             (ready / _OUTDATED).unlink()
         for name in _OWN_FILES:
@@ -172,10 +197,13 @@ def _move_into_place(folder: Path) -> None:
 
 
 def _current(folder: Path, name: str) -> Path:
-    return folder / _READY / name if (folder / _READY / name).exists() else folder / name
+    """Where the newest version of a file is, even if its save was interrupted."""
+    committed = folder / _READY / name
+    return committed if committed.exists() else folder / name
 
 
 def _read_summary(folder: Path) -> dict[str, Any]:
+    """Read results.json as it was stored, and refuse what this version cannot open."""
     path = _current(folder, _SUMMARY)
     if not path.is_file():
         raise InputError(f"{folder} holds no {_SUMMARY}. Name the folder that an analysis wrote.")
@@ -187,31 +215,38 @@ def _read_summary(folder: Path) -> dict[str, Any]:
             f"{path} has format version {version}, and this compjax reads up to {FORMAT_VERSION}. "
             "Upgrade compjax."
         )
-    if version != FORMAT_VERSION or not {"data", "settings", "warnings"} <= summary.keys():
+    is_known_version = isinstance(version, int) and version >= 1
+    if not is_known_version or not {"data", "settings", "warnings"} <= summary.keys():
         raise InputError(f"{path} was not written by compjax.")
     return dict(summary)
 
 
 def _files_of_results(folder: Path) -> tuple[str, ...]:
-    """Those that the folder's summary vouches for. A page vouches for itself."""
+    """Name the files that the folder's summary vouches for. A page vouches for itself."""
     try:
-        with_tables = "readouts" in _read_summary(folder) or (folder / _READY).exists()
+        # After an interrupted save, the tables may be those of the summary before this one.
+        has_tables = "readouts" in _read_summary(folder) or (folder / _READY).exists()
     except (InputError, OSError):
         return ()
-    return (_SUMMARY, _ARRAYS, *(f"{name}.csv" for name in _TABLES if with_tables))
+    return (_SUMMARY, _ARRAYS, *_TABLE_FILES) if has_tables else (_SUMMARY, _ARRAYS)
 
 
 def _read_table(path: Path, results: Results) -> pd.DataFrame:
+    def is_text(position: int, column: str) -> bool:
+        """Names stay text, even where they all look like numbers."""
+        if path.stem == "supports":
+            return column in ("concept", "held_out")
+        other_concepts = results.get("data.other_concepts") or []
+        return position < len(results.concepts) + len(other_concepts)
+
     with reading(path, "a table of results"):
-        if path.stem == "cells":
-            table = read_csv(path, lambda position, _: position < len(results.concepts))
-        else:
-            table = read_csv(path, lambda _, name: name in ("concept", "held_out"))
+        table = read_csv(path, is_text)
         _check_length(path, len(table), results)
     return table
 
 
 def _check_length(path: Path, rows: int, results: Results) -> None:
+    """Raise `ValueError` for a table that was cut off."""
     expected = results.get("data.cells" if path.stem == "cells" else "readouts.fits")
     if rows != expected:
         raise ValueError(f"it has {rows:,} rows, not {expected:,}")
@@ -223,6 +258,7 @@ def _check_length(path: Path, rows: int, results: Results) -> None:
 
 @contextmanager
 def _writing(folder: Path) -> Iterator[None]:
+    """Turn the system's errors into advice."""
     try:
         yield
     except OSError as error:
@@ -230,6 +266,7 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 def unwritable(folder: Path, error: Exception) -> InputError:
+    """The error to raise where writing to a folder has failed."""
     cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:300]
     return InputError(
         f"Cannot write results to {folder}: {cause}. Mend that and run the command again, or "
