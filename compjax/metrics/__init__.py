@@ -16,7 +16,7 @@ from compjax.metrics.geometry import (
     principal_angles,
 )
 from compjax.metrics.held_out import Additivity, PairAdditivity, held_out_additivity
-from compjax.metrics.intervals import Interval, interval, paired_interval, rank_correlation
+from compjax.metrics.intervals import Interval, rank_correlation
 from compjax.metrics.monitor import GeometryMonitor
 from compjax.metrics.penalty import GeometryPenalty, geometry_penalty
 from compjax.metrics.probes import Linearity, linearity
@@ -51,10 +51,8 @@ __all__ = [
     "geometry_penalty",
     "held_out_additivity",
     "interactions",
-    "interval",
     "linearity",
     "orthogonality",
-    "paired_interval",
     "principal_angles",
     "probe_transfer",
     "projected_r2",
