@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from compjax.concepts.design import Design, Role
 from compjax.concepts.grid import Concept, Grid
-from compjax.concepts.supports import supports_of_rule
+from compjax.concepts.splitting import of_rule
 from compjax.limits import MAX_ROWS, MAX_SUPPORTS, MAX_TOTAL_VALUES, check_limit, check_memory
 from compjax.messages import InputError
 
@@ -61,11 +61,14 @@ def draw_supports(
         assert accept is not None
         return accept(np.array([[int(code) for code in cell.values()] for cell in cells]))
 
-    drawn = supports_of_rule(
+    drawn = of_rule(
         rule, grid, design, wanted=supports, seed=seed, accept=accept_described if accept else None
     )
     check_memory(drawn.total * len(grid.row_cells), "The masks", "Ask for fewer supports.")
-    return np.array([drawn.rows(j) for j in range(drawn.total)])
+    masks = np.empty((drawn.total, len(grid.row_cells)), bool)
+    for j in range(drawn.total):
+        masks[j] = drawn.sides(j).trained
+    return masks
 
 
 def design_rank(labels: ArrayLike) -> int:

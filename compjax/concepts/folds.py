@@ -1,7 +1,54 @@
 """Plain cross-validation, which splits rows or groups and not cells."""
 
+import hashlib
+from functools import lru_cache
+
 import numpy as np
 from scipy import sparse
+
+from compjax.concepts.splits import Kind, Sides, Splits, stacked
+from compjax.seeds import Stream, generator
+
+# After so many rounds, and 12 more for each distinct one, there is no other to be found.
+_PATIENCE = 200
+_PATIENCE_PER_ROUND = 12
+
+
+def cross_validation(
+    labels: np.ndarray, units: np.ndarray, *, folds: int, goal: int, seed: int
+) -> Splits:
+    """Up to `goal` supports, in rounds of cross-validation that all differ.
+
+    Folds keep each of `units` whole, and are stratified by `labels`.
+    """
+    strata = strata_of(labels, units, folds)
+
+    @lru_cache(4)
+    def unit_folds(attempt: int) -> np.ndarray:
+        return deal_strata(strata, folds, generator(seed, Stream.ROW_FOLDS, attempt))
+
+    first_attempts: dict[bytes, int] = {}
+    attempt = 0
+    while len(first_attempts) * folds < goal:
+        if attempt > _PATIENCE + _PATIENCE_PER_ROUND * len(first_attempts):
+            break
+        first_attempts.setdefault(_partition_digest(unit_folds(attempt)), attempt)
+        attempt += 1
+    rounds = list(first_attempts.values())
+
+    def roles(j: int) -> np.ndarray:
+        round_number, left_out = divmod(j, folds)
+        scored = (unit_folds(rounds[round_number]) == left_out)[units]
+        return Sides(~scored, scored).to_roles()
+
+    total = min(goal, len(rounds) * folds)
+    return Splits(total=total, roles=stacked(roles), kind=Kind.FOLDS, folds=folds)
+
+
+def _partition_digest(unit_folds: np.ndarray) -> bytes:
+    """A hash of which units share a fold, however the folds are numbered."""
+    _, first_units = np.unique(unit_folds, return_index=True)
+    return hashlib.blake2b(first_units[unit_folds].tobytes(), digest_size=16).digest()
 
 
 def strata_of(labels: np.ndarray, units: np.ndarray, folds: int) -> np.ndarray:
@@ -12,9 +59,10 @@ def strata_of(labels: np.ndarray, units: np.ndarray, folds: int) -> np.ndarray:
     strata = np.zeros(units.max() + 1, int)
     for position, codes in enumerate(labels.T):
         counts = sparse.coo_array((np.ones(len(units)), (units, codes))).tocsr()
-        keys = strata * (codes.max() + 1) + counts.argmax(axis=1).ravel()
-        _, finer, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        if position and np.median(sizes[finer]) < folds:
+        commonest = counts.argmax(axis=1).ravel()
+        combinations = strata * (codes.max() + 1) + commonest
+        _, finer, sizes = np.unique(combinations, return_inverse=True, return_counts=True)
+        if position > 0 and np.median(sizes[finer]) < folds:
             break
         strata = finer
     return strata
@@ -22,7 +70,9 @@ def strata_of(labels: np.ndarray, units: np.ndarray, folds: int) -> np.ndarray:
 
 def deal_strata(strata: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
     """Each unit's fold. All folds get equally many of each stratum, give or take one."""
+    place_in_stratum = rng.random(len(strata))
+    place_of_stratum = rng.permutation(strata.max() + 1)
+    order = np.lexsort((place_in_stratum, place_of_stratum[strata]))
     dealt = np.empty(len(strata), int)
-    order = np.lexsort((rng.random(len(strata)), rng.permutation(strata.max() + 1)[strata]))
     dealt[order] = np.arange(len(strata)) % folds
     return dealt

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from compjax.messages import unknown
 
 
 class Concept(NamedTuple):
+    """A label column: its name, and its values in the order of their codes."""
+
     name: str
     values: tuple[str, ...]
     ordered: bool = False
@@ -26,6 +29,7 @@ class Concept(NamedTuple):
 
 
 def same_value(left: str, right: str) -> bool:
+    """Whether two texts differ only in case, or spell the same number."""
     if left.casefold() == right.casefold():
         return True
     try:
@@ -36,10 +40,13 @@ def same_value(left: str, right: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
+    """Some concepts, the cells that are observed, and the cell of each row."""
+
     concepts: tuple[Concept, ...]
     cells: np.ndarray
     """The observed cells' codes, (cells, concepts), sorted so that row order changes nothing."""
     row_cells: np.ndarray
+    """Each row's position in `cells`."""
     cell_rows: np.ndarray
     """How many rows each cell holds."""
 
@@ -66,11 +73,32 @@ class Grid:
     def labels(self) -> np.ndarray:
         return self.cells[self.row_cells]
 
+    def rows_in(self, cells: np.ndarray) -> np.ndarray:
+        """The mask of the rows that lie in these cells."""
+        mask = np.zeros(len(self.cells), bool)
+        if len(self.cells) == len(self.row_cells):
+            # Each cell has one row, so the rows outside need no look-up.
+            mask[self._row_of_cell.take(cells)] = True
+            return mask
+        mask[cells] = True
+        return mask.take(self.row_cells)
+
+    def cuts_a_cell(self, mask: np.ndarray) -> bool:
+        """Whether some cell has rows both inside and outside this mask over rows."""
+        return bool(np.any(mask.take(self._row_of_cell).take(self.row_cells) != mask))
+
+    @cached_property
+    def _row_of_cell(self) -> np.ndarray:
+        """The first row of each cell."""
+        return np.unique(self.row_cells, return_index=True)[1]
+
     def position(self, name: str) -> int:
+        """Where the concept of this name stands among the concepts."""
         if name not in self.names:
             raise unknown("concept", name, self.names)
         return self.names.index(name)
 
     def describe(self, cell: int) -> dict[str, str]:
+        """A cell's value of each concept, by name."""
         codes = self.cells[cell]
         return {c.name: c.values[code] for c, code in zip(self.concepts, codes, strict=True)}

@@ -1,19 +1,46 @@
 """Groups of rows, such as the pictures of one person, kept on one side of each split."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from compjax.concepts.splits import Sides
+from compjax.concepts.splits import Sides, Splits, stacked
+from compjax.messages import InputError
+from compjax.seeds import Stream, generators
 
 
-def deal_groups(groups: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> Sides:
+def dealt(splits: Splits, groups: np.ndarray | None, deals: int, seed: int) -> Splits:
+    """All the supports `deals` times over, each time with the groups dealt anew to one side."""
+    if groups is None:
+        if deals > 1:
+            raise InputError("--deals needs --group, and a rule in place of --split.")
+        return splits
+    generator_of = generators(seed, Stream.GROUP_SIDES)
+
+    def roles(j: int) -> np.ndarray:
+        inside = splits.sides(j % splits.total).trained
+        return _deal_groups(groups, inside, generator_of(j)).to_roles()
+
+    names = splits.held_out
+    return replace(
+        splits,
+        total=splits.total * deals,
+        roles=stacked(roles),
+        held_out=None if names is None else lambda j: names(j % splits.total),
+        summaries=None,
+    )
+
+
+def _deal_groups(groups: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> Sides:
     """The sides of a support that holds the rows `inside`.
 
     Groups with rows both inside and outside are dealt out, half to each side. Their rows on the
     other side go unused.
     """
     count = int(groups.max()) + 1
-    has_inside = np.bincount(groups[inside], minlength=count) > 0
-    has_outside = np.bincount(groups[~inside], minlength=count) > 0
+    rows_by_side = np.bincount(2 * groups.astype(np.intp, copy=False) + inside, minlength=2 * count)
+    has_outside = rows_by_side[0::2] > 0
+    has_inside = rows_by_side[1::2] > 0
     straddling = rng.permutation(np.flatnonzero(has_inside & has_outside))
 
     # An odd one out trains, unless that would leave nothing to score.

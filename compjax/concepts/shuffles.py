@@ -9,8 +9,15 @@ def shuffled_sources(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     Each unit takes another's labels, in a random order. Where it has more rows, it repeats them.
     """
     sizes = np.bincount(units)
-    starts, donor = np.cumsum(sizes) - sizes, rng.permutation(len(sizes))[units]
-    giving, taking = (np.lexsort((rng.random(len(units)), units)) for _ in range(2))
-    ranks = np.empty(len(units), int)
-    ranks[taking] = np.arange(len(units)) - starts[units[taking]]
-    return giving[starts[donor] + ranks % sizes[donor]]
+    starts = np.cumsum(sizes) - sizes
+    donor = rng.permutation(len(sizes))[units]
+    giving = _by_unit_at_random(units, rng)
+    taking = _by_unit_at_random(units, rng)
+    place_in_unit = np.empty(len(units), int)
+    place_in_unit[taking] = np.arange(len(units)) - starts[units[taking]]
+    return giving[starts[donor] + place_in_unit % sizes[donor]]
+
+
+def _by_unit_at_random(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The rows sorted by unit, and in a random order within each."""
+    return np.lexsort((rng.random(len(units)), units))

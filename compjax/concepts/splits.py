@@ -64,7 +64,7 @@ class Splits:
 
     total: int
     roles: Callable[[range], np.ndarray]
-    """The `Role` of each row in these supports, as int8 of shape (supports, rows)."""
+    """The `Role` of each row in these supports, as a new int8 array of (supports, rows)."""
     sources: Callable[[range], np.ndarray | None] = own_labels
     """The row whose labels each row takes, (supports, rows); or None if all keep their own."""
     rule: str = ""
@@ -79,6 +79,8 @@ class Splits:
     """A number of training rows that no support exceeds, if one is known without counting."""
     summaries: np.ndarray | None = None
     """Each support's `SUMMARY`, if they were made while the supports were drawn."""
+    ungraded_roles: Callable[[range], np.ndarray] | None = None
+    """Quicker than `roles`, if there is such a way: all scored rows count as determined."""
 
     def __new__(cls, *old: Any, **_: Any) -> Any:
         from compjax.concepts.old_splits import OldSplits
@@ -87,11 +89,13 @@ class Splits:
 
     def sides_of(self, supports: range) -> Sides:
         """The masks of several supports, each of shape (supports, rows)."""
-        return Sides.of_roles(self.roles(supports))
+        roles = self.ungraded_roles or self.roles
+        return Sides.of_roles(roles(supports))
 
     def sides(self, j: int) -> Sides:
         """The rows that support j trains on, and the rows that it is scored on."""
-        return Sides.of_roles(self.roles(range(j, j + 1))[0])
+        sides = self.sides_of(range(j, j + 1))
+        return Sides(sides.trained[0], sides.scored[0])
 
     @cached_property
     def most_rows(self) -> int:
@@ -122,13 +126,20 @@ class Splits:
             has_others = np.any(trained & ~rows, axis=1, keepdims=True)
             return np.where(trained & rows & has_others, np.int8(Role.UNUSED), whole)
 
-        return replace(self, roles=roles, row_bound=self.most_rows, summaries=None)
+        return replace(
+            self, roles=roles, row_bound=self.most_rows, summaries=None, ungraded_roles=None
+        )
 
     @cached_property
     def _summaries(self) -> np.ndarray:
         if self.summaries is not None:
             return self.summaries
         return summaries_of(self.sides, self.total)
+
+
+def stacked(of_one: Callable[[int], np.ndarray]) -> Callable[[range], np.ndarray]:
+    """Turn a function of one support into a function of several."""
+    return lambda supports: np.stack([of_one(j) for j in supports])
 
 
 def summary_of(sides: Sides) -> bytes:

@@ -1,4 +1,4 @@
-"""Every way to split rows: each function here returns a `Splits`."""
+"""Every way to split rows: each public function here returns a `Splits`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,20 +7,27 @@ from itertools import islice
 
 import numpy as np
 
-from compjax.concepts import cautions
+from compjax.concepts import cautions, rules, structured
 from compjax.concepts.combinations import Combinations
-from compjax.concepts.design import Design, Role
+from compjax.concepts.design import Design
+from compjax.concepts.drawing import SupportPredicate as SupportPredicate
+from compjax.concepts.drawing import distinct_supports
+from compjax.concepts.families import Family, Listed
+from compjax.concepts.folds import cross_validation
+from compjax.concepts.grading import graded
 from compjax.concepts.grid import Grid
-from compjax.concepts.groups import deal_groups, random_groups
-from compjax.concepts.rules import UNSTRUCTURED, parse_rule
+from compjax.concepts.groups import dealt, random_groups
 from compjax.concepts.shuffles import shuffled_sources
-from compjax.concepts.splits import Kind, Pooled, Sides, Splits, summaries_of
-from compjax.concepts.supports import CellPredicate as CellPredicate
-from compjax.concepts.supports import SupportPredicate as SupportPredicate
-from compjax.concepts.supports import Supports, supports_of_masks, supports_of_rule
+from compjax.concepts.splits import Kind, Pooled, Sides, Splits, stacked, summaries_of
+from compjax.concepts.structured import CellPredicate as CellPredicate
+from compjax.messages import InputError, Notice
 from compjax.seeds import Stream, generator
 
+DEFAULT_SUPPORTS = 1000
+_DEFAULT_ROUNDS_OF_FOLDS = 10
+
 CheckCount = Callable[[int], None]
+"""Given a number of supports before any is drawn, it may refuse them by raising."""
 
 
 def _any_count(count: int) -> None:
@@ -42,24 +49,83 @@ def of_rule(
     check_count: CheckCount = _any_count,
     pooled: Pooled = map,
 ) -> Splits:
-    """The distinct supports of a validity rule."""
-    supports = supports_of_rule(
-        rule,
-        grid,
-        design,
-        wanted=wanted,
-        seed=seed,
-        accept=accept,
-        check_count=check_count,
-        units=units,
-        strata=strata,
-        pooled=pooled,
-    )
-    check_count(supports.total * deals)
-    splits = _dealt(supports, grid, design, groups, deals, seed, pooled)
-    if supports.whole_cells:
-        return replace(splits, kind=Kind.CELLS)
-    return replace(splits, kind=Kind.FOLDS, folds=int(parse_rule(splits.rule).arguments[0]))
+    """The distinct supports of a validity rule, or the one support of a predicate on cells.
+
+    Args:
+        wanted: The most to draw. By default 1,000, all of a structured rule's, or ten rounds.
+        groups: Each row's group, as codes from 0. No group is both trained on and scored.
+        deals: How often each support is used, with its groups dealt anew.
+        accept: A filter on top of the rule.
+        units: What folds keep whole: by default the groups, or else each row.
+        strata: The labels by which folds are stratified: by default those of all concepts.
+        pooled: With it, several processes share out the work. All must call this together.
+    """
+    if units is None:
+        units = np.arange(len(grid.row_cells)) if groups is None else groups
+    unit_count = int(units.max()) + 1
+    parsed = None if callable(rule) else rules.parse_rule(rule)
+    of_choice: list[Notice] = []
+    if parsed is not None and parsed.name == "auto" and not parsed.arguments:
+        choice, of_choice = rules.choose_rule(design, unit_count)
+        parsed = rules.parse_rule(choice)
+
+    if parsed is None:
+        assert callable(rule)
+        family = structured.predicate(grid, rule)
+        splits = _of_family("predicate", family, grid, wanted, seed, accept, check_count, pooled)
+    elif parsed.name == "folds":
+        if accept is not None:
+            raise InputError("`accept` filters supports of cells, and folds split rows.")
+        labels = grid.labels if strata is None else strata
+        splits = _of_folds(parsed, labels, units, wanted, seed, check_count)
+    else:
+        of_text = rules.family_of(parsed, grid, design)
+        splits = _of_family(parsed.text, of_text, grid, wanted, seed, accept, check_count, pooled)
+
+    check_count(splits.total * deals)
+    splits = replace(splits, notices=(*of_choice, *splits.notices))
+    splits = dealt(splits, groups, deals, seed)
+    unstructured = parsed is not None and parsed.name in rules.UNSTRUCTURED
+    return _completed(splits, grid, design, pooled, unstructured=unstructured)
+
+
+def _of_family(
+    rule: str,
+    family: Family,
+    grid: Grid,
+    wanted: int | None,
+    seed: int,
+    accept: SupportPredicate | None,
+    check_count: CheckCount,
+    pooled: Pooled,
+) -> Splits:
+    whole_list = family.total if isinstance(family, Listed) and family.exhaustive else None
+    goal = wanted or whole_list or DEFAULT_SUPPORTS
+    check_count(min(goal, family.total or goal))
+    splits = distinct_supports(family, grid, goal=goal, seed=seed, accept=accept, pooled=pooled)
+    if splits.total == 0:
+        raise InputError(
+            f"The rule {rule!r} gives no {'accepted ' if accept else ''}support that has cells "
+            "both to train on and to hold out. Choose another rule."
+        )
+    notices = cautions.about_count(rule, splits.total, goal, whole_list)
+    return replace(splits, rule=rule, notices=tuple(notices))
+
+
+def _of_folds(
+    rule: rules.Rule,
+    labels: np.ndarray,
+    units: np.ndarray,
+    wanted: int | None,
+    seed: int,
+    check_count: CheckCount,
+) -> Splits:
+    folds = rules.folds_of_rule(rule, int(units.max()) + 1)
+    goal = wanted or _DEFAULT_ROUNDS_OF_FOLDS * folds
+    check_count(goal)
+    splits = cross_validation(labels, units, folds=folds, goal=goal, seed=seed)
+    notices = cautions.about_count(rule.text, splits.total, goal)
+    return replace(splits, rule=rule.text, notices=tuple(notices))
 
 
 def of_masks(
@@ -74,49 +140,58 @@ def of_masks(
     check_count: CheckCount = _any_count,
     pooled: Pooled = map,
 ) -> Splits:
-    """The user's own boolean (supports, rows) masks, used as given."""
-    check_count(len(masks[:wanted]) * deals)
-    supports = supports_of_masks(masks, grid, wanted=wanted)
-    splits = _dealt(supports, grid, design, groups, deals, seed, pooled)
-    return replace(splits, kind=Kind.CELLS if supports.whole_cells else Kind.MASKS)
+    """The user's own boolean (supports, rows) masks, used as given. The rest is as in `of_rule`."""
+    total = min(len(masks), wanted or len(masks))
+    check_count(total * deals)
 
+    def sides(place: int | range) -> Sides:
+        inside = np.asarray(masks[place])
+        return Sides(inside, ~inside)
 
-def _dealt(
-    supports: Supports,
-    grid: Grid,
-    design: Design,
-    groups: np.ndarray | None,
-    deals: int,
-    seed: int,
-    pooled: Pooled,
-) -> Splits:
-    def sides(j: int) -> Sides:
-        inside = supports.rows(j % supports.total)
-        if groups is None:
-            return Sides(inside, ~inside)
-        return deal_groups(groups, inside, generator(seed, Stream.GROUP_SIDES, j))
-
-    named = supports.held_out
-    splits = Splits(
-        total=supports.total * deals,
-        roles=_stacked(lambda j: _graded_roles(sides(j), grid, design)),
-        rule=supports.rule,
-        held_out=named and (lambda j: named(j % supports.total)),
-        summaries=summaries_of(sides, supports.total * deals, pooled),
-    )
-    unstructured = supports.rule.partition(":")[0] in UNSTRUCTURED
+    summaries = summaries_of(sides, total, pooled)
+    one_sided = np.flatnonzero(np.isin(summaries["trained_rows"], [0, len(grid.row_cells)]))
+    if len(one_sided):
+        j = one_sided[0]
+        raise InputError(
+            f"Mask {j} holds {'every' if masks[j].any() else 'no'} row. "
+            "A support needs rows to train on and rows to hold out."
+        )
+    cutting = [j for j in range(total) if grid.cuts_a_cell(masks[j])]
     notices = (
-        *supports.notices,
+        *cautions.about_count("masks", total, wanted or total, len(masks)),
+        *cautions.about_masks(cutting, repeats=total - len(np.unique(summaries))),
+    )
+    splits = Splits(
+        total=total,
+        roles=lambda supports: sides(supports).to_roles(),
+        rule="masks",
+        kind=Kind.MASKS if cutting else Kind.CELLS,
+        notices=notices,
+        summaries=summaries,
+    )
+    splits = dealt(splits, groups, deals, seed)
+    return _completed(splits, grid, design, pooled, unstructured=False)
+
+
+def _completed(
+    splits: Splits, grid: Grid, design: Design, pooled: Pooled, *, unstructured: bool
+) -> Splits:
+    """Add the summaries while all processes are here, the notices, and the grades of the roles."""
+    summaries = splits.summaries
+    if summaries is None:
+        summaries = summaries_of(splits.sides, splits.total, pooled)
+    notices = (
+        *splits.notices,
         *cautions.random_split(splits, grid, design, unstructured=unstructured),
         *cautions.few_deals(splits),
     )
-    return replace(splits, notices=notices)
+    return graded(replace(splits, summaries=summaries, notices=notices), grid, design)
 
 
 def of_column(train: np.ndarray, test: np.ndarray, grid: Grid, design: Design) -> Splits:
     """A benchmark's own split, as one support. It is used as given, whatever the groups."""
-    roles = _graded_roles(Sides(train, test), grid, design)
-    return replace(of_roles(roles[None], rule="split"), kind=Kind.GIVEN)
+    splits = of_roles(Sides(train, test).to_roles()[None], rule="split")
+    return graded(replace(splits, kind=Kind.GIVEN), grid, design)
 
 
 def of_roles(roles: np.ndarray, *, rule: str = "", most_rows: int | None = None) -> Splits:
@@ -146,7 +221,7 @@ def of_domains(domains: np.ndarray, row_folds: np.ndarray, folds: int, sources: 
         return Sides(trained, ~trained).to_roles()
 
     largest_domain = int(np.bincount(domains).max())
-    return Splits(total=len(sources) * (folds + 1), roles=_stacked(roles), row_bound=largest_domain)
+    return Splits(total=len(sources) * (folds + 1), roles=stacked(roles), row_bound=largest_domain)
 
 
 def of_pair(
@@ -177,7 +252,7 @@ def controls(splits: Splits, count: int, *, groups: np.ndarray | None, seed: int
         trained = rng.permutation(like)
         return Sides(trained, ~trained).to_roles()
 
-    return Splits(total=count, roles=_stacked(roles), row_bound=splits.most_rows)
+    return Splits(total=count, roles=stacked(roles), row_bound=splits.most_rows)
 
 
 def shuffled(splits: Splits, units: np.ndarray, *, permutations: int, seed: int) -> Splits:
@@ -200,19 +275,5 @@ def shuffled(splits: Splits, units: np.ndarray, *, permutations: int, seed: int)
         return given[j % splits.total].take(sources(j))
 
     return Splits(
-        total=(1 + permutations) * splits.total, roles=_stacked(roles), sources=_stacked(sources)
+        total=(1 + permutations) * splits.total, roles=stacked(roles), sources=stacked(sources)
     )
-
-
-def _stacked(of_one: Callable[[int], np.ndarray]) -> Callable[[range], np.ndarray]:
-    """From a function of one support to a function of several."""
-    return lambda supports: np.stack([of_one(j) for j in supports])
-
-
-def _graded_roles(sides: Sides, grid: Grid, design: Design) -> np.ndarray:
-    """One support's roles, which say how far its training cells determine each scored row."""
-    cells = grid.row_cells.compress(sides.trained)
-    if design.identifies(cells):
-        return sides.to_roles()
-    held_out = design.roles_beyond(np.unique(cells))
-    return np.where(sides.scored, held_out[grid.row_cells], sides.trained * np.int8(Role.TRAINED))

@@ -9,6 +9,9 @@ from compjax.concepts.families import Listed, Sampled
 from compjax.concepts.grid import Grid
 from compjax.messages import InputError
 
+CellPredicate = Callable[[dict[str, str]], bool]
+"""Whether to train on a cell, given as a dict from concept to value."""
+
 
 def cross(grid: Grid) -> Listed:
     def member(centre: int) -> np.ndarray:
@@ -83,7 +86,7 @@ def pairs(grid: Grid) -> Listed:
     )
 
 
-def predicate(grid: Grid, trains_on: Callable[[dict[str, str]], bool]) -> Listed:
+def predicate(grid: Grid, trains_on: CellPredicate) -> Listed:
     return _single(np.array([bool(trains_on(grid.describe(c))) for c in range(len(grid.cells))]))
 
 
