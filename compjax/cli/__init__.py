@@ -11,7 +11,6 @@ import typer
 from compjax.cli import analyze, compare, embed, plan
 from compjax.messages import InputError
 from compjax.report.terminal import printable
-from compjax.sweep import traces
 from compjax.version import __version__
 
 __all__: list[str] = []
@@ -48,7 +47,6 @@ class _Formatter(logging.Formatter):
 
 
 def _take_over_process() -> None:
-    traces.keep()
     # Imports and tracing make millions of objects that live on. Searching them for cycles, again
     # and again and once more at the exit, takes a fifth of a short run.
     gc.freeze()

@@ -2,17 +2,15 @@
 
 import inspect
 import logging
-import os
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
 from inspect import Parameter
-from pathlib import Path
 from typing import Annotated, Any
 
-import jax
 import typer
 
+from compjax import compiling
 from compjax.settings import Settings
 from compjax.sweep import cluster
 
@@ -71,11 +69,7 @@ def start(options: dict[str, Any]) -> None:
     cluster.join(*(options.pop(name, None) for name in _HOST_FLAGS))
     if not cluster.is_primary():
         logging.getLogger("compjax").setLevel(logging.ERROR)
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-        if os.access(home if home.exists() else home.parent, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(home / "compjax" / "jax"))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    compiling.use_disk_cache()
 
 
 def show(summary: Callable[[int], str]) -> None:

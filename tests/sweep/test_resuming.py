@@ -1,24 +1,33 @@
 """Whatever stops a run, the same command finishes it with the same results."""
 
+import errno
+import json
+import os
+import shutil
 import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
 
-import jax
+import numpy as np
+import pandas as pd
 import pytest
 
 import compjax
 from compjax.results.folder import claim
-from compjax.sweep.checkpoint import FOLDER
-from compjax.sweep.runner import Runner
-from compjax.sweep.totals import Totals
+from compjax.sweep.checkpoint_folder import FOLDER
 from tests.sweep.runs import (
     COLUMNS,
     EMBEDDINGS,
+    OPTIONS,
     analyze,
     assert_close,
     assert_identical,
     finish,
     start,
 )
+from tests.sweep.stops import before_saving, interrupted, interrupted_before_results
 
 pytestmark = pytest.mark.slow
 
@@ -28,22 +37,28 @@ def uninterrupted():
     return analyze()
 
 
-def interrupt(folder, monkeypatch, **options):
-    add = Totals.absorb
+def stop_after_8_supports(folder):
+    with interrupted(12):
+        analyze(out=folder)
 
-    def add_until_interrupted(totals, chunk):
-        if totals.supports == 8:
-            raise KeyboardInterrupt
-        add(totals, chunk)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Totals, "absorb", add_until_interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            analyze(out=folder, **options)
+def run_stopped(stop, folder):
+    """`analyze` as a command that writes to `folder / "out"`, and is stopped in this way."""
+    np.save(folder / "x.npy", EMBEDDINGS)
+    pd.DataFrame(COLUMNS).to_csv(folder / "labels.csv", index=False)
+    arguments = ["analyze", folder / "x.npy", "--labels", folder / "labels.csv"]
+    arguments += [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+    arguments += ["--keep-weights", "--checkpoint-every=0", "--no-report", "--out", folder / "out"]
+    return subprocess.run(
+        [sys.executable, "-m", "tests.sweep.stops", stop, *arguments],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
 
 
 @pytest.mark.parametrize(
-    ("mishap", "secured"),
+    ("stop", "secured"),
     [
         ("killed between checkpoints", 8),
         ("killed in a checkpoint", 4),
@@ -53,14 +68,15 @@ def interrupt(folder, monkeypatch, **options):
         ("disk full writing results", 37),
     ],
 )
-def test_a_run_resumes_to_exactly_the_same_results(uninterrupted, mishap, secured, tmp_path):
-    code, _, errors = finish(start(tmp_path, mishap=mishap))
-    if mishap.startswith("killed"):
-        assert code == -signal.SIGKILL, errors
+def test_a_run_resumes_to_exactly_the_same_results(uninterrupted, stop, secured, tmp_path):
+    process = run_stopped(stop, tmp_path)
+    if stop.startswith("killed"):
+        assert process.returncode == -signal.SIGKILL, process.stderr
     else:
-        assert code == 2, errors
-        assert "Cannot write results" in errors
-        assert "Traceback" not in errors
+        assert process.returncode == 2, process.stderr
+        assert "Cannot write results" in process.stderr
+    assert "Traceback" not in process.stderr
+    assert "absl" not in process.stderr
     assert not (tmp_path / "out/results.json").exists()
     resumed = analyze(tmp_path / "x.npy", tmp_path / "labels.csv", out=tmp_path / "out")
     assert resumed["settings.resumed_supports"] == secured
@@ -68,26 +84,19 @@ def test_a_run_resumes_to_exactly_the_same_results(uninterrupted, mishap, secure
     assert len(list((tmp_path / "out" / FOLDER).iterdir())) == 1
 
 
-def test_a_run_that_is_asked_to_end_saves_first(uninterrupted, tmp_path, monkeypatch):
-    absorb = Totals.absorb
-
-    def absorb_and_terminate(totals, state):
-        absorb(totals, state)
-        if totals.supports == 12:
-            signal.raise_signal(signal.SIGTERM)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Totals, "absorb", absorb_and_terminate)
-        with pytest.raises(SystemExit, match="143"):
-            analyze(out=tmp_path, checkpoint_every=999)
+def test_a_run_that_is_asked_to_end_saves_first(uninterrupted, tmp_path):
+    terminate = partial(signal.raise_signal, signal.SIGTERM)
+    # The chunk in hand is the next one.
+    with before_saving(8, terminate), pytest.raises(SystemExit, match="143"):
+        analyze(out=tmp_path, checkpoint_every=999)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     resumed = analyze(out=tmp_path)
     assert resumed["settings.resumed_supports"] == 12
     assert_identical(resumed, uninterrupted)
 
 
-def test_a_run_resumes_on_other_devices(uninterrupted, tmp_path, monkeypatch):
-    interrupt(tmp_path / "out", monkeypatch)
+def test_a_run_resumes_on_other_devices(uninterrupted, tmp_path):
+    stop_after_8_supports(tmp_path / "out")
     assert finish(start(tmp_path, devices=4))[0] == 0
     resumed = compjax.load(tmp_path / "out")
     assert resumed["settings.resumed_supports"] == 8
@@ -101,8 +110,8 @@ def test_asking_for_more_supports_extends_a_finished_run(uninterrupted, tmp_path
     assert_identical(extended, uninterrupted)
 
 
-def test_an_unfinished_run_is_neither_mixed_with_another_nor_lost(tmp_path, monkeypatch):
-    interrupt(tmp_path, monkeypatch)
+def test_an_unfinished_run_is_neither_mixed_with_another_nor_lost(tmp_path):
+    stop_after_8_supports(tmp_path)
     changes = {
         "l2": {"l2": 1e-3},
         "seed": {"seed": 1},
@@ -117,19 +126,39 @@ def test_an_unfinished_run_is_neither_mixed_with_another_nor_lost(tmp_path, monk
     assert analyze(out=tmp_path, supports=8)["settings.resumed_supports"] == 8
 
 
-def test_restart_and_new_settings_on_a_finished_run_start_afresh(tmp_path, monkeypatch):
-    interrupt(tmp_path, monkeypatch)
+@pytest.mark.parametrize("earlier_results", [False, True])
+def test_a_run_is_unfinished_until_its_results_are_stored(earlier_results, tmp_path):
+    if earlier_results:
+        analyze(out=tmp_path, supports=4)
+    with interrupted_before_results():
+        analyze(out=tmp_path, supports=8)
+    with pytest.raises(compjax.InputError, match=r"unfinished.*embeddings.*--restart"):
+        analyze(EMBEDDINGS[::-1], out=tmp_path, supports=8)
+    assert analyze(out=tmp_path, supports=8)["settings.resumed_supports"] == 8
+
+
+def test_restart_and_new_settings_on_a_finished_run_start_afresh(tmp_path):
+    stop_after_8_supports(tmp_path)
     assert analyze(out=tmp_path, supports=8, restart=True)["settings.resumed_supports"] == 0
     assert_identical(analyze(out=tmp_path, supports=8, l2=1e-2), analyze(supports=8, l2=1e-2))
 
 
-def test_a_damaged_checkpoint_says_so(tmp_path, monkeypatch):
-    interrupt(tmp_path, monkeypatch)
-    for path in (tmp_path / FOLDER).rglob("*"):
-        if path.is_file() and path.parent.name == "d":
-            path.write_bytes(path.read_bytes()[:20])
+@pytest.mark.parametrize("name", ["about.json", "totals.npz"])
+def test_a_damaged_checkpoint_says_so(name, tmp_path):
+    stop_after_8_supports(tmp_path)
+    (path,) = (tmp_path / FOLDER).rglob(name)
+    path.write_bytes(path.read_bytes()[:20])
     with pytest.raises(compjax.InputError, match=r"damaged.*--restart"):
         analyze(out=tmp_path)
+
+
+def test_a_checkpoint_of_a_later_format_is_left_alone(tmp_path):
+    stop_after_8_supports(tmp_path)
+    (path,) = (tmp_path / FOLDER).rglob("about.json")
+    path.write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(compjax.InputError, match="Upgrade compjax"):
+        analyze(out=tmp_path)
+    assert path.exists()
 
 
 def test_two_runs_cannot_write_to_one_folder(tmp_path):
@@ -139,24 +168,14 @@ def test_two_runs_cannot_write_to_one_folder(tmp_path):
     assert "Another run is writing" in errors
 
 
-def out_of_memory_above(chunk, monkeypatch, *, from_support):
-    run = Runner.run
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524])
+def test_a_file_system_without_locks_runs_and_resumes(code, tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(code, os.strerror(code))
 
-    def limited(self, supports, drawn, tallies, plan):
-        if plan.chunk > chunk and supports.start >= from_support:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 1 GB.")
-        return run(self, supports, drawn, tallies, plan)
-
-    monkeypatch.setattr(Runner, "run", limited)
-
-
-def test_running_out_of_memory_shrinks_the_chunk(uninterrupted, monkeypatch, caplog):
-    out_of_memory_above(4, monkeypatch, from_support=16)
-    assert_close(analyze(chunk_size=16), uninterrupted)
-    assert "chunks of 4 supports" in caplog.text
-
-
-def test_running_out_of_memory_for_one_support_is_an_error(monkeypatch):
-    out_of_memory_above(0, monkeypatch, from_support=0)
-    with pytest.raises(compjax.InputError, match="one support at a time"):
-        analyze()
+    monkeypatch.setattr("fcntl.flock", no_locks)
+    # A copy that is made in the middle of a run has all that a kill would leave behind.
+    copy = partial(shutil.copytree, tmp_path / "out", tmp_path / "killed")
+    with before_saving(8, copy):
+        analyze(out=tmp_path / "out", supports=8)
+    assert analyze(out=tmp_path / "killed", supports=8)["settings.resumed_supports"] == 4

@@ -1,0 +1,95 @@
+"""Checkpoints that earlier versions left behind. See tests/data/stored-work/README.md."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import compjax
+from compjax import sweep
+from compjax.readouts import Logistic
+
+STORED = Path(__file__).parents[1] / "data/stored-work"
+OPTIONS = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4}
+
+
+def analyze(out, embeddings="x-0.npy", **options):
+    inputs = STORED / embeddings, STORED / "labels.csv"
+    return compjax.analyze(*inputs, out=out, report=False, **(OPTIONS | options))
+
+
+def copy_of(name, tmp_path):
+    return shutil.copytree(STORED / name, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "done"),
+    [
+        ("swept-3ca219a", {}, 8),
+        ("swept-3ca219a", {"supports": 12}, 8),
+        ("instance-3ca219a", {"readout": Logistic(l2=0.1)}, 4),
+        ("format-3", {}, 4),
+    ],
+)
+def test_an_unfinished_analysis_is_kept_and_goes_on(name, options, done, tmp_path):
+    out = copy_of(name, tmp_path)
+    with pytest.raises(compjax.InputError, match="differs from this one in: embeddings"):
+        analyze(out, "x-1.npy", **options)
+    resumed = analyze(out, **options)
+    assert resumed["settings.resumed_supports"] == done
+    for key in ("transfer.accuracy", "stability.js_divergence"):
+        assert resumed[key] == pytest.approx(analyze(None, **options)[key], abs=2e-3)
+
+
+def test_a_learners_own_penalty_tells_its_checkpoint_apart(tmp_path):
+    # That release recorded the default penalty beside the learner's.
+    with pytest.raises(compjax.InputError, match="differs from this one in: l2"):
+        analyze(copy_of("instance-3ca219a", tmp_path))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sweep-3ca219a/jobs/x-0_recipe=logistic_l2=0.0001_8d9b3236c3",
+        "sweep-f8300ef/jobs/x-0-8d9b3236c3",
+    ],
+)
+def test_a_checkpoint_beside_its_results_counts_as_finished(name, tmp_path):
+    assert analyze(copy_of(name, tmp_path), "x-1.npy")["settings.resumed_supports"] == 0
+
+
+def test_a_checkpoint_beside_another_runs_results_is_unfinished(tmp_path):
+    out = copy_of("swept-3ca219a", tmp_path)
+    (other,) = (STORED / "sweep-3ca219a/jobs").glob("*logistic_l2=0.01_*")
+    shutil.copytree(other, out, dirs_exist_ok=True)
+    with pytest.raises(compjax.InputError, match="unfinished"):
+        analyze(out, "x-1.npy")
+
+
+def test_a_damaged_checkpoint_of_an_earlier_format_says_so(tmp_path):
+    out = copy_of("swept-3ca219a", tmp_path)
+    for path in out.rglob("d/*"):
+        path.write_bytes(path.read_bytes()[:20])
+    with pytest.raises(compjax.InputError, match=r"damaged.*--restart"):
+        analyze(out)
+
+
+def test_a_checkpoint_of_sweep_run_goes_on(tmp_path, caplog):
+    codes = pd.read_csv(STORED / "labels.csv").apply(lambda column: pd.factorize(column)[0])
+    inputs = np.load(STORED / "x-0.npy"), codes.to_numpy(), np.load(STORED / "masks.npy")
+
+    def accuracies(readout, out):
+        found = sweep.run(readout, *inputs, {"transfer": sweep.Transfer()}, out=out, chunk_size=4)
+        return found["transfer"].supports["accuracy"]
+
+    out = copy_of("run-3ca219a", tmp_path)
+    with pytest.raises(compjax.InputError, match="differs from this one in: l2"):
+        accuracies(Logistic(l2=0.1), out)
+    with caplog.at_level("INFO", "compjax"):
+        resumed = accuracies("logistic", out)
+    assert "checkpoint of 4 supports" in caplog.text
+    np.testing.assert_allclose(resumed, accuracies("logistic", None))
+    # It is finished now, so another run may take its place.
+    accuracies(Logistic(l2=0.1), out)
