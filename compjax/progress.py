@@ -22,24 +22,24 @@ _log = logging.getLogger("compjax")
 
 def with_progress(items: Iterable[_Item], total: int, what: str) -> Iterator[_Item]:
     """Yield the items, and log a line now and then. It is for a loop that is usually quick."""
-    advance = logged_progress(total, what)
+    advance = _logged_progress(total, what)
     for item in items:
         yield item
         advance(1)
 
 
-def logged_progress(total: int, what: str, clock: Callable[[], float] = time.monotonic) -> Advance:
+def _logged_progress(total: int, what: str) -> Advance:
     """Count finished items, and log the count after each stretch of silence."""
     done = 0
     silence = _FIRST_SILENCE_SECONDS
-    last_line = clock()
+    last_line = time.monotonic()
 
     def advance(count: int) -> None:
         nonlocal done, silence, last_line
         done += count
-        if clock() - last_line > silence:
+        if time.monotonic() - last_line > silence:
             _log.info("%s: %s of %s.", what, f"{done:,}", f"{total:,}")
-            last_line = clock()
+            last_line = time.monotonic()
             silence = min(2 * silence, _LONGEST_SILENCE_SECONDS)
 
     return advance
@@ -56,7 +56,7 @@ def progress_bar(
     console = Console(stderr=True)
     is_watched = console.is_jupyter or sys.stderr.isatty()
     if shown is None and not is_watched:
-        yield logged_progress(total, title)
+        yield _logged_progress(total, title)
         return
     with Progress(
         title,

@@ -12,7 +12,7 @@ import numpy as np
 from flax import nnx
 from PIL import Image
 
-from compjax import limits
+from compjax import compiling, limits
 from compjax.encoders import checkpoint
 from compjax.encoders.architecture import read_architecture
 from compjax.encoders.encoder import Batched
@@ -126,8 +126,12 @@ class Transformer(Batched):
             dtype = jnp.dtype(self._dtype if name.endswith(".kernel") else "float32")
             variable.set_value(jax.device_put(np.asarray(self._readers[name](), dtype, order="C")))
         weights, structure = jax.tree.flatten(tower)
-        run = jax.jit(lambda weights, *x: forward(jax.tree.unflatten(structure, weights), *x))
-        return partial(run, weights)
+
+        @compiling.program
+        def run_tower(weights: list[jax.Array], *inputs: jax.Array) -> Any:
+            return forward(jax.tree.unflatten(structure, weights), *inputs)
+
+        return partial(run_tower, weights)
 
 
 def _padded(batch: np.ndarray, size: int) -> np.ndarray:
