@@ -7,10 +7,11 @@ from jaxtyping import install_import_hook
 
 # Through the environment, so that commands started by tests are as strict.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
-# One compilation cache for the run, its workers and its commands; never the user's.
+# One compilation cache for the run, its workers and its commands; never the user's. Runs that
+# follow each other, as in CI, can share one by naming it.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="compjax-tests-")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ.get("COMPJAX_TESTS_CACHE", _cache.name)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 os.environ["MPLBACKEND"] = "agg"
 install_import_hook(
