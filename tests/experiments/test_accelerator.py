@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import compjax
 from experiments.benchmarks import shapes
