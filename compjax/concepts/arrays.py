@@ -102,6 +102,7 @@ def determined(labels: ArrayLike, support: ArrayLike) -> np.ndarray:
 
 
 def grid_and_design(labels: ArrayLike, names: Sequence[str] | None) -> tuple[Grid, Design]:
+    """Check an array of codes, and make an ordered concept of each of its columns."""
     codes = np.asarray(labels)
     if codes.ndim != 2 or not codes.size or codes.dtype.kind not in "iu":
         raise InputError(
@@ -112,11 +113,12 @@ def grid_and_design(labels: ArrayLike, names: Sequence[str] | None) -> tuple[Gri
     names = [str(i) for i in range(count)] if names is None else names
     if not len(names) == len(set(names)) == count:
         raise InputError(f"Give {count} distinct concept names, one for each column of labels.")
-    columns = [np.unique(column, return_inverse=True) for column in codes.T]
+    columns = [np.unique_inverse(column) for column in codes.T]
     concepts = [
-        Concept(name, tuple(map(str, values)), ordered=True)
-        for name, (values, _) in zip(names, columns, strict=True)
+        Concept(name, tuple(map(str, column.values)), ordered=True)
+        for name, column in zip(names, columns, strict=True)
     ]
-    grid = Grid.from_labels(concepts, np.stack([ranks for _, ranks in columns], axis=1))
+    ranks = np.stack([column.inverse_indices for column in columns], axis=1)
+    grid = Grid.from_labels(concepts, ranks)
     check_limit(sum(grid.sizes), MAX_TOTAL_VALUES, "Values of all concepts", "Merge or drop some.")
     return grid, Design(grid.cells, grid.sizes)

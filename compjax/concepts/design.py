@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dpotrf
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 _BLOCK_CELLS = 4096
+_BASIS_BLOCK_CELLS = 256
 # From this many values a concept, counting pairs is quicker than a product.
 _MANY_VALUES = 8
 # An eigenvalue of a matrix of counts that lies above this is no rounding error.
@@ -28,12 +29,17 @@ class Role(IntEnum):
 
 
 class Design:
-    """A row for each observed cell and a column for each value."""
+    """A matrix with a row for each observed cell and a column for each value.
+
+    Its methods take and give cells as positions among the observed ones.
+    """
 
     def __init__(self, cells: np.ndarray, sizes: tuple[int, ...]) -> None:
         self.sizes = sizes
         self.width = sum(sizes)
-        self.columns = cells + np.cumsum((0, *sizes[:-1]))[None, :]
+        first_columns = np.cumsum((0, *sizes[:-1]))
+        self.columns = cells + first_columns[None, :]
+        """(cells, concepts): where each row has its ones."""
         self.everything = np.arange(len(cells))
         self.rank = self.rank_of(self.everything)
         self._probes = np.random.default_rng(0).standard_normal((self.width, 3))
@@ -44,15 +50,19 @@ class Design:
         return 1 + self.width - len(self.sizes)
 
     def one_hot(self, cells: np.ndarray) -> np.ndarray:
+        """The rows of these cells, (cells, values)."""
         rows = np.zeros((len(cells), self.width))
-        np.put(rows, self.columns.take(cells, 0) + np.arange(0, rows.size, self.width)[:, None], 1)
+        row_starts = np.arange(0, rows.size, self.width)
+        np.put(rows, row_starts[:, None] + self.columns.take(cells, axis=0), 1)
         return rows
 
     def gram(self, cells: np.ndarray) -> np.ndarray:
+        """(values, values): how many of these cells have both values."""
         if self.width > _MANY_VALUES * len(self.sizes):
             columns = self.columns[cells]
             pairs = columns[:, :, None] * self.width + columns[:, None, :]
-            return np.bincount(pairs.ravel(), minlength=self.width**2).reshape(self.width, -1) * 1.0
+            counts = np.bincount(pairs.ravel(), minlength=self.width**2)
+            return counts.reshape(self.width, self.width).astype(float)
         total = np.zeros((self.width, self.width))
         for start in range(0, len(cells), _BLOCK_CELLS):
             rows = self.one_hot(cells[start : start + _BLOCK_CELLS])
@@ -60,28 +70,39 @@ class Design:
         return total
 
     def rank_of(self, cells: np.ndarray) -> int:
+        """The rank of these cells' rows."""
         return _rank(self.gram(cells))
 
     def null_space(self, cells: np.ndarray) -> np.ndarray:
+        """(values, directions): an orthonormal basis of what these cells' rows leave open."""
         if not len(cells):
             return np.eye(self.width)
         eigenvalues, vectors = np.linalg.eigh(self.gram(cells))
         return vectors[:, _vanishing(eigenvalues)]
 
     def seen_values(self, cells: np.ndarray) -> np.ndarray:
+        """The mask of the values that some of these cells have."""
         return np.bincount(self.columns[cells].ravel(), minlength=self.width) > 0
 
     def covers(self, cells: np.ndarray) -> bool:
+        """Whether these cells show every value."""
         return bool(self.seen_values(cells).all())
 
     def identifies(self, cells: np.ndarray) -> bool:
-        """Whether they have the rank of all cells. They may repeat."""
+        """Whether these cells, which may repeat, have the rank of all cells."""
         # A spread-out sample of a large support nearly always has the full rank already.
-        for step in dict.fromkeys([len(cells) // (4 * self.rank) or 1, 1]):
-            gram = self.gram(cells[::step])
-            if not dpotrf((gram + self._lift).T, clean=0, overwrite_a=1)[1]:
-                return True
+        step = len(cells) // (4 * self.rank)
+        if step > 1 and self._clearly_full(self.gram(cells[::step])):
+            return True
+        gram = self.gram(cells)
+        if self._clearly_full(gram):
+            return True
         return len(cells) >= self.rank and self.covers(cells) and _rank(gram) == self.rank
+
+    def _clearly_full(self, gram: np.ndarray) -> bool:
+        """Whether a Cholesky factor, which is quicker than eigenvalues, shows the full rank."""
+        _, failed_column = dpotrf((gram + self._lift).T, clean=0, overwrite_a=1)
+        return failed_column == 0
 
     @cached_property
     def _lift(self) -> np.ndarray:
@@ -101,8 +122,10 @@ class Design:
         null = self.null_space(support)
         # A row outside the span has a component along any generic vector of the null space.
         probes = null @ (null.T @ self._probes)
-        roles[np.abs(probes[self.columns].sum(axis=1)).max(axis=1) > IN_SPAN] = Role.UNDETERMINED
-        roles[~self.seen_values(support)[self.columns].all(axis=1)] = Role.UNSEEN_VALUE
+        components = probes[self.columns].sum(axis=1)
+        roles[np.abs(components).max(axis=1) > IN_SPAN] = Role.UNDETERMINED
+        all_values_seen = self.seen_values(support)[self.columns].all(axis=1)
+        roles[~all_values_seen] = Role.UNSEEN_VALUE
         return roles
 
     def basis(self, order: np.ndarray) -> np.ndarray:
@@ -111,8 +134,8 @@ class Design:
             return spanning_forest(self.columns, order)
         span = np.zeros((self.rank, self.width))
         chosen: list[int] = []
-        for start in range(0, len(order), 256):
-            block = order[start : start + 256]
+        for start in range(0, len(order), _BASIS_BLOCK_CELLS):
+            block = order[start : start + _BASIS_BLOCK_CELLS]
             rest = self.one_hot(block)
             rest -= rest @ span.T @ span
             while len(chosen) < self.rank:
@@ -138,9 +161,12 @@ class Design:
 
 def spanning_forest(edges: np.ndarray, order: np.ndarray) -> np.ndarray:
     """The cells of two concepts are edges between values: those that join two parts, in order."""
-    ends, shape = tuple(edges[order].T.astype(np.int32)), (edges.max() + 1,) * 2
-    graph = sparse.csr_array((np.arange(1.0, len(order) + 1), ends), shape)
-    return order[np.sort(minimum_spanning_tree(graph).data).astype(int) - 1]
+    starts, ends = edges[order].T.astype(np.int32)
+    values = edges.max() + 1
+    # An edge weighs its place in the order, from 1, since a weight of 0 would mean no edge.
+    weights = np.arange(1.0, len(order) + 1)
+    forest = minimum_spanning_tree(sparse.csr_array((weights, (starts, ends)), (values, values)))
+    return order[np.sort(forest.data).astype(int) - 1]
 
 
 def _rank(gram: np.ndarray) -> int:
@@ -148,4 +174,5 @@ def _rank(gram: np.ndarray) -> int:
 
 
 def _vanishing(eigenvalues: np.ndarray) -> np.ndarray:
+    """Which of these ascending eigenvalues are zero but for rounding."""
     return eigenvalues <= 10 * len(eigenvalues) * np.finfo(float).eps * eigenvalues[-1]

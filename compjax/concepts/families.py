@@ -18,7 +18,10 @@ Draw = Callable[[np.random.Generator], np.ndarray]
 
 # Up to this many candidates, testing each is quick and gives the exact number of supports.
 _MOST_LISTED = 20_000
-_PROBES, _FEWEST_ACCEPTED = 40, 4
+_MOST_CELLS_LISTED = 200
+# Where so many of these uniform draws are valid, invalid ones are drawn again and not repaired.
+_PROBES = 40
+_FEWEST_ACCEPTED = 4
 
 
 class Sampled(NamedTuple):
@@ -41,14 +44,18 @@ Family = Sampled | Listed
 
 
 def of_size(cells: int, size: int) -> Sampled:
+    """All sets of `size` cells, each equally likely."""
+
     def draw(rng: np.random.Generator) -> np.ndarray:
         return rng.choice(cells, size, replace=False)
 
     # Past 64 the count exceeds any run, and has thousands of digits.
-    return Sampled(draw, math.comb(cells, size) if min(size, cells - size) <= 64 else None)
+    countable = min(size, cells - size) <= 64
+    return Sampled(draw, math.comb(cells, size) if countable else None)
 
 
 def identifying(design: Design, size: int) -> Family:
+    """The sets of `size` cells that determine all others."""
     if size < design.rank:
         raise InputError(
             f"identifying:{size} is impossible: the design has rank {design.rank}, "
@@ -58,6 +65,8 @@ def identifying(design: Design, size: int) -> Family:
 
 
 def covering(design: Design, size: int) -> Family:
+    """The sets of `size` cells that show every value."""
+
     def cover(order: np.ndarray) -> np.ndarray:
         # In order of appearance keeps the draw closest to uniform, but takes the most cells.
         _, firsts = np.unique(design.columns[order].ravel(), return_index=True)
@@ -71,11 +80,12 @@ def covering(design: Design, size: int) -> Family:
             f"covering:{size} is impossible: a concept has {max(design.sizes)} values, "
             "so use at least as many cells."
         )
-    cover(design.everything)
+    cover(design.everything)  # It raises if there is no cover.
     return _restricted(design, size, design.covers, cover)
 
 
 def designed(design: Design, size: int) -> Sampled:
+    """The sets of `size` cells that a plan would choose, with its ties broken at random."""
     check_limit(size, MAX_CHOSEN_CELLS, "Cells in a designed support", "Use size:N for so many.")
     none = design.everything[:0]
     return Sampled(lambda rng: np.sort(choose(design, none, design.everything, size, rng)))
@@ -90,14 +100,16 @@ def _restricted(
     """Valid supports of one size. `core` picks, from cells in some order, a few that suffice."""
     cells = len(design.everything)
     uniform = of_size(cells, size)
-    if uniform.total is not None and uniform.total <= _MOST_LISTED and cells <= 200:
-        members = [c for c in map(np.array, combinations(range(cells), size)) if valid(c)]
+    if uniform.total is not None and uniform.total <= _MOST_LISTED and cells <= _MOST_CELLS_LISTED:
+        candidates = map(np.array, combinations(range(cells), size))
+        members = [support for support in candidates if valid(support)]
         return Listed(members.__getitem__, len(members))
 
     def reject(rng: np.random.Generator) -> np.ndarray:
-        while not valid(support := uniform.draw(rng)):
-            pass
-        return support
+        while True:
+            support = uniform.draw(rng)
+            if valid(support):
+                return support
 
     def repair(rng: np.random.Generator) -> np.ndarray:
         order = rng.permutation(cells)
@@ -106,10 +118,12 @@ def _restricted(
         return np.sort(np.concatenate([needed, others[: size - len(needed)]]))
 
     probes = (uniform.draw(generator(0, Stream.RULE_PROBE, j)) for j in range(_PROBES))
-    return Sampled(reject if sum(map(valid, probes)) >= _FEWEST_ACCEPTED else repair)
+    often_valid = sum(map(valid, probes)) >= _FEWEST_ACCEPTED
+    return Sampled(reject if often_valid else repair)
 
 
 def _greedy_cover(design: Design, order: np.ndarray) -> np.ndarray:
+    """Cells that show every value: always the first that shows the most missing ones."""
     columns = design.columns[order]
     missing = np.ones(design.width, bool)
     chosen = []
@@ -121,6 +135,7 @@ def _greedy_cover(design: Design, order: np.ndarray) -> np.ndarray:
 
 
 def _exact_cover(design: Design, order: np.ndarray, size: int) -> np.ndarray:
+    """At most `size` cells that show every value, by integer programming."""
     from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import, seldom needed
 
     cells, concepts = design.columns.shape

@@ -31,17 +31,25 @@ EXAMPLES = {
 UNSTRUCTURED = frozenset(
     {"fraction", "size", "leave-out", "covering", "identifying", "designed", "majority"}
 )
+"""The rules that hold out no particular values."""
 
-_AUTO_FRACTION, _AUTO_PROBES, _AUTO_FAILURES, _AUTO_FOLDS = 0.1, 200, 10, 5
+_AUTO_FOLDS = 5
+# `auto` takes this share of the cells, unless more than so many of the probes fail to identify.
+_AUTO_FRACTION = 0.1
+_AUTO_PROBES = 200
+_AUTO_FAILURES = 10
 
 
 class Rule(NamedTuple):
+    """A rule as it was written, and its parts."""
+
     text: str
     name: str
     arguments: list[str]
 
 
 def parse_rule(text: str) -> Rule:
+    """Read `name:argument,argument`. Only the name is checked here."""
     name, _, rest = text.partition(":")
     name = name.strip().lower()
     if name not in EXAMPLES:
@@ -66,13 +74,16 @@ def choose_rule(design: Design, units: int) -> tuple[str, list[Notice]]:
     uniform = families.of_size(cells, round(_AUTO_FRACTION * cells))
     failures = 0
     for probe in range(_AUTO_PROBES):
-        failures += not design.identifies(uniform.draw(generator(0, Stream.RULE_PROBE, probe)))
+        support = uniform.draw(generator(0, Stream.RULE_PROBE, probe))
+        if not design.identifies(support):
+            failures += 1
         if failures > _AUTO_FAILURES:
             return f"identifying:{max(design.rank, cells // 2)}", []
     return f"fraction:{_AUTO_FRACTION}", []
 
 
 def family_of(rule: Rule, grid: Grid, design: Design) -> Family:
+    """The supports that a rule on cells allows."""
     cells = len(grid.cells)
 
     def possible(size: int) -> int:
@@ -117,9 +128,11 @@ def family_of(rule: Rule, grid: Grid, design: Design) -> Family:
 
 
 def folds_of_rule(rule: Rule, units: int) -> int:
+    """The K of `folds:K`, for data of so many rows or groups."""
     if len(rule.arguments) != 1:
         raise _malformed(rule)
-    if not 2 <= (folds := _whole(rule, rule.arguments[0])) <= units:
+    folds = _whole(rule, rule.arguments[0])
+    if not 2 <= folds <= units:
         raise InputError(
             f"The rule {rule.text!r} needs 2 to {units:,} folds: there are so many rows or groups."
         )
@@ -127,10 +140,14 @@ def folds_of_rule(rule: Rule, units: int) -> int:
 
 
 def _combination(rule: Rule, grid: Grid) -> dict[int, int]:
+    """From arguments like `color=red` to a code for each concept's position."""
     combination = {}
     for argument in rule.arguments:
         name, equals, value = argument.partition("=")
-        if not equals or (position := grid.position(name.strip())) in combination:
+        if not equals:
+            raise _malformed(rule)
+        position = grid.position(name.strip())
+        if position in combination:
             raise _malformed(rule)
         combination[position] = grid.concepts[position].code(value.strip())
     return combination

@@ -14,8 +14,11 @@ CellPredicate = Callable[[dict[str, str]], bool]
 
 
 def cross(grid: Grid) -> Listed:
+    """For each cell, that cell and those that differ from it in one concept."""
+
     def member(centre: int) -> np.ndarray:
-        return np.flatnonzero((grid.cells != grid.cells[centre][None, :]).sum(axis=1) <= 1)
+        differences = (grid.cells != grid.cells[centre][None, :]).sum(axis=1)
+        return np.flatnonzero(differences <= 1)
 
     return Listed(member, len(grid.cells))
 
@@ -44,6 +47,7 @@ def diagonal(grid: Grid, width: int, first: int, second: int) -> Sampled:
 
 
 def checkerboard(grid: Grid, first: int, second: int) -> Listed:
+    """The cells whose codes of two concepts have an even sum, and those with an odd one."""
     parity = (grid.cells[:, first] + grid.cells[:, second]) % 2
     return Listed(lambda side: np.flatnonzero(parity == side), 2, exhaustive=True)
 
@@ -52,19 +56,22 @@ def ordered_band(grid: Grid, concepts: Sequence[int], *, hold_out_inner: bool) -
     """Hold out each cell with an inner value, or an outer one: the first and last quarter."""
     kept = np.ones(len(grid.cells), bool)
     for position in concepts:
-        name, values, ordered = grid.concepts[position]
-        if not ordered or len(values) < 3:
+        concept = grid.concepts[position]
+        size = len(concept.values)
+        if not concept.ordered or size < 3:
             raise InputError(
-                f"{name!r} has no inner and outer values: that takes three or more values in an "
-                "order. Give them as numbers, or as an ordered pandas Categorical."
+                f"{concept.name!r} has no inner and outer values: that takes three or more values "
+                "in an order. Give them as numbers, or as an ordered pandas Categorical."
             )
-        edge = max(1, len(values) // 4)
+        edge = max(1, size // 4)
         codes = grid.cells[:, position]
-        kept &= ((codes >= edge) & (codes < len(values) - edge)) != hold_out_inner
+        inner = (codes >= edge) & (codes < size - edge)
+        kept &= ~inner if hold_out_inner else inner
     return _single(kept)
 
 
 def holdout(grid: Grid, combination: dict[int, int]) -> Listed:
+    """One support, of all cells but those with these codes of some concepts."""
     inside = _matches(grid, combination)
     named = _named(grid, combination)
     if not inside.any():
@@ -73,6 +80,7 @@ def holdout(grid: Grid, combination: dict[int, int]) -> Listed:
 
 
 def pairs(grid: Grid) -> Listed:
+    """For each observed pair of values of two concepts, the support that lacks it."""
     held = [
         {first: int(left), second: int(right)}
         for first, second in combinations(range(len(grid.sizes)), 2)
@@ -87,7 +95,9 @@ def pairs(grid: Grid) -> Listed:
 
 
 def predicate(grid: Grid, trains_on: CellPredicate) -> Listed:
-    return _single(np.array([bool(trains_on(grid.describe(c))) for c in range(len(grid.cells))]))
+    """One support, of the cells that the user's function keeps."""
+    kept = [bool(trains_on(grid.describe(cell))) for cell in range(len(grid.cells))]
+    return _single(np.array(kept))
 
 
 def _single(kept: np.ndarray) -> Listed:

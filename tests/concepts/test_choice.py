@@ -9,10 +9,10 @@ from compjax.concepts.design import Design
 from compjax.concepts.possible import Possible
 
 
-def chosen(cells, count, have=(), seed=0):
+def chosen(cells, count, have=(), seed=0, **options):
     design, have = Design(cells, tuple(cells.max(axis=0) + 1)), np.array(have, int)
     free = np.setdiff1d(design.everything, have)
-    return choice.choose(design, have, free, count, np.random.default_rng(seed))
+    return choice.choose(design, have, free, count, np.random.default_rng(seed), **options)
 
 
 def rank(cells):
@@ -38,14 +38,13 @@ def test_each_cell_raises_the_rank_while_any_can(seed):
         assert rank(cells[[*have, *added[:count]]]) == start + count
 
 
-def test_a_rare_cell_that_raises_the_rank_is_found_outside_the_shortlist(monkeypatch):
-    monkeypatch.setattr(choice, "_SHORTLISTED_LABELS", 1)
-    monkeypatch.setattr(choice, "_FEWEST_SHORTLISTED", 1)
-    cells = np.vstack([full_grid((12, 12, 12)), [[12, 0, 0], [0, 12, 0]]])
+def test_a_rare_cell_that_raises_the_rank_is_found_outside_the_shortlist():
+    # A shortlist holds an eighth of so many cells.
+    cells = np.vstack([full_grid((4,) * 8), 4 * np.eye(8, dtype=int)[:2]])
     for seed in range(3):
         added = chosen(cells, 50, seed=seed)
         assert len(set(added)) == 50
-        assert rank(cells[added[:36]]) == rank(cells) == 36
+        assert rank(cells[added[:27]]) == 1 + 8 * 3 + 2
 
 
 def test_an_unseen_pair_comes_before_balance():
@@ -66,16 +65,14 @@ def test_chosen_cells_balance_values_pairs_and_triples_better_than_any_random_dr
         assert worst < min(imbalance(grid[mask], sizes, order) for mask in random)
 
 
-def test_the_exchange_makes_cells_less_crowded(monkeypatch):
+def test_the_exchange_makes_cells_less_crowded():
     grid = full_grid((6, 3, 4, 3, 5))
 
-    def crowding():
-        lists = [grid[chosen(grid, 120, seed=seed)] for seed in range(3)]
+    def crowding(**options):
+        lists = [grid[chosen(grid, 120, seed=seed, **options)] for seed in range(3)]
         return np.array([(3.0 ** (c[:, None] == c).sum(axis=2)).sum() for c in lists])
 
-    exchanged = crowding()
-    monkeypatch.setattr(choice, "_PASSES", 0)
-    assert np.all(exchanged < crowding())
+    assert np.all(crowding() < crowding(passes=0))
 
 
 def test_the_rule_gives_whole_observed_cells_and_follows_the_seed():

@@ -4,34 +4,32 @@ import numpy as np
 import pytest
 
 from compjax import InputError
-from compjax.concepts.design import Design, Role
-from compjax.concepts.grid import Concept, Grid
-from compjax.concepts.splits import Splits
-from compjax.concepts.supports import supports_of_masks, supports_of_rule
+from compjax.concepts import splitting
+from compjax.concepts.splits import Kind
+from tests.concepts.worlds import world_of
 from tests.references import full_grid, one_hot
 
 LABELS = full_grid((5, 4, 3), repeats=2)
-
-
-def grid_of(labels):
-    sizes = labels.max(axis=0) + 1
-    names = [*"abc", *map(str, range(len(sizes)))]
-    concepts = [
-        Concept(name, tuple(map(str, range(size))), ordered=name != "c")
-        for name, size in zip(names, sizes, strict=False)
-    ]
-    grid = Grid.from_labels(concepts, labels)
-    return grid, Design(grid.cells, grid.sizes)
+_, GRID, DESIGN = world_of(LABELS)
 
 
 def draw(rule, labels=LABELS, wanted=30, seed=0, **options):
-    return supports_of_rule(rule, *grid_of(labels), wanted=wanted, seed=seed, **options)
+    _, grid, design = world_of(labels)
+    return splitting.of_rule(rule, grid, design, wanted=wanted, seed=seed, **options)
+
+
+def of_masks(masks):
+    return splitting.of_masks(masks, GRID, DESIGN, wanted=None, seed=0)
+
+
+def codes(splits):
+    return [notice.code for notice in splits.notices]
 
 
 def cells_of(rule, labels=LABELS, **options):
     """Each support's cells, once it is known that no cell lies on both sides."""
     supports, found = draw(rule, labels, **options), []
-    for mask in map(supports.rows, range(supports.total)):
+    for mask in supports.sides_of(range(supports.total)).trained:
         inside, outside = ({*map(tuple, labels[side])} for side in (mask, ~mask))
         assert not inside & outside
         found.append(np.array(sorted(inside)))
@@ -77,8 +75,10 @@ def test_identifying_supports_have_full_rank(rule, sizes):
 )
 def test_a_small_family_is_used_once_each_and_says_so(rule, sizes, total):
     supports = draw(rule, full_grid(sizes), wanted=1000)
-    assert len({supports.rows(j).tobytes() for j in range(total)}) == supports.total == total
-    assert "few_supports" in [notice.code for notice in supports.notices]
+    assert (
+        len({supports.sides(j).trained.tobytes() for j in range(total)}) == supports.total == total
+    )
+    assert "few_supports" in codes(supports)
 
 
 def test_random_cells_are_uniform():
@@ -109,7 +109,7 @@ def test_pairs_holds_out_each_combination_once():
     assert len({str(names) for names in held}) == supports.total == 20 + 15 + 12
     for j, names in enumerate(held):
         matches = [LABELS[:, "abc".index(name)] == int(value) for name, value in names.items()]
-        assert np.array_equal(supports.rows(j), ~np.all(matches, axis=0))
+        assert np.array_equal(supports.sides(j).trained, ~np.all(matches, axis=0))
 
 
 def test_predicates_on_cells_and_on_supports():
@@ -128,22 +128,23 @@ def test_auto():
 
 def test_a_huge_sparse_grid_is_not_enumerated():
     labels = np.random.default_rng(0).integers(0, 2, (300, 40))
-    assert grid_of(labels)[0].possible_cells == 2**40
+    assert world_of(labels).grid.possible_cells == 2**40
     for cells in cells_of("identifying:41", labels, wanted=3):
         assert np.linalg.matrix_rank(one_hot(cells)) == 41
 
 
 def test_support_j_depends_on_the_seed_and_j_alone():
-    grid, _ = grid_of(LABELS)
     order = np.random.default_rng(0).permutation(len(LABELS))
     for j in (0, 3):
         rng = np.random.default_rng(np.random.SeedSequence([7, 0, j]))
-        expected = np.isin(grid.row_cells, rng.choice(60, 6, replace=False))
+        expected = np.isin(GRID.row_cells, rng.choice(60, 6, replace=False))
         for wanted in (4, 400):
-            assert np.array_equal(draw("size:6", wanted=wanted, seed=7).rows(j), expected)
-        assert np.array_equal(draw("size:6", LABELS[order], seed=7).rows(j), expected[order])
+            assert np.array_equal(draw("size:6", wanted=wanted, seed=7).sides(j).trained, expected)
+        reordered = draw("size:6", LABELS[order], seed=7)
+        assert np.array_equal(reordered.sides(j).trained, expected[order])
     # Pinned, because published numbers depend on NumPy's stream too.
-    assert np.unique(grid.row_cells[draw("size:6").rows(0)]).tolist() == [2, 15, 18, 29, 35, 46]
+    first = draw("size:6").sides(0).trained
+    assert np.unique(GRID.row_cells[first]).tolist() == [2, 15, 18, 29, 35, 46]
 
 
 @pytest.mark.parametrize(
@@ -169,27 +170,52 @@ def test_impossible_rules_name_the_cause(rule, message):
 
 def test_masks_that_split_a_cell_are_used_with_a_warning():
     masks = np.arange(len(LABELS))[None, :] < np.array([[10], [11]])
-    supports = supports_of_masks(masks, grid_of(LABELS)[0], wanted=None)
-    assert np.array_equal(supports.rows(1), masks[1])
-    assert [notice.code for notice in supports.notices] == ["split_cells"]
+    splits = of_masks(masks)
+    assert np.array_equal(splits.sides(1).trained, masks[1])
+    assert (splits.kind, codes(splits)) == (Kind.MASKS, ["split_cells"])
+    assert (of_masks(masks[:1]).kind, codes(of_masks(masks[:1]))) == (Kind.CELLS, [])
 
 
-@pytest.mark.parametrize("count", [2, 3, 17])
-def test_no_group_is_both_trained_on_and_scored(count):
-    groups = np.random.default_rng(0).permutation(len(LABELS)) % count
-    supports = draw("fraction:0.5")
-    splits = Splits(*grid_of(LABELS), supports, groups, 0)
-    for j in range(supports.total):
-        assert np.all(supports.rows(j)[splits.roles(j) == Role.TRAINED])
-        for roles in (splits.roles(j), splits.control_roles(j)):
-            trained, scored = {*groups[roles == Role.TRAINED]}, {*groups[roles >= Role.DETERMINED]}
-            assert trained
-            assert scored
-            assert not trained & scored
+@pytest.mark.parametrize(("rows", "word"), [(0, "no"), (len(LABELS), "every")])
+def test_a_mask_needs_rows_on_both_sides(rows, word):
+    with pytest.raises(InputError, match=f"Mask 1 holds {word} row"):
+        of_masks(np.arange(len(LABELS))[None, :] < np.array([[10], [rows]]))
+
+
+def test_the_kind_does_not_depend_on_how_a_rule_is_spelt():
+    folds = draw(" Folds: 4")
+    assert (folds.kind, folds.folds) == (Kind.FOLDS, 4)
+    assert (draw("cross").kind, draw("cross").folds) == (Kind.CELLS, None)
+    for rule in ("size:8", "Size :8"):
+        assert codes(draw(rule, full_grid((4, 4)))) == ["random_split"]
 
 
 def test_the_control_has_as_many_rows_and_ignores_cells():
-    grid, design = grid_of(LABELS)
-    trained = Splits(grid, design, draw("size:20"), None, 0).control_roles(0) == Role.TRAINED
+    trained = splitting.controls(draw("size:20"), 1, groups=None, seed=0).sides(0).trained
     assert trained.sum() == 40
-    assert {*grid.row_cells[trained]} & {*grid.row_cells[~trained]}
+    assert {*GRID.row_cells[trained]} & {*GRID.row_cells[~trained]}
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(len(LABELS)) % 7])
+def test_work_is_shared_out_only_while_the_splits_are_made(groups):
+    """Later, each host and thread asks for other supports, and would wait for the rest in vain."""
+    shares, shared_out = [], []
+
+    def by_another_host(summary, items):
+        shares.append([summary(item) for item in items])
+        return shares[-1]
+
+    def pooled(summary, items):
+        shared_out.append(len(items))
+        return shares.pop(0)
+
+    alone = draw("size:20", groups=groups, pooled=by_another_host)
+    splits = draw("size:20", groups=groups, pooled=pooled)
+    assert shared_out == [30] * (1 if groups is None else 2)
+
+    shared_out.clear()
+    assert np.array_equal(splits.roles(range(30)), alone.roles(range(30)))
+    assert (splits.fingerprint(), splits.most_rows) == (alone.fingerprint(), alone.most_rows)
+    assert splits.first(3).fingerprint() == alone.fingerprint(3)
+    assert splits.without(LABELS[:, 0] == 0).fingerprint() != alone.fingerprint()
+    assert not shared_out
