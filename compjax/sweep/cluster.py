@@ -1,5 +1,6 @@
 """Several hosts that run one sweep. With a single process, all of this does nothing."""
 
+import json
 import logging
 import os
 import re
@@ -8,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -17,6 +19,7 @@ from compjax.packing import pack, unpack
 from compjax.progress import with_progress
 
 State = dict[str, np.ndarray]
+_Plain = TypeVar("_Plain")
 UNLIKE = "The processes of this run were given different inputs or settings."
 _WORTH_POOLING, _CROSS_CHECKED = 8192, 16
 TERMINATED = 128 + signal.SIGTERM
@@ -146,3 +149,9 @@ def on_primary(work: Callable[[], Mapping[str, np.ndarray] | None]) -> State:
         kind, message = shared["refusal"].tolist()
         raise (Occupied if kind == Occupied.__name__ else InputError)(message)
     return shared
+
+
+def decided(work: Callable[[], _Plain]) -> _Plain:
+    """Let the writing process answer a question for all. The answer travels as JSON."""
+    shared = on_primary(lambda: {"answer": np.array(json.dumps(work()))})
+    return json.loads(shared["answer"].item())
