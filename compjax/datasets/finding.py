@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from compjax.datasets import labelling
 from compjax.datasets.loading import REMAKERS
 from compjax.datasets.pictures import read_picture
 from compjax.datasets.row_set import RowSet
 from compjax.datasets.text_set import Passage
+from compjax.inputs import labels
 from compjax.inputs.formats.arrays import open_npz
 
 log = logging.getLogger(__name__)
@@ -89,8 +89,9 @@ def _small(original: Original, side: int) -> Original:
 @contextmanager
 def _unlogged() -> Iterator[None]:
     """What there is to say of the label table was said when it was embedded."""
-    before, labelling.log.disabled = labelling.log.disabled, True
+    was_disabled = labels.log.disabled
+    labels.log.disabled = True
     try:
         yield
     finally:
-        labelling.log.disabled = before
+        labels.log.disabled = was_disabled

@@ -1,29 +1,30 @@
-"""The columns of a label table as concepts, continuous factors, groups and a domain."""
+"""A label table in the form that a set of pictures or texts keeps."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from compjax.datasets.image_set import concept
 from compjax.datasets.options import items
-from compjax.inputs.columns import Column, holds_lists, read_column
-from compjax.inputs.formats.tables import Table
-from compjax.inputs.inference import judge_all, refuse_nested
-from compjax.inputs.selection import Selection
+from compjax.inputs.columns import Column, holds_lists
+from compjax.inputs.formats.table import Table
+from compjax.inputs.label_columns import LabelColumns
+from compjax.inputs.label_options import LabelOptions
+from compjax.inputs.labels import interpret, log, log_reading
 from compjax.limits import MAX_CONCEPTS
-from compjax.messages import InputError, check_known, listing
+from compjax.messages import InputError, listing
 
-log = logging.getLogger(__name__)
 Names = str | Sequence[str] | None
 # Longer entries are prose, and a file stores every value of a column at the length of its longest.
 _LONGEST_LABEL = 100
 
 
 class Labelling(NamedTuple):
+    """The fields of these names in a `RowSet`."""
+
     rows: np.ndarray
     """The positions in the table that are kept."""
     labels: pd.DataFrame
@@ -35,64 +36,53 @@ class Labelling(NamedTuple):
 def label(
     table: Table,
     *,
-    skip: Sequence[str] = (),
+    set_aside: Mapping[str, str] = MappingProxyType({}),
     concepts: Names = None,
     continuous: Names = None,
     group: str | None = None,
     domain: str | None = None,
+    missing: Names = None,
     drop_missing: bool = False,
 ) -> Labelling:
-    """Columns that are not named are judged as `compjax analyze` judges a table's."""
-    named = {"concept": items(concepts), "continuous": items(continuous)}
-    taken = [*named["concept"], *named["continuous"], *filter(None, [group, domain])]
-    for name in taken:
-        check_known(f"column in {table.source}:", name, among=table.frame.columns)
-        if taken.count(name) > 1 or holds_lists(table.frame[name]):
-            raise InputError(f"{name!r} needs one label a row, and can have only one use.")
-    columns = {name: read_column(table, name) for name in taken}
-    judged = {
-        name: read_column(table, name)
-        for name in (table.frame.columns if concepts is None else ())
-        if name not in (*taken, *skip) and not holds_lists(table.frame[name])
-    }
-    for name, (kind, reason) in judge_all(list(judged.values())).items():
-        if kind == "concept" or (kind == "continuous" and continuous is None):
-            columns[name] = judged[name]
-            named[kind].append(name)
-        else:
-            log.info("%r is no concept: %s.", name, reason)
-    if not any(named.values()):
-        raise InputError(
-            f"No column of {table.source} is a concept or a continuous factor. Name them with "
-            "--concepts or --continuous."
-        )
-    selection = Selection(len(table.frame))
-    selection.complete(list(columns.values()), drop=drop_missing, place=table.place)
-    columns = {name: column.take(selection.rows) for name, column in columns.items()}
-    if concepts is None:
-        varying = [columns[name] for name in named["concept"] if len(columns[name].values) > 1]
-        refuse_nested(varying, table.source)
-    for notice in (*table.notices, *(n for column in columns.values() for n in column.notices)):
-        log.warning(notice.message)
-    labels: dict[str, Any] = {name: _categorical(columns[name]) for name in named["concept"]}
-    labels |= {name: _numbers(columns[name], table.source) for name in named["continuous"]}
+    """Read a table as `compjax analyze` does.
+
+    `set_aside` has the columns that hold the pictures' names or the texts, each with a reason. A
+    concept with one value is kept, for an analysis to leave out.
+    """
+    options = LabelOptions(
+        concepts=None if concepts is None else items(concepts),
+        continuous=None if continuous is None else items(continuous),
+        group=group,
+        domain=domain,
+        missing=items(missing),
+        drop_missing=drop_missing,
+    )
+    columns = LabelColumns(table, missing=options.missing)
+    labels = interpret(columns, options, set_aside=set_aside)
+    left_out = {name: why for name, why in labels.left_out.items() if name not in set_aside}
+    log_reading(left_out, [*table.notices, *labels.notices])
+
+    categorical = {column.name: _categorical(column) for column in labels.concepts}
+    numeric = {column.name: column.numbers[column.codes] for column in labels.continuous}
+    frame = pd.DataFrame({**categorical, **numeric})
+    others = [name for name in columns.names if name not in frame and name not in set_aside]
     return Labelling(
-        selection.rows,
-        pd.DataFrame(labels),
-        _categorical(columns[domain]) if domain else None,
-        columns[group].codes if group else None,
-        _others(table, [name for name in table.frame if name not in (*labels, *skip)], selection),
+        rows=labels.rows,
+        labels=frame,
+        domain=_categorical(labels.domain) if labels.domain else None,
+        groups=labels.group.codes if labels.group else None,
+        others=_others(columns, others, labels.rows),
     )
 
 
-def _others(table: Table, names: list[Any], selection: Selection) -> dict[str, pd.Categorical]:
-    """Nobody has asked for these columns yet, so one that cannot be read stops nothing."""
+def _others(columns: LabelColumns, names: list[str], rows: np.ndarray) -> dict[str, pd.Categorical]:
+    """Keep further columns for later. Nobody has asked for them, so a faulty one stops nothing."""
     kept = {}
     for name in names[:MAX_CONCEPTS]:
-        if holds_lists(table.frame[name]):
+        if holds_lists(columns.table.frame[name]):
             continue
         try:
-            column = read_column(table, name).take(selection.rows)
+            column = columns.column(name).take(rows)
         except InputError as error:
             log.warning("%r is not kept. %s", name, error)
             continue
@@ -100,19 +90,10 @@ def _others(table: Table, names: list[Any], selection: Selection) -> dict[str, p
             log.info("%r is not kept: it has entries of over %d characters.", name, _LONGEST_LABEL)
         else:
             kept[name] = _categorical(column)
-    if names[MAX_CONCEPTS:]:
+    if len(names) > MAX_CONCEPTS:
         log.warning("There are too many columns to keep: %s.", listing(names[MAX_CONCEPTS:]))
     return kept
 
 
 def _categorical(column: Column) -> pd.Categorical:
     return concept(column.codes, column.values, ordered=column.ordered)
-
-
-def _numbers(column: Column, source: str) -> np.ndarray:
-    if not (finite := np.isfinite(column.numbers)).all():
-        raise InputError(
-            f"{column.name!r} in {source} is no continuous factor: it holds "
-            f"{listing(column.values[~finite])}. Mend those, or name it in --concepts."
-        )
-    return column.numbers[column.codes]

@@ -3,10 +3,9 @@
 import inspect
 import json
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -20,7 +19,7 @@ from compjax.datasets.sprites import sprites as _sprites
 from compjax.datasets.svg_world import svg_world
 from compjax.datasets.text_grid import text_grid as _text_grid
 from compjax.datasets.text_set import texts as _texts
-from compjax.inputs.formats.tables import is_table
+from compjax.inputs.formats.table import is_table
 from compjax.messages import InputError, listing, unknown
 
 _Options = ParamSpec("_Options")
@@ -30,30 +29,35 @@ REMAKERS: dict[str, Callable[..., RowSet]] = {}
 
 
 def _findable(make: Callable[_Options, _Rows]) -> Callable[_Options, _Rows]:
-    """The set's `origin` records the call, unless its arguments are data in memory."""
+    """Let the set's `origin` record the call, unless its arguments are data in memory."""
     REMAKERS[make.__name__] = make
 
     @wraps(make)
     def recorded(*arguments: _Options.args, **keywords: _Options.kwargs) -> _Rows:
         rows = make(*arguments, **keywords)
         options = inspect.signature(make).bind(*arguments, **keywords).arguments
-        origin = {"function": make.__name__, "fingerprint": rows.fingerprint(), "options": options}
-        if first := next((name for name in ("path", "table", "grid") if name in options), None):
-            if isinstance(options[first], str | os.PathLike):
-                origin["path"] = str(Path(options.pop(first)).resolve())
-            elif first == "table":
-                return rows
-        with suppress(TypeError):
+        origin = {"function": make.__name__, "fingerprint": rows.fingerprint(), "options": ""}
+        for name in ("path", "table", "grid"):
+            if isinstance(options.get(name), str | os.PathLike):
+                origin["path"] = str(Path(options.pop(name)).resolve())
+        if "table" in options:
+            return rows
+        try:
             # As text: the order of a grid's concepts must outlast any sorting of keys.
-            return replace(rows, origin=origin | {"options": json.dumps(options)})
-        return rows
+            origin["options"] = json.dumps(options)
+        except TypeError:
+            return rows
+        return replace(rows, origin=origin)
 
     return recorded
 
 
-sprites, roles = _findable(_sprites), _findable(_roles)
-texts, text_grid = _findable(_texts), _findable(_text_grid)
-dsprites, mpi3d = _findable(public_grids.dsprites), _findable(public_grids.mpi3d)
+sprites = _findable(_sprites)
+roles = _findable(_roles)
+texts = _findable(_texts)
+text_grid = _findable(_text_grid)
+dsprites = _findable(public_grids.dsprites)
+mpi3d = _findable(public_grids.mpi3d)
 shapes3d = _findable(public_grids.shapes3d)
 _BY_NAME: dict[str, Callable[..., RowSet]] = {
     "sprites": sprites,
@@ -76,36 +80,53 @@ def load(dataset: Any, *, max_rows: int | None = None, seed: int = 0, **options:
     >>> load("sprites", values="x=2,y=2", max_rows=500)
     <ImageSet sprites: 500 rows of color, shape, size, rotation, x, y>
     """
-    name = "a table of texts" if is_table(dataset) else os.fspath(dataset)
-    path, arguments = Path(name), [dataset]
-    make: Callable[..., RowSet]
-    if is_table(dataset):
-        make = texts
-    elif isinstance(dataset, str) and name in _BY_NAME:
-        make, arguments = _BY_NAME[name], []
-    elif not path.exists():
+    if isinstance(dataset, str) and dataset in _BY_NAME:
+        name = dataset
+        make = _BY_NAME[name]
+    elif is_table(dataset):
+        name = "a table of texts"
+        make = partial(texts, dataset)
+    else:
+        name = os.fspath(dataset)
+        make = partial(_reader_of(name, options), dataset)
+
+    accepted = list(inspect.signature(make).parameters)
+    for option in options:
+        if option not in accepted:
+            raise InputError(
+                f"{_flag(option)} does not apply to {name}, which takes "
+                f"{listing(map(_flag, accepted), 12)}."
+            )
+    if "path" in accepted and "path" not in options:
+        raise InputError(f"{name} is read from your own copy. Say where that is with --path.")
+
+    # Of a public data set, only this subset is a sample.
+    is_whole = "subset" in accepted and options.get("subset") != "linear-probe"
+    is_random = max_rows is not None or ("seed" in accepted and not is_whole)
+    if seed != 0 and not is_random:
+        raise InputError(
+            f"--seed does not apply to {name}: nothing in it is drawn at random, unless --max-rows "
+            "takes a sample. Leave it out. For a model with random weights, use --random-init."
+        )
+    if "seed" in accepted:
+        options["seed"] = seed
+    rows = make(**options)
+    return rows if max_rows is None else rows.sample(max_rows, seed)
+
+
+def _reader_of(name: str, options: Collection[str]) -> Callable[..., RowSet]:
+    """The function that reads the user's own folder or file."""
+    path = Path(name)
+    if not path.exists():
         raise unknown("data set, folder or file", name, _BY_NAME)
-    elif "path" in options or path.suffix.lower() in (".npz", ".h5"):
+    if "path" in options or path.suffix.lower() in (".npz", ".h5"):
         raise InputError(
             f"Say what {name} is: `dsprites --path FILE`, and likewise mpi3d or 3dshapes. For "
             "pictures of your own, name their folder alone, and a table with --labels."
         )
-    elif path.is_dir():
-        make = folder
-    else:
-        make = text_grid if path.suffix.lower() == ".toml" else texts
-    accepted = list(inspect.signature(make).parameters)[len(arguments) :]
-    if stray := [option for option in options if option not in accepted]:
-        raise InputError(
-            f"{_flag(stray[0])} does not apply to {name}, which takes "
-            f"{listing(map(_flag, accepted), 12)}."
-        )
-    if "path" in accepted and "path" not in options:
-        raise InputError(f"{name} is read from your own copy. Say where that is with --path.")
-    if "seed" in accepted:
-        options["seed"] = seed
-    rows = make(*arguments, **options)
-    return rows if max_rows is None else rows.sample(max_rows, seed)
+    if path.is_dir():
+        return folder
+    return text_grid if path.suffix.lower() == ".toml" else texts
 
 
 def _flag(option: str) -> str:

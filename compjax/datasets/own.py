@@ -13,9 +13,10 @@ from compjax.datasets.image_set import ImageSet, drawn
 from compjax.datasets.labelling import Labelling, Names, label
 from compjax.datasets.pictures import as_picture, opened, read_picture
 from compjax.datasets.row_set import stamp
-from compjax.inputs.formats.reading import TABLE_FORMATS, identify
-from compjax.inputs.formats.tables import Table, is_table, read_table, table_of
-from compjax.messages import InputError, check_known, listing
+from compjax.inputs.columns import resolve_name
+from compjax.inputs.formats.table import Table
+from compjax.inputs.formats.table_files import read_label_table
+from compjax.messages import InputError, listing
 
 _PICTURE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|p[bgp]m|jp2|avif)$", re.IGNORECASE)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
@@ -30,6 +31,7 @@ def folder(
     continuous: Names = None,
     group: str | None = None,
     domain: str | None = None,
+    missing: Names = None,
     drop_missing: bool = False,
 ) -> ImageSet:
     """The pictures that a label table names, relative to the folder, in the table's order.
@@ -43,11 +45,12 @@ def folder(
     column = _file_column(table, file_column)
     labelling = label(
         table,
-        skip=[column],
+        set_aside={column: "it holds the pictures' names"},
         concepts=concepts,
         continuous=continuous,
         group=group,
         domain=domain,
+        missing=missing,
         drop_missing=drop_missing,
     )
     names = file_names(table, column)[labelling.rows]
@@ -62,21 +65,32 @@ def from_images(images: Sequence[Any], labels: Any, **uses: Any) -> ImageSet:
     >>> from_images(np.zeros((4, 8, 8), np.uint8), {"animal": ["cat", "dog", "cat", "dog"]})
     <ImageSet images: 4 rows of animal>
     """
-    table = given_table(labels)
+    table = read_label_table(labels)
     if len(table.frame) != len(images):
         raise InputError(
             f"There are {len(images):,} images, but {len(table.frame):,} rows of labels. "
             "Give one row for each image."
         )
-    rows, frame, domains, groups, others = label(table, **uses)
+    labelling = label(table, **uses)
+    rows = labelling.rows
     source = drawn(lambda row: as_picture(images[int(row)]))
     pictures = (load() for load in source(rows))
-    stamps = np.array([stamp(repr(p.size).encode() + p.tobytes()) for p in pictures], "S16")
-    about = {"name": "images"}
-    return ImageSet(frame, rows, about, source, rows, stamps, domains, groups, others=others)
+    stamps = [stamp(repr(picture.size).encode() + picture.tobytes()) for picture in pictures]
+    return ImageSet(
+        labels=labelling.labels,
+        row_ids=rows,
+        about={"name": "images"},
+        source=source,
+        keys=rows,
+        stamps=np.array(stamps, "S16"),
+        domain=labelling.domain,
+        groups=labelling.groups,
+        others=labelling.others,
+    )
 
 
-def label_table(root: Path, labels: Any) -> Table:
+def label_table(root: Path, labels: object) -> Table:
+    """The labels of a folder of pictures: those given, or else the folder's only table."""
     if not root.is_dir():
         raise InputError(f"{root} is no folder. Name the folder that holds the pictures.")
     if labels is None:
@@ -88,13 +102,14 @@ def label_table(root: Path, labels: Any) -> Table:
                 "file name in one column."
             )
         labels = found[0]
-    return given_table(labels)
+    return read_label_table(labels)
 
 
 def file_names(table: Table, column: str) -> np.ndarray:
-    # Not through read_column, which merges names that differ in case.
+    """A column's entries as paths. Unlike labels, two that differ in case stay apart."""
     names = _texts(table.frame[column])
-    if (empty := (names == "").to_numpy()).any():
+    empty = (names == "").to_numpy()
+    if empty.any():
         place = table.place(int(empty.argmax()), column)
         raise InputError(f"{place}: the file name is empty. Fill it in, or remove the row.")
     return names.str.replace("\\", "/").to_numpy(str)
@@ -103,24 +118,26 @@ def file_names(table: Table, column: str) -> np.ndarray:
 def of_files(
     root: Path, names: np.ndarray, labelling: Labelling, about: dict[str, Any]
 ) -> ImageSet:
-    """Every file is looked for, and its header read, before any work starts."""
-    if missing := [name for name in names if not os.path.isfile(root / name)]:  # noqa: PTH113
+    """Make a set of these files. Each is looked for, and its header read, before work starts."""
+    missing = [name for name in names if not os.path.isfile(root / name)]  # noqa: PTH113
+    if missing:
         raise InputError(
             f"{len(missing):,} of {len(names):,} pictures are missing from {root}: "
             f"{listing(missing)}. Names are relative to that folder. Mend them, or remove their "
             "rows from the label table."
         )
-    stamps, newest = [], 0
+    stamps = []
+    newest = 0
     for name in names:
         with opened(root / name):
             status = (root / name).stat()
         stamps.append(stamp(ascii((str(name), status.st_size, status.st_mtime_ns)).encode()))
         newest = max(newest, status.st_mtime_ns)
     return ImageSet(
-        labelling.labels,
-        names,
-        about,
-        drawn(lambda name: read_picture(root / name)),
+        labels=labelling.labels,
+        row_ids=names,
+        about=about,
+        source=drawn(lambda name: read_picture(root / name)),
         keys=names,
         stamps=np.array(stamps, "S16"),
         domain=labelling.domain,
@@ -130,34 +147,22 @@ def of_files(
     )
 
 
-def given_table(labels: Any) -> Table:
-    if is_table(labels):
-        return table_of(labels, "the labels")
-    if not isinstance(labels, str | os.PathLike):
-        raise InputError("Give the labels as a file, a DataFrame or a dict of columns.")
-    kind = identify(Path(labels))
-    if kind not in TABLE_FORMATS:
-        raise InputError(
-            f"{labels} is no table. Give one as CSV, TSV, .xlsx, Parquet, Arrow or JSON Lines."
-        )
-    return read_table(Path(labels), kind).without_blank_rows()
-
-
 def _file_column(table: Table, named: str | None) -> str:
     if named is not None:
-        check_known(f"column in {table.source}:", named, among=table.frame.columns)
-        return named
-    found = [
-        str(name)
-        for name, column in table.frame.items()
-        if np.mean([bool(_PICTURE_NAME.search(text)) for text in _texts(column[:100])] or 0) > 0.5
-    ]
+        return resolve_name(named, list(table.frame.columns), table.source)
+    found = [str(name) for name, column in table.frame.items() if _names_pictures(column)]
     if len(found) != 1:
         held = f"several columns ({listing(found)})" if found else "no column"
         raise InputError(
             f"{table.source} has {held} of names such as cat.png. Name one with --file-column."
         )
     return found[0]
+
+
+def _names_pictures(column: pd.Series) -> bool:
+    sample = _texts(column.head(100))
+    pictures = sum(_PICTURE_NAME.search(text) is not None for text in sample)
+    return 2 * pictures > len(sample)
 
 
 def _texts(column: pd.Series) -> pd.Series:

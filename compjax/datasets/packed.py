@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from compjax.inputs.formats.containers import hdf5_file
 from compjax.inputs.formats.reading import reading
 from compjax.messages import InputError
 
@@ -33,9 +34,8 @@ def npz_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def hdf5_rows(path: Path, key: str, rows: np.ndarray) -> Iterator[np.ndarray]:
-    import h5py
-
-    with reading(path, "HDF5"), h5py.File(path) as file:
+    """Read these rows of an HDF5 file's pictures."""
+    with hdf5_file(path) as file:
         images = file[key]
         # A chunk is unpacked whole, and may span thousands of pictures: read each span once.
         span = min(images.chunks[0] if images.chunks else 1, 2**28 // math.prod(images.shape[1:]))

@@ -14,8 +14,8 @@ from compjax.datasets.labelling import Labelling, label
 from compjax.datasets.options import whole
 from compjax.datasets.own import file_names, label_table, of_files
 from compjax.datasets.public_grids import PROBE_ROWS
-from compjax.inputs.formats.delimited import decode
 from compjax.inputs.formats.reading import identify, reading
+from compjax.inputs.formats.text import read_text
 from compjax.messages import InputError, check_known, listing
 from compjax.seeds import Stream, generator
 
@@ -114,7 +114,7 @@ def _read_attributes(path: Path) -> tuple[np.ndarray, pd.DataFrame]:
     if identify(path) != "text":
         raise InputError(f"{path} is not CelebA's attribute list. Name the original .txt or .csv.")
     with reading(path, "CelebA's attribute list"):
-        for number, line in enumerate(decode(path.read_bytes(), path).splitlines(), start=1):
+        for number, line in enumerate(read_text(path).splitlines(), start=1):
             cells = line.replace(",", " ").split()
             if not header:
                 # The count on the first line is wrong in subsets, so it is passed over.

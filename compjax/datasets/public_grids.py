@@ -16,7 +16,8 @@ from compjax.datasets.packed import file_identity, hdf5_rows, npz_rows
 from compjax.datasets.pictures import as_picture
 from compjax.datasets.sprites import COLORS
 from compjax.inputs.formats.arrays import StoredArray, open_npz
-from compjax.inputs.formats.reading import identify, reading
+from compjax.inputs.formats.containers import hdf5_file
+from compjax.inputs.formats.reading import identify
 from compjax.messages import InputError, check_known, listing
 
 PROBE_ROWS = 20_000
@@ -83,14 +84,12 @@ def mpi3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -
 
 def shapes3d(path: str | os.PathLike[str], *, subset: str = "all", seed: int = 0) -> ImageSet:
     """Read 3D Shapes from its publisher's .h5. `subset` is 'all' or 'linear-probe'."""
-    import h5py
-
     check_known("--subset of 3D Shapes:", subset, among=("all", "linear-probe"))
     path = Path(path)
     layout = "an HDF5 file with images (N, 64, 64, 3) and labels (N, 6)"
     if identify(path) != "hdf5":
         raise _misshapen(path, "3D Shapes", layout)
-    with reading(path, "HDF5"), h5py.File(path) as file:
+    with hdf5_file(path) as file:
         images, values = file.get("images"), file.get("labels")
         shape: tuple[int, ...] = getattr(images, "shape", ())
         if shape[3:] != (3,) or getattr(values, "shape", ()) != (shape[0], 6):

@@ -9,11 +9,11 @@ import pandas as pd
 
 from compjax.datasets.image_set import drawn
 from compjax.datasets.labelling import Names, label
-from compjax.datasets.own import given_table
 from compjax.datasets.row_set import RowSet, stamp
-from compjax.inputs.columns import holds_lists
-from compjax.inputs.formats.tables import Table
-from compjax.messages import InputError, check_known, listing
+from compjax.inputs.columns import holds_lists, resolve_name
+from compjax.inputs.formats.table import Table
+from compjax.inputs.formats.table_files import read_label_table
+from compjax.messages import InputError, listing
 
 # A letter or digit of a script that puts spaces round its words: not Thai, Lao, Burmese, Khmer,
 # Chinese, Japanese, or Korean with its attached particles.
@@ -48,6 +48,7 @@ def texts(
     continuous: Names = None,
     group: str | None = None,
     domain: str | None = None,
+    missing: Names = None,
     drop_missing: bool = False,
 ) -> TextSet:
     """The texts in the column `text` of a file, a DataFrame or a dict of columns.
@@ -58,53 +59,81 @@ def texts(
     >>> texts({"line": ["a cat", "a dog", "cats"], "animal": ["cat", "dog", "cat"]}, text="line")
     <TextSet texts: 3 rows of animal>
     """
-    table = given_table(table)
+    table = read_label_table(table)
     if text is None:
         raise InputError(
             f"Name the column of texts in {table.source} with --text: {listing(table.frame, 20)}. "
             "For pictures, name their folder instead, and this table with --labels."
         )
+    titles = list(table.frame.columns)
+    text = resolve_name(text, titles, table.source)
     entries = _entries(table, text)
-    words = [] if span is None else _entries(table, span)
-    offsets = [span] if span and all(_OFFSETS.fullmatch(word.strip()) for word in words) else []
-    rows, frame, domains, groups, others = label(
+    set_aside = {text: "it holds the texts"}
+    words = []
+    if span is not None:
+        span = resolve_name(span, titles, table.source)
+        words = _entries(table, span)
+        # A column of words may be a concept too.
+        if all(_OFFSETS.fullmatch(word.strip()) for word in words):
+            set_aside[span] = "it holds the spans"
+    labelling = label(
         table,
-        skip=[text, *offsets],
+        set_aside=set_aside,
         concepts=concepts,
         continuous=continuous,
         group=group,
         domain=domain,
+        missing=missing,
         drop_missing=drop_missing,
     )
-    if empty := [row for row in rows if not entries[row].strip()]:
-        count = f" So are {len(empty) - 1:,} more: rows {listing(table.frame.index[empty[1:]])}."
-        raise InputError(
-            f"{table.place(empty[0], text)}: the text is empty.{count if empty[1:] else ''} Fill "
-            "it in, or remove the row."
-        )
+    rows = labelling.rows
+    _refuse_empty(table, text, [row for row in rows if not entries[row].strip()])
     spans = np.zeros((len(entries), 2), int)
-    for row in rows if span else ():
-        spans[row] = _locate(words[row].strip(), entries[row], table.place(row, str(span)))
-    numbers = table.frame.index.to_numpy()
+    if span is not None:
+        for row in rows:
+            spans[row] = _locate(words[row].strip(), entries[row], table.place(row, span))
+    row_numbers = table.frame.index.to_numpy()
 
     def passage(row: int) -> Passage:
         start, end = spans[row].tolist()
-        return Passage(entries[row], (start, end) if span else None, f"row {numbers[row]}")
+        return Passage(entries[row], (start, end) if span else None, f"row {row_numbers[row]}")
 
-    stamps = np.fromiter((stamp(ascii(passage(row)[:2]).encode()) for row in rows), "S16")
-    about = {"name": "texts", "text": text, "span": span}
-    return TextSet(frame, rows, about, drawn(passage), rows, stamps, domains, groups, others=others)
+    stamps = (stamp(ascii((each.text, each.span)).encode()) for each in map(passage, rows))
+    return TextSet(
+        labels=labelling.labels,
+        row_ids=rows,
+        about={"name": "texts", "text": text, "span": span},
+        source=drawn(passage),
+        keys=rows,
+        stamps=np.fromiter(stamps, "S16"),
+        domain=labelling.domain,
+        groups=labelling.groups,
+        others=labelling.others,
+    )
 
 
 def _entries(table: Table, name: str) -> list[str]:
-    """As they were typed: to a tokenizer, spaces and capitals matter."""
-    check_known(f"column in {table.source}:", name, among=table.frame.columns)
+    """A column's entries as they were typed: to a tokenizer, spaces and capitals matter."""
     if holds_lists(table.frame[name]):
         raise InputError(f"{name!r} in {table.source} holds lists. It needs one text a row.")
-    return [
-        "" if pd.isna(entry) else entry.decode() if isinstance(entry, bytes) else str(entry)
-        for entry in table.frame[name].tolist()
-    ]
+    return [_as_typed(entry) for entry in table.frame[name].tolist()]
+
+
+def _as_typed(entry: str | bytes | float) -> str:
+    if isinstance(entry, bytes):
+        return entry.decode()
+    return "" if pd.isna(entry) else str(entry)
+
+
+def _refuse_empty(table: Table, column: str, empty_rows: list[int]) -> None:
+    if not empty_rows:
+        return
+    first, *others = empty_rows
+    also = f" So are {len(others):,} more: rows {listing(table.frame.index[others])}."
+    raise InputError(
+        f"{table.place(first, column)}: the text is empty.{also if others else ''} Fill it in, or "
+        "remove the row."
+    )
 
 
 def _locate(word: str, text: str, place: str) -> tuple[int, int]:

@@ -51,7 +51,7 @@ def embed(
     """
     from compjax import datasets, encoders
     from compjax.embedding.work import write_embeddings
-    from compjax.inputs.formats.tables import is_table
+    from compjax.inputs.formats.table import is_table
 
     if isinstance(dataset, str | os.PathLike) or (is_table(dataset) and "text" in dataset_options):
         dataset = datasets.load(dataset, **dataset_options)

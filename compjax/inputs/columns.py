@@ -2,17 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from compjax.files.spreadsheet import unescaped
 from compjax.inputs.formats.numbers import plain_numbers
-from compjax.inputs.formats.tables import Table
+from compjax.inputs.formats.table import Table
 from compjax.messages import InputError, Notice, listing, unknown
 
 MISSING = -1
@@ -21,12 +22,14 @@ _MARKERS = frozenset({"na", "n/a", "nan", "?", "null", "<na>"})
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 # East Asian keyboards type these in place of ASCII.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_TRAILING_ZEROS = re.compile(r"(\.\d*[1-9])0+$|\.0*$")
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
     codes: np.ndarray
+    """For each row, the place of its value, or `MISSING`."""
     values: np.ndarray
     """The names, as Python strings."""
     numbers: np.ndarray
@@ -42,18 +45,21 @@ class Column:
         """These rows, with only the values that occur in them."""
         codes = self.codes[rows]
         occurs = np.bincount(codes[codes != MISSING], minlength=len(self.values)) > 0
-        recoded = np.append(np.cumsum(occurs) - 1, MISSING)[codes]
+        # As an index, `MISSING` picks the last entry.
+        new_codes = np.append(np.cumsum(occurs) - 1, MISSING)
         return replace(
-            self, codes=recoded, values=self.values[occurs], numbers=self.numbers[occurs]
+            self, codes=new_codes[codes], values=self.values[occurs], numbers=self.numbers[occurs]
         )
 
 
 def resolve_name(name: str, known: Sequence[str], source: str) -> str:
-    """A column's name as the table spells it."""
+    """A column's name as the table spells it. Case counts only where it tells two apart."""
+    if name in known:
+        return name
     matches = [other for other in known if other.casefold() == name.casefold()]
-    if name in matches or len(matches) == 1:
-        return name if name in matches else matches[0]
-    raise unknown(f"column in {source}:", name, known)
+    if len(matches) != 1:
+        raise unknown(f"column in {source}:", name, known)
+    return matches[0]
 
 
 def holds_lists(series: pd.Series) -> bool:
@@ -63,38 +69,48 @@ def holds_lists(series: pd.Series) -> bool:
 
 
 def read_column(table: Table, name: str) -> Column:
+    """Read a column of one label a row. Its values are sorted, unless it is categorical."""
     series = table.frame[name]
     place = f"{table.source}, column {name!r}"
     if isinstance(series.dtype, pd.CategoricalDtype):
-        codes, ordered = series.cat.codes.to_numpy(), series.cat.ordered or None
+        codes = series.cat.codes.to_numpy()
+        ordered = True if series.cat.ordered else None
         return coded_column(name, codes, list(series.cat.categories), ordered=ordered, place=place)
     if series.dtype == object:
         # To a hash table, True and 1 are the same.
-        series = series.map(_text, na_action="ignore")
+        series = series.map(_normal_text, na_action="ignore")
     if series.dtype == np.float16:
         series = series.astype(np.float32)
     codes, distinct = pd.factorize(series)
+    # As a Python float, a float32's 0.1 would be named 0.10000000149.
     entries = distinct.to_numpy() if series.dtype == np.float32 else distinct.tolist()
-    decimal = table.decimal if table.counted_from else "."
-    return _merged(name, codes, entries, decimal, place, keep_order=False, ordered=None)
+    texts = [_normal_text(entry) for entry in entries]
+    if table.is_text:
+        texts = [unescaped(text) for text in texts]
+    return _merged(name, codes, texts, place, decimal=table.decimal, keep_order=False, ordered=None)
 
 
 def coded_column(
-    name: str, codes: np.ndarray, names: Any, *, ordered: bool | None, place: str
+    name: str, codes: np.ndarray, names: Iterable[object], *, ordered: bool | None, place: str
 ) -> Column:
-    """From codes whose order the user chose. It stands, unless unordered values are numbers."""
-    return _merged(name, codes, names, ".", place, keep_order=True, ordered=ordered)
+    """Make a column of codes whose order the user chose.
+
+    That order stands, unless the values are numbers that are not said to be ordered. With
+    `ordered=None`, the column is ordered if it is numeric.
+    """
+    texts = [_normal_text(entry) for entry in names]
+    return _merged(name, codes, texts, place, decimal=".", keep_order=True, ordered=ordered)
 
 
 def without_markers(column: Column, markers: Sequence[str]) -> Column:
-    """As if the cells that hold one of these were empty."""
+    """The column as if the cells that hold one of these markers were empty."""
     marked = coded_column("", np.arange(len(markers)), markers, ordered=None, place="--missing")
     folded = {value.casefold() for value in marked.values}
     names = ["" if value.casefold() in folded else value for value in column.values]
     if all(names):
         return column
     # Numbers that had a marker among them get their order back.
-    ordered = column.ordered if column.numeric else column.ordered or None
+    ordered = column.ordered if column.numeric or column.ordered else None
     rest = coded_column(column.name, column.codes, names, ordered=ordered, place=column.name)
     merged = [notice for notice in column.notices if notice.code == "merged_values"]
     return replace(rest, notices=(*merged, *rest.notices))
@@ -103,9 +119,10 @@ def without_markers(column: Column, markers: Sequence[str]) -> Column:
 def likely_markers(column: Column) -> list[str]:
     """The values that look as if they stood for a missing label."""
     markers = [value for value in column.values if value.casefold() in _MARKERS]
-    codes = np.sort(column.numbers[~np.isnan(column.numbers)])
+    numbers = np.sort(column.numbers[~np.isnan(column.numbers)])
     # Beside 1 alone, -1 means no.
-    if len(codes) > 2 and codes[0] == -1 and codes[1] in (0, 1) and np.all(codes == codes.round()):
+    are_codes = len(numbers) > 2 and np.all(numbers == numbers.round())
+    if are_codes and numbers[0] == -1 and numbers[1] in (0, 1):
         markers.append("-1")
     return markers
 
@@ -113,76 +130,92 @@ def likely_markers(column: Column) -> list[str]:
 def _merged(
     name: str,
     codes: np.ndarray,
-    entries: Any,
-    decimal: str | None,
+    texts: list[str],
     place: str,
     *,
+    decimal: str | None,
     keep_order: bool,
     ordered: bool | None,
 ) -> Column:
-    """One value for all spellings of a number, and for all cases of a word."""
-    texts = [_text(entry) for entry in entries]
-    plain = plain_numbers(pa.array(texts, pa.string()), decimal, place).to_pylist()
-    counts = np.bincount(codes[codes != MISSING], minlength=len(texts))
-    spellings: dict[Decimal | str, list[int]] = {}
-    for entry, (text, number) in enumerate(zip(texts, plain, strict=True)):
-        if counts[entry] and text and text not in _SPREADSHEET_ERRORS:
-            key = text.casefold() if number is None else Decimal(number)
-            spellings.setdefault(key, []).append(entry)
+    """Make one value of all spellings of a number, and of all cases of a word.
 
-    keys = list(spellings)
-    numeric = all(isinstance(key, Decimal) for key in keys)
+    `codes` point into `texts`. A word is named by its commonest spelling.
+    """
+    counts = np.bincount(codes[codes != MISSING], minlength=len(texts))
+    as_numbers = plain_numbers(pa.array(texts, pa.string()), decimal, place).to_pylist()
+    spellings: dict[Decimal | str, list[int]] = {}
+    for old_code, (text, number) in enumerate(zip(texts, as_numbers, strict=True)):
+        if counts[old_code] and text and text not in _SPREADSHEET_ERRORS:
+            meaning = text.casefold() if number is None else Decimal(number)
+            spellings.setdefault(meaning, []).append(old_code)
+
+    meanings = list(spellings)
+    numeric = all(isinstance(meaning, Decimal) for meaning in meanings)
     if not keep_order or (numeric and not ordered):
-        keys.sort(key=lambda key: (isinstance(key, str), key))
-    recode = np.full(len(texts) + 1, MISSING)
-    values, variants = [], []
-    for code, key in enumerate(keys):
-        recode[spellings[key]] = code
-        if isinstance(key, Decimal):
-            values.append(_number_name(key))
+        meanings.sort(key=lambda meaning: (isinstance(meaning, str), meaning))
+
+    # As an index, `MISSING` picks the spare last entry.
+    new_codes = np.full(len(texts) + 1, MISSING)
+    numbers = np.full(len(meanings), np.nan)
+    values = []
+    variants = []
+    for code, meaning in enumerate(meanings):
+        old_codes = spellings[meaning]
+        new_codes[old_codes] = code
+        if isinstance(meaning, Decimal):
+            numbers[code] = float(meaning)
+            values.append(_number_name(meaning))
             continue
-        commonest = min(spellings[key], key=lambda entry: (-counts[entry], texts[entry]))
+        commonest = min(old_codes, key=lambda old: (-counts[old], texts[old]))
         values.append(texts[commonest])
-        if len(forms := sorted({texts[entry] for entry in spellings[key]})) > 1:
+        forms = sorted({texts[old] for old in old_codes})
+        if len(forms) > 1:
             variants.append(" = ".join(forms))
 
     _refuse_two_encodings(values, place)
-    numbers = np.array([float(key) if isinstance(key, Decimal) else np.nan for key in keys])
-    notices = []
+    return Column(
+        name=name,
+        codes=new_codes[codes],
+        values=np.array(values, object),
+        numbers=numbers,
+        ordered=numeric if ordered is None else ordered,
+        notices=tuple(_spelling_notices(name, values, numbers, variants)),
+    )
+
+
+def _spelling_notices(
+    name: str, values: list[str], numbers: np.ndarray, variants: list[str]
+) -> Iterable[Notice]:
+    """Say what was merged, and what looks like a slip of the pen."""
     if variants:
         message = f"In {name!r}, spellings that differ in case are one value: {listing(variants)}."
-        notices.append(Notice("merged_values", None, message))
-    stray = [
-        value
-        for value in values
-        if value.casefold().rstrip(".,;") in spellings and value[-1] in ".,;"
-    ]
-    if stray:
-        named = listing(map(repr, stray))
+        yield Notice("merged_values", None, message)
+    words = [values[code] for code in np.flatnonzero(np.isnan(numbers))]
+    folded = {word.casefold() for word in words}
+    marked = [w for w in words if w[-1] in ".,;" and w.casefold().rstrip(".,;") in folded]
+    if marked:
+        named = listing(map(repr, marked))
         message = f"{name!r} has values that differ from others only in their last mark: {named}."
-        notices.append(Notice("similar_values", None, message))
-    words = [value for value, number in zip(values, numbers, strict=True) if np.isnan(number)]
+        yield Notice("similar_values", None, message)
     if 0 < len(words) < len(values) - len(words):
         message = f"{name!r} has text among its numbers, taken as values: {listing(words)}."
-        notices.append(Notice("text_among_numbers", None, message))
-    is_ordered = numeric if ordered is None else ordered
-    return Column(
-        name, recode[codes], np.array(values, object), numbers, is_ordered, tuple(notices)
-    )
+        yield Notice("text_among_numbers", None, message)
 
 
 def _refuse_two_encodings(values: list[str], place: str) -> None:
     """A file that was put together from UTF-8 and Windows-1252 spells one name in two ways."""
     accented = {value for value in values if not value.isascii()}
     for value in sorted(accented):
-        if (garbled := _text(value.encode().decode("cp1252", "replace"))) in accented:
+        garbled = _normal_text(value.encode().decode("cp1252", "replace"))
+        if garbled in accented:
             raise InputError(
                 f"{place} mixes UTF-8 with another encoding: it has both {value!r} and "
                 f"{garbled!r}. Save all of it as UTF-8."
             )
 
 
-def _text(entry: Any) -> str:
+def _normal_text(entry: object) -> str:
+    """An entry as text, without the differences that nobody can see."""
     text = entry.decode(errors="backslashreplace") if isinstance(entry, bytes) else str(entry)
     if not text.isascii():
         text = text.encode(errors="backslashreplace").decode()
@@ -195,4 +228,4 @@ def _number_name(number: Decimal) -> str:
         return "0"
     if abs(number.adjusted()) > 30:
         return str(number)
-    return re.sub(r"(\.\d*[1-9])0+$|\.0*$", r"\1", format(number, "f"))
+    return _TRAILING_ZEROS.sub(r"\1", format(number, "f"))

@@ -3,31 +3,36 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compjax.concepts.grid import Concept, Grid
-from compjax.inputs.columns import MISSING, Column, likely_markers
+from compjax.inputs.columns import MISSING, Column
 from compjax.inputs.embeddings_file import Texts
 from compjax.inputs.finite_rows import take_rows
 from compjax.inputs.formats.reading import out_of_memory
-from compjax.inputs.formats.tables import Table
-from compjax.inputs.inference import refuse_nested
+from compjax.inputs.formats.table import Table
+from compjax.inputs.label_columns import LabelColumns
+from compjax.inputs.label_options import LabelOptions
+from compjax.inputs.labels import Labels, interpret
 from compjax.inputs.parts import parts_of
 from compjax.inputs.scenes import first_of_scene
-from compjax.inputs.selection import Selection
 from compjax.inputs.sources import Sources, open_sources
-from compjax.inputs.uses import Labels, Uses
 from compjax.limits import MAX_DOMAINS, MAX_TOTAL_VALUES, MAX_VALUES, check_limit
-from compjax.messages import InputError, Notice, listing
+from compjax.messages import InputError, Notice
 from compjax.settings import Settings
+
+NAMES_THE_ROWS = "it names the rows"
+"""Why the column of ids is left out."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Finite embeddings, and the labels of their rows."""
+
     embeddings: np.ndarray
     targets: Grid
     """Of the concepts that are fitted and reported."""
@@ -53,154 +58,139 @@ class Dataset:
     """Why each unused column is unused."""
     source: str
     provenance: Any
+    """Whatever JSON the embeddings file holds under this name."""
     notices: list[Notice]
+    unused: dict[str, str] = field(default_factory=dict)
+    """A message for each option that was given, and that has nothing to act on in this input."""
 
     def fingerprint(self) -> str:
-        """Of rows and labels, not embeddings: two encoders of the same pictures share it."""
+        """Hash the rows and labels. Two encoders of the same pictures give the same hash."""
         named = [(concept.name, concept.values) for concept in self.targets.concepts]
         digest = hashlib.sha256(json.dumps([named, self.row_ids.astype(str).tolist()]).encode())
-        domains = self.domain.codes if self.domain else None
-        for codes in (self.targets.labels, self.groups, domains):
-            digest.update(b"" if codes is None else codes.astype("<i4").tobytes())
-        for codes in (self.parts, None if self.grid is self.targets else self.grid.labels):
-            digest.update(b"" if codes is None else b"+" + codes.astype("<i4").tobytes())
+
+        def add(codes: np.ndarray | None, prefix: bytes = b"") -> None:
+            if codes is not None:
+                digest.update(prefix + codes.astype("<i4").tobytes())
+
+        add(self.targets.labels)
+        add(self.groups)
+        add(self.domain.codes if self.domain else None)
+        add(self.parts, b"+")
+        add(None if self.grid is self.targets else self.grid.labels, b"+")
         for name, factor in self.continuous.items():
             digest.update(json.dumps(name).encode() + factor.astype("<f8").tobytes())
         return digest.hexdigest()
 
 
-def read_dataset(embeddings: Any, labels: Any, settings: Settings) -> Dataset:
+def read_dataset(embeddings: object, labels: object, settings: Settings) -> Dataset:
+    """Read embeddings and labels, each a file or data in memory, and check them."""
     try:
-        return _interpret(open_sources(embeddings, labels, settings), settings)
+        return _dataset_of(open_sources(embeddings, labels, settings), settings)
     except MemoryError:
-        files = [
-            str(given) for given in (embeddings, labels) if isinstance(given, str | os.PathLike)
-        ]
+        given = (embeddings, labels)
+        files = [str(each) for each in given if isinstance(each, str | os.PathLike)]
         raise out_of_memory(" and ".join(files) or "the input") from None
 
 
-def _interpret(sources: Sources, settings: Settings) -> Dataset:
-    declared, selection = sources.declared, Selection(len(sources.embeddings))
-    table = sources.table or Table(pd.DataFrame(index=selection.rows), sources.source)
-    labels = Labels(table, declared, settings.missing)
-    if sources.labelled is not None:
-        selection.only_labelled(sources.labelled)
-    for condition in settings.where:
-        selection.where(condition, labels.column)
-    uses = Uses(labels, settings, selection.rows, sources.id_column)
-    others = filter(None, [uses.group, uses.domain, uses.split])
-    used = [labels.column(name) for name in (*uses.concepts, *uses.continuous, *others)]
-    selection.complete(used, drop=settings.drop_missing, place=table.place)
-    selection.thin(used[: len(uses.concepts)], settings)
+def _dataset_of(sources: Sources, settings: Settings) -> Dataset:
+    declared = sources.declared
+    input_rows = len(sources.embeddings)
+    table = sources.table or Table(pd.DataFrame(index=np.arange(input_rows)), sources.source)
+    columns = LabelColumns(table, declared=declared, missing=settings.missing)
+    labels = interpret(
+        columns,
+        LabelOptions.of(settings),
+        labelled=sources.labelled,
+        set_aside={sources.id_column: NAMES_THE_ROWS} if sources.id_column else None,
+    ).without_constants()
+    _check_sizes(labels)
 
-    rows = selection.rows
-    columns = {column.name: column.take(rows) for column in used}
-    concepts = _concepts([columns[name] for name in uses.concepts], uses)
-    if settings.concepts is None and sources.table is not None:
-        refuse_nested(concepts, table.source)
-    factors = uses.varying([columns[name] for name in uses.continuous])
-    uses.require([*concepts, *factors])
-    domain = _domain(columns[uses.domain], uses) if uses.domain else None
-    notices = [*sources.notices, *uses.notices, *(n for column in used for n in column.notices)]
-    categorical = [column for name, column in columns.items() if name not in uses.continuous]
-    notices += [notice for column in categorical for notice in _marker_notices(column)]
-    if declared.row_ids is not None:
-        row_ids = given_ids = declared.row_ids[rows]
-    else:
-        row_ids = rows[first_of_scene([*concepts, *factors], domain)] if domain else rows
-        given_ids = rows
-        if sources.id_column in table.frame:
-            codes = labels.column(str(sources.id_column)).codes[rows]
-            given_ids = np.where(codes == MISSING, -1 - rows, codes)
-    whole = _grid(concepts, len(rows))
-    concepts = _targets(concepts, uses) if uses.targets else concepts
+    rows = labels.rows
+    grid = _grid(labels.concepts, len(rows))
+    all_are_targets = len(labels.targets) == len(labels.concepts)
+    unused = dict(sources.unused)
+    if settings.min_cell_rows > 1 and "min_cell_rows" not in labels.dropped:
+        unused["min_cell_rows"] = (
+            f"--min-cell-rows needs concepts, and {table.source} has only continuous factors. "
+            "Leave it out."
+        )
     return Dataset(
-        embeddings=take_rows(sources, rows, settings.token_pool),
-        targets=whole if len(concepts) == len(whole.sizes) else _grid(concepts, len(rows)),
-        grid=whole,
-        parts=parts_of(columns[uses.split]) if uses.split else None,
-        given_ids=given_ids,
-        continuous={column.name: _factor(column, table.source) for column in factors},
-        domain=domain,
+        targets=grid if all_are_targets else _grid(labels.targets, len(rows)),
+        grid=grid,
+        parts=parts_of(labels.split) if labels.split else None,
+        continuous={factor.name: factor.numbers[factor.codes] for factor in labels.continuous},
+        groups=labels.group.codes if labels.group else None,
+        domain=labels.domain,
         texts={
-            column.name: _texts_of(column, declared.texts[column.name], rows, sources)
-            for column in concepts
-            if column.name in declared.texts
+            concept.name: _texts_of(concept, rows, sources)
+            for concept in labels.targets
+            if concept.name in declared.texts
         },
         logit_scale=declared.logit_scale,
-        groups=_groups(columns[uses.group]) if uses.group else None,
-        row_ids=row_ids,
+        row_ids=_row_ids(sources, labels),
+        given_ids=_given_ids(sources, columns, rows),
         rows=rows,
-        input_rows=len(sources.embeddings),
-        dropped=selection.dropped,
-        left_out=uses.left_out,
+        input_rows=input_rows,
+        dropped=labels.dropped,
+        left_out=labels.left_out,
         source=sources.source,
         provenance=declared.provenance,
-        notices=notices,
+        notices=[*sources.notices, *labels.notices],
+        unused=unused,
+        # Last, because it reads every number: a fault in the labels is reported without that wait.
+        embeddings=take_rows(sources, rows, settings.token_pool),
     )
 
 
-def _grid(concepts: list[Column], rows: int) -> Grid:
-    codes = np.array([column.codes for column in concepts], int).reshape(-1, rows).T
-    return Grid.from_labels([Concept(c.name, tuple(c.values), c.ordered) for c in concepts], codes)
-
-
-def _targets(concepts: list[Column], uses: Uses) -> list[Column]:
-    for name in set(uses.targets) - {column.name for column in concepts}:
-        raise InputError(f"The target {name!r} is no concept: {uses.left_out[name]}.")
-    return [column for column in concepts if column.name in uses.targets]
-
-
-def _marker_notices(column: Column) -> list[Notice]:
-    if not (markers := likely_markers(column)):
-        return []
-    rows = np.isin(column.values, markers)[column.codes].sum()
-    message = (
-        f"In {column.name!r}, {listing(map(repr, markers))} counts as a value, in {rows:,} rows. "
-        f"If it marks a missing label, give --missing={','.join(markers)!r} and --drop-missing."
-    )
-    return [Notice("missing_marker", None, message)]
-
-
-def _concepts(columns: list[Column], uses: Uses) -> list[Column]:
-    for column in columns:
-        what = f"Values of {column.name!r}"
-        check_limit(len(column.values), MAX_VALUES, what, "Leave it out with --concepts.")
-    varying = uses.varying(columns)
-    total = sum(len(column.values) for column in varying)
+def _check_sizes(labels: Labels) -> None:
+    """Refuse more values than an analysis can hold, and fewer groups than it needs."""
+    for concept in labels.concepts:
+        what = f"Values of {concept.name!r}"
+        check_limit(len(concept.values), MAX_VALUES, what, "Leave it out with --concepts.")
+    total = sum(len(concept.values) for concept in labels.concepts)
     check_limit(total, MAX_TOTAL_VALUES, "Values of all concepts", "Pick some with --concepts.")
-    return varying
+    if labels.domain:
+        what = f"Domains in {labels.domain.name!r}"
+        check_limit(len(labels.domain.values), MAX_DOMAINS, what, "Pick some with --where.")
+    if labels.group and len(labels.group.values) < 2:
+        raise InputError(f"{labels.group.name!r} has one group, so none is left to score on.")
 
 
-def _domain(column: Column, uses: Uses) -> Column | None:
-    what = f"Domains in {column.name!r}"
-    check_limit(len(column.values), MAX_DOMAINS, what, "Pick some with --where.")
-    return column if uses.varying([column]) else None
+def _grid(columns: list[Column], rows: int) -> Grid:
+    concepts = [Concept(column.name, tuple(column.values), column.ordered) for column in columns]
+    codes = np.array([column.codes for column in columns], int).reshape(-1, rows).T
+    return Grid.from_labels(concepts, codes)
 
 
-def _texts_of(column: Column, texts: Texts, rows: np.ndarray, sources: Sources) -> Texts:
-    """In the order of the concept's values, which may differ from the file's."""
-    if texts.vectors.shape[1] != sources.embeddings.shape[-1]:
+def _row_ids(sources: Sources, labels: Labels) -> np.ndarray:
+    if sources.declared.row_ids is not None:
+        return sources.declared.row_ids[labels.rows]
+    if labels.domain:
+        return labels.rows[first_of_scene([*labels.concepts, *labels.continuous], labels.domain)]
+    return labels.rows
+
+
+def _given_ids(sources: Sources, columns: LabelColumns, rows: np.ndarray) -> np.ndarray:
+    if sources.declared.row_ids is not None:
+        return sources.declared.row_ids[rows]
+    if sources.id_column is None or sources.id_column not in columns.table.frame:
+        return rows
+    codes = columns.column(sources.id_column).codes[rows]
+    # A row without an id gets one that no other row has.
+    return np.where(codes == MISSING, -1 - rows, codes)
+
+
+def _texts_of(concept: Column, rows: np.ndarray, sources: Sources) -> Texts:
+    """A concept's zero-shot readout in the order of its values, which may not be the file's."""
+    texts = sources.declared.texts[concept.name]
+    text_width = texts.vectors.shape[1]
+    width = sources.embeddings.shape[-1]
+    if text_width != width:
         raise InputError(
-            f"'text_{column.name}' in {sources.source} is {texts.vectors.shape[1]:,} wide, and the "
-            f"embeddings {sources.embeddings.shape[-1]:,}. Both must come from one model's space."
+            f"'text_{concept.name}' in {sources.source} is {text_width:,} wide, and the "
+            f"embeddings {width:,}. Both must come from one model's space."
         )
-    stored = texts.codes[rows[np.unique(column.codes, return_index=True)[1]]]
-    prompts = texts.prompts and [texts.prompts[code] for code in stored]
-    return Texts(texts.vectors[stored], prompts, column.codes)
-
-
-def _factor(column: Column, source: str) -> np.ndarray:
-    if not np.isfinite(column.numbers).all():
-        texts = listing(column.values[~np.isfinite(column.numbers)])
-        raise InputError(
-            f"{column.name!r} in {source} is continuous, but holds: {texts}. Mend those, or name "
-            "them with --missing."
-        )
-    return np.asarray(column.numbers[column.codes])
-
-
-def _groups(column: Column) -> np.ndarray:
-    if len(column.values) < 2:
-        raise InputError(f"{column.name!r} has one group, so none is left to score on.")
-    return column.codes
+    _, first_row_of_value = np.unique(concept.codes, return_index=True)
+    stored_codes = texts.codes[rows[first_row_of_value]]
+    prompts = None if texts.prompts is None else [texts.prompts[code] for code in stored_codes]
+    return Texts(texts.vectors[stored_codes], prompts, concept.codes)

@@ -2,7 +2,7 @@
 
 import re
 from itertools import permutations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,9 @@ _CAPTION_NAME = re.compile(r"(caption|prompt|text|sentence|description|comment|n
 FILE_VALUE = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?|wav|mp[34]|npy|pt|txt)$", re.IGNORECASE)
 # With fewer values than this, a column that mostly repeats itself is a concept all the same.
 _MANY_VALUES = 50
-_MANY_FRACTIONS, _FEW_TEXTS = 30, 5
+_MANY_FRACTIONS = 30
+# So many different words may stand for missing numbers in a measurement.
+_FEW_TEXTS = 5
 # The share of the labelled rows below which a column is a remark.
 _NEARLY_EMPTY = 0.2
 _PART = r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|h[eo]ld[ _-]?out)"
@@ -28,60 +30,75 @@ _SPLIT_REASON = (
 
 
 class Verdict(NamedTuple):
-    kind: str
-    """'concept', 'continuous' or 'other'."""
+    kind: Literal["concept", "continuous", "other"]
     reason: str = ""
 
 
-def judge_all(columns: list[Column], domains: int = 1, labelled: int = 0) -> dict[str, Verdict]:
-    """Also leaves out remarks: columns far emptier than the fullest factor, or than `labelled`."""
-    verdicts = {column.name: judge(column, domains) for column in columns}
-    filled = {
-        column.name: int(np.sum(column.codes != MISSING))
-        for column in columns
-        if verdicts[column.name].kind != "other"
-    }
-    fullest = max([labelled, *filled.values()])
-    remarks = [name for name, rows in filled.items() if rows < _NEARLY_EMPTY * fullest]
-    return verdicts | dict.fromkeys(remarks, Verdict("other", "it is nearly empty"))
+def judge_all(columns: list[Column], domains: int) -> dict[str, Verdict]:
+    """Judge each column by its name and contents. Each of the `domains` may show the same scenes.
+
+    A column that is far emptier than the fullest factor holds remarks, and is left out.
+    """
+    verdicts = {column.name: _judge(column, domains) for column in columns}
+    factors = [column for column in columns if verdicts[column.name].kind != "other"]
+    fullest = max(map(_filled_rows, factors), default=0)
+    for column in factors:
+        if _filled_rows(column) < _NEARLY_EMPTY * fullest:
+            verdicts[column.name] = Verdict("other", "it is nearly empty")
+    return verdicts
 
 
-def judge(column: Column, domains: int = 1) -> Verdict:
-    """Each of the `domains` may show the same scenes again."""
-    name, values = column.name.casefold(), len(column.values)
-    rows = int(np.sum(column.codes != MISSING))
-    all_differ = values == rows > 1
-    mostly_differ = all_differ or values > max(_MANY_VALUES, rows / 2 / domains)
-    if not values:
+def _judge(column: Column, domains: int) -> Verdict:
+    if not len(column.values):
         return Verdict("other", "it is empty")
-    if INDEX_NAME.fullmatch(name):
+    if INDEX_NAME.fullmatch(column.name.casefold()):
         return Verdict("other", "it is a row index")
-    if values > 1 and _is_split(column):
+    if len(column.values) > 1 and _is_split(column):
         return Verdict("other", _SPLIT_REASON)
-    if column.numeric and mostly_differ:
-        whole = bool(np.all(column.numbers % 1 == 0))
-        counts_rows = rows in (values, values * domains) and np.ptp(column.numbers) == values - 1
-        if whole and (counts_rows or ID_NAME.search(name)):
+    return _judge_numbers(column, domains) if column.numeric else _judge_texts(column, domains)
+
+
+def _judge_numbers(column: Column, domains: int) -> Verdict:
+    if _mostly_differ(column, domains):
+        values = len(column.values)
+        are_whole = bool(np.all(column.numbers % 1 == 0))
+        have_no_gap = np.ptp(column.numbers) == values - 1
+        count_the_rows = have_no_gap and _filled_rows(column) in (values, values * domains)
+        if are_whole and (count_the_rows or ID_NAME.search(column.name.casefold())):
             return Verdict("other", "it numbers the rows")
         return Verdict("continuous", "it has a different number in most rows")
-    measured = _is_rounded_measurement(column, domains)
-    if column.numeric and measured:
+    if _is_rounded_measurement(column, domains):
         return Verdict("continuous", "it has many fractions, of which many occur once")
-    if not column.numeric:
-        texts = set(column.values[np.isnan(column.numbers)])
-        marked = mostly_differ and texts <= set(likely_markers(column))
-        if marked or (measured and len(texts) <= _FEW_TEXTS):
-            return Verdict("other", f"its numbers need --missing {','.join(sorted(texts))!r}")
-        if all(FILE_VALUE.search(value) for value in column.values[:100]) or (
-            _FILE_NAME.fullmatch(name) and mostly_differ
-        ):
-            return Verdict("other", "it holds file names")
-        words = np.mean([len(value.split()) for value in column.values[:100]])
-        if _CAPTION_NAME.fullmatch(name) and words > 1:
-            return Verdict("other", "it holds captions")
-        if mostly_differ:
-            return Verdict("other", "it has a different text in most rows")
     return Verdict("concept")
+
+
+def _judge_texts(column: Column, domains: int) -> Verdict:
+    """Judge a column in which some values, or all, are no numbers."""
+    name = column.name.casefold()
+    mostly_differ = _mostly_differ(column, domains)
+    texts = set(column.values[np.isnan(column.numbers)])
+    has_only_markers = mostly_differ and texts <= set(likely_markers(column))
+    if has_only_markers or (len(texts) <= _FEW_TEXTS and _is_rounded_measurement(column, domains)):
+        return Verdict("other", f"its numbers need --missing {','.join(sorted(texts))!r}")
+    sample = column.values[:100]
+    if all(map(FILE_VALUE.search, sample)) or (_FILE_NAME.fullmatch(name) and mostly_differ):
+        return Verdict("other", "it holds file names")
+    if _CAPTION_NAME.fullmatch(name) and any(" " in value for value in sample):
+        return Verdict("other", "it holds captions")
+    if mostly_differ:
+        return Verdict("other", "it has a different text in most rows")
+    return Verdict("concept")
+
+
+def _filled_rows(column: Column) -> int:
+    return int(np.sum(column.codes != MISSING))
+
+
+def _mostly_differ(column: Column, domains: int) -> bool:
+    values = len(column.values)
+    rows = _filled_rows(column)
+    all_differ = values == rows > 1
+    return all_differ or values > max(_MANY_VALUES, rows / 2 / domains)
 
 
 def _is_split(column: Column) -> bool:
@@ -96,7 +113,7 @@ def _is_split(column: Column) -> bool:
 
 
 def _is_rounded_measurement(column: Column, domains: int) -> bool:
-    """Unlike the steps of a grid, its values are many and some are rare."""
+    """Whether its values are many and some are rare, unlike the steps of a grid."""
     numbers = column.numbers[np.isfinite(column.numbers)]
     if np.sum(numbers % 1 != 0) <= _MANY_FRACTIONS:
         return False
@@ -108,9 +125,9 @@ def _is_rounded_measurement(column: Column, domains: int) -> bool:
 
 
 def refuse_nested(columns: list[Column], source: str) -> None:
-    """A column that fixes another, as a city fixes its country, spans no grid with it."""
+    """Refuse a column that fixes another, as a city fixes its country: they span no grid."""
     for fine, coarse in permutations(columns, 2):
-        if len(fine.values) <= len(coarse.values):
+        if not len(fine.values) > len(coarse.values) > 1:
             continue
         implied = np.zeros(len(fine.values), int)
         implied[fine.codes] = coarse.codes

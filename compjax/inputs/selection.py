@@ -1,4 +1,4 @@
-"""Picking rows: --where, --drop-missing, --max-rows and --min-cell-rows, in that order."""
+"""Picking rows: --where, --drop-missing, --max-rows and --min-cell-rows."""
 
 import operator
 import re
@@ -11,55 +11,63 @@ from compjax.concepts.grid import Concept
 from compjax.inputs.columns import MISSING, Column
 from compjax.messages import InputError
 from compjax.seeds import Stream, generator
-from compjax.settings import Settings
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+# A column's name may begin with a comparison's sign, as in "<5=yes".
+_CONDITION = re.compile(
+    r"(?P<column>[^<>=!]+|.[^<>=!]*)(?P<comparison>==|!=|<=|>=|=|<|>)(?P<values>.+)", re.DOTALL
+)
 
 
 class Selection:
-    """The rows still kept, and how many each option dropped."""
+    """The rows still kept, and how many each option dropped. Columns are given with all rows."""
 
     def __init__(self, rows: int) -> None:
         self.rows = np.arange(rows)
         self.dropped: dict[str, int] = {}
 
     def only_labelled(self, labelled: np.ndarray) -> None:
+        """Keep the rows of a mask, which a join on ids has found labels for."""
         self._keep("drop_missing", labelled[self.rows])
 
     def where(self, condition: str, column_named: Callable[[str], Column]) -> None:
-        match = re.fullmatch(r"([^<>=!]+|.[^<>=!]*)(==|!=|<=|>=|=|<|>)(.+)", condition, re.DOTALL)
+        """Keep the rows that meet a condition."""
+        match = _CONDITION.fullmatch(condition)
         if not match:
             raise InputError(
                 f"Cannot read --where {condition!r}. Write it like split=test, color=red,blue, "
                 "shape!=cube or 'size>=3'."
             )
-        column = column_named(match[1].strip())
-        passes = _passing_values(column, match[2], match[3].strip())
-        self._keep("where", np.append(passes, False)[column.codes[self.rows]])
+        column = column_named(match["column"].strip())
+        passes = _passing_values(column, match["comparison"], match["values"].strip())
+        self._keep("where", np.isin(column.codes[self.rows], np.flatnonzero(passes)))
 
     def complete(
         self, columns: list[Column], *, drop: bool, place: Callable[[int, str], str]
     ) -> None:
+        """Drop or refuse the rows that lack a label. `place` names a row and column to the user."""
         missing = np.array([column.codes[self.rows] == MISSING for column in columns])
         incomplete = np.asarray(missing.any(axis=0))
-        if incomplete.any() and not drop:
-            first = int(np.argmax(incomplete))
-            where = place(self.rows[first], columns[np.argmax(missing[:, first])].name)
-            raise InputError(
-                f"{where}: the label is empty or marked as missing. {incomplete.sum():,} rows lack "
-                "a label. Fill them in, or drop those rows with --drop-missing."
-            )
         if drop:
             self._keep("drop_missing", ~incomplete)
+        elif incomplete.any():
+            first = int(np.argmax(incomplete))
+            column = columns[np.argmax(missing[:, first])]
+            raise InputError(
+                f"{place(self.rows[first], column.name)}: the label is empty or marked as missing. "
+                f"{incomplete.sum():,} rows lack a label. Fill them in, or drop those rows with "
+                "--drop-missing."
+            )
 
-    def thin(self, concepts: list[Column], settings: Settings) -> None:
-        """By --max-rows, and then by --min-cell-rows."""
-        if settings.max_rows is not None:
-            places = generator(settings.seed, Stream.ROW_SAMPLE).permutation(len(self.rows))
-            self._keep("max_rows", places < settings.max_rows)
-        if settings.min_cell_rows > 1 and concepts:
-            cells = row_codes(np.column_stack([column.codes[self.rows] for column in concepts]))
-            self._keep("min_cell_rows", np.bincount(cells)[cells] >= settings.min_cell_rows)
+    def sample(self, max_rows: int, seed: int) -> None:
+        """Keep a seeded sample, in the rows' order."""
+        places = generator(seed, Stream.ROW_SAMPLE).permutation(len(self.rows))
+        self._keep("max_rows", places < max_rows)
+
+    def large_cells(self, concepts: list[Column], min_cell_rows: int) -> None:
+        """Keep the cells that have at least so many rows."""
+        cells = row_codes(np.column_stack([column.codes[self.rows] for column in concepts]))
+        self._keep("min_cell_rows", np.bincount(cells)[cells] >= min_cell_rows)
 
     def _keep(self, option: str, kept: np.ndarray) -> None:
         if kept.sum() < 2:
@@ -72,6 +80,7 @@ class Selection:
 
 
 def _passing_values(column: Column, comparison: str, text: str) -> np.ndarray:
+    """A mask of the column's values that stand in this relation to the text."""
     concept = Concept(column.name, tuple(column.values))
     codes = np.arange(len(column.values))
     if comparison not in _ORDERINGS:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from compjax.inputs.formats.arrays import as_array
 from compjax.inputs.formats.numbers import column_numbers, split_number
-from compjax.inputs.formats.tables import Table
+from compjax.inputs.formats.table import Table
 from compjax.limits import MAX_DIM, check_limit
 from compjax.messages import InputError, check_known, listing
 
@@ -60,7 +60,7 @@ def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> lis
             f"{listing(map(repr, chosen))}. Name one with --key."
         )
     if not chosen:
-        if not has_labels and not table.counted_from:
+        if not has_labels and not table.is_text:
             return list(map(str, table.frame))
         raise InputError(
             f"{table.source} holds no embeddings: they need one column of lists, numbered columns "

@@ -16,12 +16,13 @@ from compjax.concepts.grid import Concept
 from compjax.datasets.options import items, whole
 from compjax.files.spreadsheet import write_csv
 from compjax.inputs.dataset import read_dataset
+from compjax.inputs.formats.table_files import is_label_table
 from compjax.messages import InputError, check_known
 from compjax.planning import wording
 from compjax.planning.coverage import Choice, Coverage, choose_cells
 from compjax.planning.curve import RULES, enough_cells, learning_curve
-from compjax.planning.labels import is_label_table
-from compjax.planning.request import Entries, read_request
+from compjax.planning.entries import Entries
+from compjax.planning.request import read_request
 from compjax.report.terminal import as_text
 from compjax.results.folder import check_replaceable, replace_files
 from compjax.sections.inputs import Inputs

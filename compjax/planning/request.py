@@ -1,31 +1,30 @@
 """From what the user has, names and rules out, to one grid and its codes."""
 
 import logging
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from typing import NamedTuple
 
 import numpy as np
 
 from compjax import limits
 from compjax.concepts.grid import Concept
 from compjax.concepts.possible import Exclusion, Possible
-from compjax.datasets.options import whole
-from compjax.inputs.columns import MISSING, Column, coded_column, resolve_name
-from compjax.inputs.dataset import Dataset
+from compjax.inputs.columns import MISSING, coded_column, resolve_name
+from compjax.inputs.dataset import NAMES_THE_ROWS, Dataset
+from compjax.inputs.formats.table_files import read_label_table
+from compjax.inputs.label_columns import LabelColumns
+from compjax.inputs.label_options import LabelOptions
+from compjax.inputs.labels import interpret, log_reading
 from compjax.messages import InputError, listing
-from compjax.planning.labels import labels_of, read_labels
+from compjax.planning.entries import Entries, as_count, as_list, read_entries
+from compjax.readouts.learners import LEARNERS, options_of
 from compjax.settings import Settings
 
 log = logging.getLogger(__name__)
-Entries = str | Mapping[str, Any]
-"""As `color=red,green,shape=3`, or as a dict from a concept to its values."""
-
-_EXAMPLES = {
-    "values": "color=6,shape=3 or color=red,green,shape=cube,ball",
-    "exclude": "color=red,shape=cube",
-}
+# What picks among the rows at hand does not apply to the pool.
+_POOL_OPTIONS = {"concepts", "missing", "drop_missing"}
+_TABLE_OPTIONS = {option.name for option in fields(LabelOptions)} | {"id"}
 
 
 class Request(NamedTuple):
@@ -36,72 +35,156 @@ class Request(NamedTuple):
     possible: Possible
 
 
+class _Shown(NamedTuple):
+    """A concept as one table shows it."""
+
+    values: Sequence[str]
+    codes: np.ndarray
+
+
+_NOT_SHOWN = _Shown((), np.empty(0, int))
+
+
 def read_request(
-    so_far: Any,
+    so_far: object,
     values: Entries | None,
-    pool: Any,
+    pool: object,
     exclude: Entries | Sequence[Entries],
     settings: Settings,
 ) -> Request:
-    """`so_far` is a `Dataset`, a label table or None. A concept has the values of all sources."""
-    named = {} if values is None else _entries(values, "values")
+    """Read and check a plan's input. A concept has the values of all sources.
+
+    `so_far` is a `Dataset`, a label table or None.
+    """
+    named = {} if values is None else read_entries(values, "values")
     if so_far is None and not named and pool is None:
         raise InputError("Give a label table, or the concepts' values: --values color=6,shape=3.")
+    _refuse_unused(so_far, named, pool, settings)
+
+    have: dict[str, _Shown] = {}
     if isinstance(so_far, Dataset):
-        have = labels_of(so_far)
-    else:
-        have = [] if so_far is None else read_labels(so_far, settings, named)
-    names, offered = [column.name for column in have] or list(named), []
+        have = _concepts_of_dataset(so_far)
+    elif so_far is not None:
+        have = _concepts_of_table(so_far, LabelOptions.of(settings), named, settings.id)
+    names = list(have or named)
+    offered: list[_Shown] = [_NOT_SHOWN] * len(names)
     if pool is not None:
-        # What picks among the rows at hand does not apply to the pool.
-        reading = Settings(
+        options = LabelOptions(
             concepts=names or settings.concepts,
             missing=settings.missing,
             drop_missing=settings.drop_missing,
         )
-        offered = read_labels(pool, reading)
-    names = names or [column.name for column in offered]
+        in_pool = _concepts_of_table(pool, options)
+        names = names or list(in_pool)
+        offered = list(in_pool.values())
     named = {resolve_name(name, names, "the labels"): entry for name, entry in named.items()}
     limits.check_limit(len(names), limits.MAX_CONCEPTS, "Concepts", "Plan for fewer.")
 
-    concepts, codes = [], []
-    for position, name in enumerate(names):
-        columns = [table[position] for table in (have, offered) if table]
-        concept, column = _merged(name, columns, named.get(name, []))
-        if len(concept.values) > 1:
-            concepts.append(concept)
-            codes.append(column)
-        else:
+    concepts = []
+    have_codes = []
+    pool_codes = []
+    for name, in_the_pool in zip(names, offered, strict=True):
+        at_hand = have.get(name, _NOT_SHOWN)
+        concept, codes = _merged(name, [at_hand, in_the_pool], named.get(name, []))
+        if len(concept.values) == 1:
             log.warning("%r is left out: its only value is %r.", name, listing(concept.values))
-    if len(concepts) < 2:
-        raise InputError(
-            "A plan needs two concepts with two values each, and there is "
-            + (f"only {concepts[0].name!r}" if concepts else "none")
-            + ". Name more with --values or --concepts."
-        )
-    sizes = tuple(len(concept.values) for concept in concepts)
-    limits.check_limit(sum(sizes), limits.MAX_TOTAL_VALUES, "Values of all concepts", "Drop some.")
-    given = [exclude] if isinstance(exclude, str | Mapping) else exclude
-    possible = Possible(sizes, [_exclusion(entries, concepts) for entries in given])
-    rows, pooled = np.split(np.column_stack(codes), [len(have[0].codes) if have else 0])
-    if ruled_out := int(np.sum(~possible.allows(rows))):
+            continue
+        concepts.append(concept)
+        have_codes.append(codes[: len(at_hand.codes)])
+        pool_codes.append(codes[len(at_hand.codes) :])
+
+    possible = _possible(concepts, exclude)
+    rows = np.column_stack(have_codes)
+    ruled_out = int(np.sum(~possible.allows(rows)))
+    if ruled_out:
         log.warning("%d rows at hand have an excluded combination. They count as seen.", ruled_out)
-    return Request(concepts, rows, None if pool is None else pooled, possible)
+    return Request(concepts, rows, None if pool is None else np.column_stack(pool_codes), possible)
 
 
-def _merged(name: str, columns: list[Column], named: Any) -> tuple[Concept, np.ndarray]:
-    """One concept for all spellings, and the codes of these columns, one after the other."""
-    spellings: list[Any] = []
-    parts = [np.empty(0, int)]
-    for column in columns:
-        parts.append(column.codes.astype(int) + len(spellings))
-        spellings += list(column.values)
-    if (count := _count(name, named)) is not None:
-        numbers = list(map(str, range(count)))
-        named = numbers if set(spellings) <= set(numbers) else []
-    rows, extra = sum(map(len, parts)), _several(named)
-    codes = np.concatenate([*parts, len(spellings) + np.arange(len(extra))])
-    merged = coded_column(name, codes, [*spellings, *extra], ordered=True, place="--values")
+def _refuse_unused(
+    so_far: object, named: Collection[str], pool: object, settings: Settings
+) -> None:
+    """Refuse an option that has nothing to act on in this plan."""
+    given = [o.name for o in fields(settings) if getattr(settings, o.name) != o.default]
+    if isinstance(so_far, Dataset):
+        if so_far.unused:
+            raise InputError(" ".join(so_far.unused.values()))
+        taken = options_of(settings.readout_name) if settings.readout_name in LEARNERS else ()
+        for option in given:
+            takers = [name for name in LEARNERS if option in options_of(name)]
+            if takers and option not in taken:
+                raise InputError(f"{_flag(option)} needs --readout {' or '.join(takers)}.")
+        return
+
+    usable = {"seed"}
+    if so_far is not None:
+        usable |= _TABLE_OPTIONS
+    elif pool is not None:
+        usable |= _POOL_OPTIONS - {"concepts"} if named else _POOL_OPTIONS
+    for option in given:
+        if option not in usable:
+            needed = "a label table" if option in _TABLE_OPTIONS else "embeddings"
+            raise InputError(
+                f"{_flag(option)} needs {needed} at hand, and this plan has none. Leave it out."
+            )
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def _concepts_of_dataset(dataset: Dataset) -> dict[str, _Shown]:
+    left_out = dataset.left_out | dict.fromkeys(dataset.continuous, "it is continuous")
+    log_reading(left_out, dataset.notices)
+    grid = dataset.targets
+    if not grid.concepts:
+        raise InputError(f"{dataset.source} has no concepts. Name them with --concepts.")
+    columns = zip(grid.concepts, grid.labels.T, strict=True)
+    return {concept.name: _Shown(concept.values, codes) for concept, codes in columns}
+
+
+def _concepts_of_table(
+    given: object, options: LabelOptions, known: Collection[str] = (), id_column: str | None = None
+) -> dict[str, _Shown]:
+    """Read a table as an analysis does. A concept that is named may have one value so far."""
+    table = read_label_table(given)
+    columns = LabelColumns(table, missing=options.missing)
+    set_aside = {columns.resolve(id_column): NAMES_THE_ROWS} if id_column else None
+    # Beside --concepts, --values adds no column.
+    known = known if options.concepts is None else ()
+    labels = interpret(columns, options, set_aside=set_aside, known_concepts=known)
+    named = [*known, *(options.concepts or ()), *(options.target or ())]
+    labels = labels.without_constants(spared={columns.resolve(name) for name in named})
+    continuous = {factor.name: "it is continuous" for factor in labels.continuous}
+    log_reading(labels.left_out | continuous, [*table.notices, *labels.notices])
+    if not labels.concepts:
+        raise InputError(f"{table.source} has no concepts. Name them with --concepts.")
+    return {column.name: _Shown(tuple(column.values), column.codes) for column in labels.targets}
+
+
+def _merged(name: str, tables: list[_Shown], entry: object) -> tuple[Concept, np.ndarray]:
+    """One concept for all spellings, and the codes of these tables' rows, one after the other.
+
+    `entry` is what `--values` says of the concept.
+    """
+    spellings: list[object] = []
+    row_codes = []
+    for shown in tables:
+        row_codes.append(shown.codes.astype(int) + len(spellings))
+        spellings += shown.values
+    rows = sum(map(len, row_codes))
+
+    count = as_count(name, entry)
+    if count is None:
+        added = as_list(entry)
+    else:
+        # A count names the values 0, 1 and so on, unless the tables have other names.
+        numbers: list[object] = [str(number) for number in range(count)]
+        added = numbers if set(spellings) <= set(numbers) else []
+    # Each added value gets a row of its own, since a column keeps only the values that occur.
+    codes = np.concatenate([*row_codes, len(spellings) + np.arange(len(added))])
+    merged = coded_column(name, codes, [*spellings, *added], ordered=True, place="--values")
+
     limits.check_limit(len(merged.values), limits.MAX_VALUES, f"Values of {name!r}", "Drop some.")
     if np.any(merged.codes == MISSING) or not len(merged.values):
         raise InputError(f"--values has an empty value for {name!r}. Give a count, or names.")
@@ -111,63 +194,32 @@ def _merged(name: str, columns: list[Column], named: Any) -> tuple[Concept, np.n
             f"{len(merged.values):,}: {listing(merged.values)}. To add values, name them. If one "
             "is a whole number, name another beside it."
         )
-    if columns and len(new := merged.values[len(columns[0].values) :]):
-        log.info("New values of %r: %s.", name, listing(new))
+    known = next((len(shown.values) for shown in tables if shown.values), 0)
+    if 0 < known < len(merged.values):
+        log.info("New values of %r: %s.", name, listing(merged.values[known:]))
     return Concept(name, tuple(merged.values)), merged.codes[:rows]
 
 
-def _count(name: str, named: Any) -> int | None:
-    """A lone whole number says how many values there are."""
-    if isinstance(named, str) and named.removeprefix("-").isdecimal() and len(named) < 100:
-        named = int(named)
-    if not isinstance(named, Integral | float):
-        return None
-    return whole(named, f"values {name}", 2, limits.MAX_VALUES)
+def _possible(concepts: list[Concept], exclude: Entries | Sequence[Entries]) -> Possible:
+    """The grid of these concepts, without the cells that the user rules out."""
+    if len(concepts) < 2:
+        found = f"only {concepts[0].name!r}" if concepts else "none"
+        raise InputError(
+            f"A plan needs two concepts with two values each, and there is {found}. Name more "
+            "with --values or --concepts."
+        )
+    sizes = tuple(len(concept.values) for concept in concepts)
+    limits.check_limit(sum(sizes), limits.MAX_TOTAL_VALUES, "Values of all concepts", "Drop some.")
+    each = [exclude] if isinstance(exclude, str | Mapping) else exclude
+    return Possible(sizes, [_exclusion(entries, concepts) for entries in each])
 
 
 def _exclusion(entries: Entries, concepts: list[Concept]) -> Exclusion:
-    names, exclusion = [concept.name for concept in concepts], {}
-    for name, values in _entries(entries, "exclude").items():
+    names = [concept.name for concept in concepts]
+    exclusion = {}
+    for name, entry in read_entries(entries, "exclude").items():
         position = names.index(resolve_name(name, names, "the plan"))
-        codes = [concepts[position].code(str(value)) for value in _several(values)]
-        exclusion[position] = np.isin(np.arange(len(concepts[position].values)), codes)
+        concept = concepts[position]
+        codes = [concept.code(str(value)) for value in as_list(entry)]
+        exclusion[position] = np.isin(np.arange(len(concept.values)), codes)
     return exclusion
-
-
-def _entries(given: Entries, option: str) -> dict[str, Any]:
-    """In text, an entry without `=` is a further value of the concept before it."""
-    malformed = InputError(
-        f"Cannot read --{option} {listing([repr(given)])}. Write it like {_EXAMPLES[option]}, "
-        "with each concept once."
-    )
-    pairs: list[tuple[str, Any]] = []
-    if isinstance(given, Mapping):
-        pairs = [(str(name), values) for name, values in given.items()]
-    elif isinstance(given, str):
-        limits.check_limit(
-            len(given), limits.MAX_SETTING_LENGTH, f"Length of --{option}", "Cut it."
-        )
-        if given.count('"') % 2:
-            raise malformed
-        # Double quotes can protect a comma in a name.
-        fields = shlex.shlex(given, posix=True)
-        fields.whitespace, fields.whitespace_split = ",", True
-        fields.quotes, fields.escape, fields.commenters = '"', "", ""
-        for field in fields:
-            name, equals, value = (part.strip() for part in field.partition("="))
-            if equals:
-                pairs.append((name, value))
-            elif pairs and name:
-                pairs[-1] = pairs[-1][0], [*_several(pairs[-1][1]), name]
-            elif name:
-                raise malformed
-    names = {name.casefold() for name, _ in pairs}
-    if not pairs or "" in names or len(names) < len(pairs):
-        raise malformed
-    return dict(pairs)
-
-
-def _several(values: Any) -> list[Any]:
-    return (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )

@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -27,8 +27,18 @@ class StoredArray(NamedTuple):
     shape: tuple[int, ...]
     read: Callable[[], np.ndarray]
 
+    @property
+    def vector_length(self) -> int | None:
+        """The length of a vector, be it saved as a row or as a column. None for a matrix."""
+        size = math.prod(self.shape)
+        return size if size in self.shape else None
+
+
+Arrays = Mapping[str, StoredArray]
+
 
 def held(array: np.ndarray) -> StoredArray:
+    """An array in memory, in the form of one in a file."""
     return StoredArray(array.shape, lambda: array)
 
 
@@ -107,16 +117,17 @@ def is_saved_bfloat16(array: np.ndarray) -> bool:
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    first_version = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(
-        file
-    )
+    """The shape and the type that a .npy file claims."""
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
     if any(length < 0 for length in shape):
         raise ValueError(f"its header gives the shape {shape}")
     return shape, dtype
 
 
 def _check_contents(shape: tuple[int, ...], dtype: np.dtype, available: int, place: str) -> None:
+    """Refuse pickles, and a header that claims more than the `available` bytes after it."""
     if dtype.hasobject:
         raise Pickled(
             f"{place} holds pickled Python objects, which compjax never opens because they can "

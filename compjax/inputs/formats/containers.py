@@ -4,9 +4,10 @@ import math
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +16,33 @@ from compjax.inputs.formats.reading import Format, reading
 from compjax.limits import check_memory
 from compjax.messages import InputError
 
+if TYPE_CHECKING:
+    import h5py
+
 _FEWER = "Save fewer rows, or use a .npy file."
 
 
+@contextmanager
+def hdf5_file(path: Path) -> Iterator["h5py.File"]:
+    """Open an HDF5 file for reading.
+
+    It is not locked: many file systems of clusters have no locks, and a notebook that has the file
+    open would keep compjax out.
+    """
+    import h5py
+
+    # The library refuses a file that this process has open with other settings, unless it is
+    # given the bytes alone.
+    with reading(path, "HDF5"), path.open("rb") as raw, h5py.File(raw, "r") as file:
+        yield file
+
+
 def open_hdf5(path: Path) -> dict[str, StoredArray]:
-    """Also MATLAB's files from version 7.3, which hold every array transposed."""
+    """Open an HDF5 file, or one of MATLAB from version 7.3, which holds every array transposed."""
     import h5py
 
     def read(key: str) -> np.ndarray:
-        with reading(path, "HDF5"), h5py.File(path) as file:
+        with hdf5_file(path) as file:
             stored = file[key]
             check_memory(stored.nbytes, f"{key!r} in {path}", _FEWER)
             array = np.asarray(stored[()])
@@ -33,7 +52,7 @@ def open_hdf5(path: Path) -> dict[str, StoredArray]:
                 array = np.reshape(texts, array.shape)
             return array if kind is None else array.T
 
-    def visit(key: str, item: Any) -> None:
+    def visit(key: str, item: "h5py.HLObject") -> None:
         if "pandas_type" in item.attrs:
             raise InputError(
                 f"{path} is a pandas store, whose text is pickled. Read it with pandas.read_hdf, "
@@ -44,7 +63,7 @@ def open_hdf5(path: Path) -> dict[str, StoredArray]:
             arrays[key] = StoredArray(shape, partial(read, key))
 
     arrays: dict[str, StoredArray] = {}
-    with reading(path, "HDF5"), h5py.File(path) as file:
+    with hdf5_file(path) as file:
         file.visititems(visit)
     return arrays
 
@@ -71,7 +90,7 @@ def open_matlab(path: Path) -> dict[str, StoredArray]:
 
 
 def open_torch(path: Path) -> dict[str, StoredArray]:
-    """Through PyTorch's restricted loader, which builds tensors and plain containers alone."""
+    """Open a .pt file with the restricted loader, which builds only tensors and containers."""
     try:
         import torch
     except ImportError:
@@ -82,7 +101,7 @@ def open_torch(path: Path) -> dict[str, StoredArray]:
     if torch.__version__ < "2.6":
         raise InputError(f"Before 2.6, PyTorch could run code in {path}. Upgrade PyTorch.")
 
-    def entries(stored: Any, key: str) -> Iterator[tuple[str, StoredArray]]:
+    def entries(stored: object, key: str) -> Iterator[tuple[str, StoredArray]]:
         if isinstance(stored, Mapping):
             for name, inner in stored.items():
                 yield from entries(inner, f"{key}/{name}" if key else str(name))

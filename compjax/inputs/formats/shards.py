@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compjax.inputs.embeddings_file import Arrays, describes_the_file
-from compjax.inputs.formats.arrays import StoredArray
-from compjax.inputs.formats.tables import Table
+from compjax.inputs.embeddings_file import describes_the_file
+from compjax.inputs.formats.arrays import Arrays, StoredArray
+from compjax.inputs.formats.table import Table
 from compjax.limits import MAX_ROWS, check_limit, check_memory
 from compjax.messages import InputError, listing
 
