@@ -9,31 +9,78 @@ from jaxtyping import Array, Float
 from compjax.arrays import Numbers, namespace
 from compjax.numerics.stacking import concept_reduce, spread
 
+# Logits this close are level but for rounding, in multiples of their type's precision.
+_ROUNDING = 64
+# Far beyond any logit, and far enough below the largest float32 that sums of it stay finite.
+HUGE = 1e30
+
 
 class Predictions(NamedTuple):
+    """For each concept, a posterior over its values and one vote."""
+
     posteriors: Numbers
+    """(values, supports, rows)"""
     votes: Numbers
-    """Both (values, supports, rows)."""
+    """(values, supports, rows): 1 for the likeliest value, or 1 / k for each of k that tie."""
+    leaders: Numbers
+    """(concepts, supports, rows): that k. It is 0 where the scores are NaN."""
     entropy: Numbers
     """(concepts, supports, rows)"""
 
 
-def votes_of(scores: Numbers, sizes: tuple[int, ...]) -> Numbers:
-    """Whether each value has its concept's highest score; the first, where several are level."""
+class Votes(NamedTuple):
+    """The `votes` and `leaders` of `Predictions`."""
+
+    shares: Numbers
+    leaders: Numbers
+
+
+def votes_of(scores: Numbers, sizes: tuple[int, ...], least: Numbers | None = None) -> Votes:
+    """Share each concept's vote equally among the values that have its highest score.
+
+    Args:
+        scores: (values, ...)
+        sizes: Each concept's number of values.
+        least: (concepts, ...) scores that are as good as the highest.
+    """
     xp = namespace(scores)
-    best = scores == spread(concept_reduce(xp.max, scores, sizes), sizes)
-    values = xp.arange(sum(sizes), dtype=scores.dtype).reshape(-1, *[1] * (scores.ndim - 1))
-    return values == spread(concept_reduce(xp.min, xp.where(best, values, xp.inf), sizes), sizes)
+    if least is None:
+        least = concept_reduce(xp.max, scores, sizes)
+    leads = scores >= spread(least, sizes)
+    leaders = concept_reduce(xp.sum, leads.astype(scores.dtype), sizes)
+    share = 1 / xp.maximum(leaders, 1)
+    return Votes(xp.where(leads, spread(share, sizes), 0), leaders)
 
 
-def predict(logits: Float[Array, "values supports rows"], sizes: tuple[int, ...]) -> Predictions:
-    below_top = logits - spread(concept_reduce(jnp.max, logits, sizes), sizes)
+def rounding(logits: Numbers) -> Numbers:
+    """How far rounding can have moved each logit. It is finite even where they are not."""
+    xp = namespace(logits)
+    precision = float(np.finfo(logits.dtype).eps)
+    return _ROUNDING * precision * (1 + xp.minimum(xp.abs(logits), HUGE))
+
+
+def predict(
+    logits: Float[Array, "values supports rows"],
+    sizes: tuple[int, ...],
+    doubt: Float[Array, "concepts supports 1"],
+) -> Predictions:
+    """Turn logits into predictions. A value ties if it trails by at most `doubt` and rounding."""
+    top = concept_reduce(jnp.max, logits, sizes)
+    margin = jnp.minimum(doubt, HUGE).astype(logits.dtype) + rounding(top)
+    votes = votes_of(logits, sizes, top - margin)
+
+    below_top = logits - spread(top, sizes)
     odds = jnp.exp(below_top)
     total = concept_reduce(jnp.sum, odds, sizes)
     surprise = concept_reduce(jnp.sum, jnp.where(odds > 0, -odds * below_top, 0), sizes)
-    entropy = jnp.log(total) + surprise / total
-    return Predictions(odds / spread(total, sizes), votes_of(logits, sizes), entropy)
+    return Predictions(
+        posteriors=odds / spread(total, sizes),
+        votes=votes.shares,
+        leaders=votes.leaders,
+        entropy=jnp.log(total) + surprise / total,
+    )
 
 
 def binary_concepts(sizes: tuple[int, ...]) -> np.ndarray:
+    """The places of the concepts that have two values."""
     return np.flatnonzero(np.array(sizes) == 2)

@@ -28,53 +28,80 @@ class Stability(NamedTuple):
 def readout_stability(posteriors: Any, *, sizes: tuple[int, ...]) -> Stability:
     """How far the supports' readouts agree, from their (supports, rows, values) posteriors.
 
-    Read it beside accuracy, because a constant readout is perfectly stable.
+    Read it beside accuracy, because a constant readout is perfectly stable. A support that gives
+    several values its highest posterior counts as choosing among them at random.
 
     >>> readout_stability([[[0.75, 0.25]], [[0.25, 0.75]]], sizes=(2,)).max_gap.tolist()
     [0.5]
     """
     table = checks.stacked(posteriors, "posteriors", sizes, axis=2, ndim=3).transpose(2, 0, 1)
-    if not traced(table) and not (
-        np.allclose(_sum(table, sizes), 1, atol=1e-3) and table.min() >= 0
-    ):
+    if not traced(table) and not _are_probabilities(table, sizes):
         raise InputError("posteriors needs probabilities that sum to 1 within each concept.")
-    predictions = Predictions(table, votes_of(table, sizes), _entropy(table, sizes))
-    totals = row_totals(predictions, np.ones(table.shape[1], bool))
-    return over_rows(row_stability(totals, table.shape[1], sizes))
+    supports = table.shape[1]
+    votes = votes_of(table, sizes)
+    predictions = Predictions(table, votes.shares, votes.leaders, _entropy(table, sizes))
+    totals = row_totals(predictions, np.ones(supports, bool))
+    return over_rows(row_stability(totals, supports, sizes))
+
+
+def _are_probabilities(table: np.ndarray, sizes: tuple[int, ...]) -> bool:
+    return bool(np.allclose(_sum(table, sizes), 1, atol=1e-3) and table.min() >= 0)
 
 
 def row_totals(predictions: Predictions, counted: Numbers) -> dict[str, Numbers]:
-    """Over the counted supports, for each row."""
-    posteriors, votes, entropy = predictions
-    xp, mask = namespace(posteriors), counted[None, :, None]
+    """For each row, the totals over the counted supports from which its stability follows."""
+    xp = namespace(predictions)
+    posteriors = predictions.posteriors
+    mask = counted[None, :, None]
+    votes, undecided = vote_totals(predictions, mask)
     return {
-        "votes": xp.sum(votes & mask, axis=1, dtype=posteriors.dtype),
+        "votes": votes,
+        "undecided": undecided,
         "posteriors": xp.where(mask, posteriors, 0).sum(axis=1),
-        "entropy": xp.where(mask, entropy, 0).sum(axis=1),
+        "entropy": xp.where(mask, predictions.entropy, 0).sum(axis=1),
         "lowest": xp.where(mask, posteriors, 1).min(axis=1),
         "highest": xp.where(mask, posteriors, 0).max(axis=1),
     }
 
 
+def vote_totals(predictions: Predictions, mask: Numbers) -> tuple[Numbers, Numbers]:
+    """Sum over the masked supports: each value's votes, and how undecided each concept's are.
+
+    A support that is torn between k values is undecided by 1 - 1 / k, which is the chance that it
+    would disagree with a copy of itself.
+    """
+    xp = namespace(predictions)
+    undecided = 1 - 1 / xp.maximum(predictions.leaders, 1)
+    votes = xp.where(mask, predictions.votes, 0).sum(axis=1)
+    return votes, xp.where(mask, undecided, 0).sum(axis=1)
+
+
 def row_stability(totals: dict[str, Numbers], supports: int, sizes: tuple[int, ...]) -> Stability:
-    """Each figure as (concepts, rows)."""
+    """Each figure as (concepts, rows), from `row_totals`."""
     xp = namespace(totals)
     if supports < 2:
         return Stability(*xp.full((3, *totals["entropy"].shape), np.nan))
+    agreeing = agreeing_pairs(totals["votes"], totals["undecided"], sizes)
     divergence = _entropy(totals["posteriors"] / supports, sizes) - totals["entropy"] / supports
     return Stability(
-        disagreement=1 - agreeing_pairs(totals["votes"], sizes) / (supports * (supports - 1)),
+        disagreement=xp.clip(1 - agreeing / (supports * (supports - 1)), 0, 1),
         js_divergence=xp.maximum(divergence, 0),
         max_gap=concept_reduce(xp.max, totals["highest"] - totals["lowest"], sizes),
     )
 
 
-def agreeing_pairs(votes: Numbers, sizes: tuple[int, ...]) -> Numbers:
-    return _sum(votes * (votes - 1), sizes)
+def agreeing_pairs(votes: Numbers, undecided: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    """How many ordered pairs of distinct supports agree, if each breaks its ties at random."""
+    return _sum(votes * (votes - 1), sizes) + undecided
 
 
 def over_rows(rows: Stability) -> Stability:
-    return Stability(rows[0].mean(axis=1), rows[1].mean(axis=1), rows[2].max(axis=1))
+    """From figures for each concept and row to figures for each concept."""
+    return Stability(
+        disagreement=rows.disagreement.mean(axis=1),
+        js_divergence=rows.js_divergence.mean(axis=1),
+        max_gap=rows.max_gap.max(axis=1),
+    )
 
 
 def direction_cosine(weights: Any, *, sizes: tuple[int, ...]) -> Numbers:
@@ -85,7 +112,9 @@ def direction_cosine(weights: Any, *, sizes: tuple[int, ...]) -> Numbers:
     return mean_cosine(*direction_totals(centred, noise, sizes), sizes)
 
 
-def direction_totals(weights: Numbers, noise: Numbers, sizes: tuple[int, ...]) -> tuple[Any, Any]:
+def direction_totals(
+    weights: Numbers, noise: Numbers, sizes: tuple[int, ...]
+) -> tuple[Numbers, Numbers]:
     """The sum and the count of unit (values, supports, dim) weights that are longer than noise."""
     xp = namespace(weights)
     lengths = root(_sum(xp.vecdot(weights, weights), sizes))
@@ -94,6 +123,7 @@ def direction_totals(weights: Numbers, noise: Numbers, sizes: tuple[int, ...]) -
 
 
 def mean_cosine(total: Numbers, count: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    """The mean cosine between two distinct unit vectors, from their `direction_totals`."""
     cosines = safe_divide(_sum((total**2).sum(axis=1), sizes) - count, count * (count - 1.0))
     return cosines.clip(-1, 1)
 

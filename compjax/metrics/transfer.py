@@ -7,7 +7,7 @@ import numpy as np
 from compjax.arrays import Numbers, Scalar, namespace, safe_divide, scalar, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
-from compjax.metrics.predictions import votes_of
+from compjax.metrics.predictions import HUGE, votes_of
 from compjax.numerics.stacking import concept_reduce, one_hot
 
 
@@ -25,6 +25,8 @@ class Accuracy(NamedTuple):
 def transfer_accuracy(scores: Any, labels: Any, *, sizes: tuple[int, ...]) -> Accuracy:
     """The accuracy of (rows, values) logits or posteriors. Pass the held-out rows alone.
 
+    Where k values have the highest score, and the label is one of them, a row counts 1 / k.
+
     >>> transfer_accuracy([[0.9, 0.1], [0.6, 0.4]], [0, 1], sizes=(2,)).accuracy.tolist()
     [0.5]
     """
@@ -32,8 +34,8 @@ def transfer_accuracy(scores: Any, labels: Any, *, sizes: tuple[int, ...]) -> Ac
     targets = one_hot(checks.cells(labels, sizes, len(table)), sizes)
     if not traced(table) and np.isnan(table).any():
         raise InputError("There is NaN in scores.")
-    hits = votes_of(table.T, sizes) & targets
-    joint = concept_reduce(namespace(hits).any, hits, sizes).all(axis=0).mean()
+    hits = votes_of(table.T, sizes).shares * targets
+    joint = concept_reduce(namespace(hits).sum, hits, sizes).prod(axis=0).mean()
     return Accuracy(*accuracies(hits.sum(axis=1), targets.sum(axis=1), sizes), scalar(joint))
 
 
@@ -47,11 +49,28 @@ def accuracies(hits: Numbers, scored: Numbers, sizes: tuple[int, ...]) -> tuple[
     return safe_divide(total(hits), total(scored)), safe_divide(total(recall), total(scored > 0))
 
 
-def commonest_guess(labels: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
-    """The chance that the baseline guesses each value: equally common ones take turns."""
-    counts = [np.bincount(codes, minlength=n) for codes, n in zip(labels.T, sizes, strict=True)]
-    commonest = [count == count.max() for count in counts]
-    return np.concatenate([top / top.sum() for top in commonest])
+class Guess(NamedTuple):
+    """The baseline, which guesses each concept's commonest value. Equally common ones take turns."""
+
+    chances: np.ndarray
+    """(values,): the chance that it guesses each value."""
+    rows: np.ndarray
+    """The rows on which it can have every concept right."""
+    joint_chance: float
+    """The chance that it has, which is the same on all of those."""
+
+
+def guess_of(labels: np.ndarray, sizes: tuple[int, ...]) -> Guess:
+    """Find the baseline for (rows, concepts) codes."""
+    chances = []
+    possible = np.ones(len(labels), bool)
+    for codes, size in zip(labels.T, sizes, strict=True):
+        counts = np.bincount(codes, minlength=size)
+        commonest = counts == counts.max()
+        chances.append(commonest / commonest.sum())
+        possible &= commonest[codes]
+    joint_chance = float(np.prod([each.max() for each in chances]))
+    return Guess(np.concatenate(chances), np.flatnonzero(possible), joint_chance)
 
 
 def auroc(scores: Any, positive: Any) -> Scalar:
@@ -63,35 +82,53 @@ def auroc(scores: Any, positive: Any) -> Scalar:
     0.75
     """
     xp = namespace(scores, positive)
-    scores, positive = xp.asarray(scores), xp.asarray(positive, bool)
-    return scalar(counted_auroc(scores, positive, xp.ones_like(positive)))
-
-
-def counted_auroc(scores: Numbers, positive: Numbers, counted: Numbers) -> Numbers:
-    xp = namespace(scores, positive)
+    scores = xp.asarray(scores)
     order = xp.argsort(scores)
-    ranked, negative, positive = (
-        a[order] for a in (scores, counted & ~positive, counted & positive)
-    )
+    ranked = scores[order]
+    positive = xp.asarray(positive, bool)[order]
     # For each place, the negative rows below it.
-    below = xp.concatenate([xp.zeros(1), xp.cumsum(negative)])
-    beaten = sum(below[xp.searchsorted(ranked, ranked, side)] for side in ("left", "right"))
-    return safe_divide(xp.sum(beaten * positive), 2 * below[-1] * positive.sum())
+    below = xp.concatenate([xp.zeros(1), xp.cumsum(~positive)])
+    beaten = below[xp.searchsorted(ranked, ranked, "left")]
+    beaten_or_level = below[xp.searchsorted(ranked, ranked, "right")]
+    wins = xp.sum((beaten + beaten_or_level) * positive) / 2
+    return scalar(safe_divide(wins, below[-1] * positive.sum()))
 
 
-def aurocs(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
-    """`auroc` of each row of scores, on the host, where a plain sort is far the quickest way."""
-    if scores.dtype != np.float32:
-        return np.array([*map(auroc, scores, positive)])
-    # Whole numbers in the order of the scores, whose last bit is free to carry the label.
-    bits = (scores + np.float32(0)).view(np.int32)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 1 | positive
-    keys.sort(axis=1)
-    count, rows = positive.sum(axis=1), scores.shape[1]
-    areas = safe_divide(
-        (keys & 1) @ np.arange(rows) - count * (count - 1) // 2, count * (rows - count)
-    )
-    # A negative and a positive row with one score differ in that bit alone.
-    for row in np.flatnonzero((keys[:, 1:] ^ keys[:, :-1] == 1).any(axis=1)):
-        areas[row] = auroc(scores[row], positive[row])
-    return areas
+def aurocs(
+    scores: Numbers, positive: Numbers, margin: Numbers = 0.0, counted: Numbers | None = None
+) -> Numbers:
+    """The `auroc` of each row of a matrix of scores, by plain sorts, which are far the quickest.
+
+    Args:
+        scores: Floats. Their last bit is ignored.
+        positive: Booleans of the same shape.
+        margin: A negative score this close to a positive one ties with it.
+        counted: A mask of the columns that count, if not all do.
+    """
+    xp = namespace(scores)
+    negative = ~positive
+    if counted is not None:
+        positive = positive & counted[None, :]
+        negative = negative & counted[None, :]
+    scores = xp.clip(scores, -HUGE, HUGE)
+    shift = xp.where(positive, margin, 0).astype(scores.dtype)
+    pairs = positive.sum(axis=1).astype(float) * negative.sum(axis=1)
+    not_lost = _pairs_in_order(scores + shift, negative, positive)
+    not_won = _pairs_in_order(scores - shift, positive, negative)
+    # A tie is neither won nor lost, and so counts half.
+    return safe_divide(not_lost + pairs - not_won, 2 * pairs)
+
+
+def _pairs_in_order(scores: Numbers, lower: Numbers, upper: Numbers) -> Numbers:
+    """Count in each row the pairs of a `lower` and an `upper` score with lower <= upper."""
+    xp = namespace(scores)
+    whole = np.iinfo(f"i{scores.dtype.itemsize}")
+    bits = scores.view(whole.dtype)
+    # Whole numbers in the order of the scores, whose last bit is free to carry the side.
+    ordered = xp.where(bits < 0, -(bits & whole.max), bits)
+    keys = (ordered & -2) | upper
+    # Scores of neither side go last, as lower ones, and so are in no pair.
+    keys = xp.where(lower | upper, keys, whole.max - 1)
+    is_upper = xp.sort(keys, axis=1) & 1
+    lower_so_far = xp.cumsum(1 - is_upper, axis=1, dtype=whole.dtype)
+    return (lower_so_far * is_upper).sum(axis=1, dtype=float)

@@ -1,7 +1,7 @@
 """What the devices run: fit a chunk of supports, then tally it on all rows.
 
 Each device takes its own supports and returns its own counts. None talks to another, so threads
-can launch chunks in any order. `version` only keeps apart the compiled code of a user's functions.
+can launch chunks in any order. `own_code` only keeps apart the compiled code of a user's functions.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,126 +11,240 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import PyTree
 
+from compjax import compiling
+from compjax.arrays import Numbers
 from compjax.concepts.design import Role
 from compjax.numerics.products import relative_logits
 from compjax.readouts import FitInfo, Learner
 from compjax.readouts.learner import fit_with_context
 from compjax.sweep.tally import Block, Counts, Tally
-from compjax.sweep.traces import kept
 
 AXIS = "supports"
-_STATIC = ("sizes", "width", "mesh", "version")
+
+
+class Data(NamedTuple):
+    """What all supports of a task read. Every device has a copy."""
+
+    features: Array
+    labels: Array
+    classes: Array | None = None
+    """(rows, 1) or (rows, concepts) codes, each of which gets the same total weight."""
 
 
 class Jobs(NamedTuple):
-    """A chunk of supports. One that only fills the chunk has no weights."""
+    """A chunk of supports, along the first axis. One that only fills the chunk trains on no row."""
 
-    rows: Any
-    """None where every support is given as weights on all rows."""
-    label_rows: Any
-    """None where the labels are those of the rows."""
-    row_weights: Any
-    seeds: Any
-    options: dict[str, Any]
+    roles: Numbers
+    sources: Numbers | None
+    """The row whose labels each row takes; or None, where all keep their own."""
+    seeds: Numbers
+    options: dict[str, Numbers]
     """The learner's options that differ between supports."""
 
 
-@kept
-@partial(jax.jit, static_argnames=(*_STATIC, "context"))
+class Fitting(NamedTuple):
+    """How supports are fitted. Code is compiled for each value of this."""
+
+    sizes: tuple[int, ...]
+    context: tuple[int, ...]
+    """The sizes of further concepts, whose codes follow the labels."""
+    dtype: np.dtype
+    gathered_rows: int | None
+    """Each support gathers so many rows; or None, if it is given as weights on all rows."""
+    class_codes: int
+    """No code of `Data.classes` reaches this."""
+    width: int
+    """So many supports are fitted in lockstep."""
+
+
+class Fits(NamedTuple):
+    """The result of `fit_chunk`, with supports along the first axis."""
+
+    models: PyTree
+    info: FitInfo
+    rows: Numbers | None
+    """The rows that each support gathered, if it did."""
+    row_weights: Numbers
+
+
+@compiling.program
 def fit_chunk(
-    shared: tuple[Learner, Array, Array],
-    jobs: Jobs,
-    *,
-    sizes: tuple[int, ...],
-    context: tuple[int, ...],
-    width: int,
-    mesh: Mesh,
-    version: str,
-) -> tuple[Any, FitInfo]:
-    """`width` supports are fitted in lockstep."""
+    learner: Learner, data: Data, jobs: Jobs, *, fitting: Fitting, mesh: Mesh, own_code: str
+) -> Fits:
+    """Fit each support of a chunk."""
 
-    def fit_share(shared: tuple[Learner, Array, Array], jobs: Jobs) -> Any:
-        learner, features, labels = shared
+    def fit_share(shared: tuple[Learner, Data], jobs: Jobs) -> Fits:
+        fit = partial(_fit_support if fitting.width == 1 else _fit_group, *shared, fitting)
+        # Jitted, so that asking for its shapes does not trace it a second time.
+        fit_group = jax.jit(fit)
 
-        @jax.jit
-        def fit(job: Jobs) -> Any:
-            key = jax.random.wrap_key_data(job.seeds, impl="threefry2x32")
-            rows = features if job.rows is None else features[job.rows]
-            label_rows = job.rows if job.label_rows is None else job.label_rows
-            codes = labels if label_rows is None else labels[label_rows]
-            own = replace(learner, **job.options) if job.options else learner
-            return fit_with_context(
-                own, key, rows.astype(job.row_weights.dtype), codes, job.row_weights, sizes, context
-            )
+        def fit_unless_padding(group: Jobs) -> Fits:
+            shapes = fit_group.eval_shape(group)
+            nothing = jax.tree.map(lambda part: jnp.zeros(part.shape, part.dtype), shapes)
+            trains = jnp.any(group.roles == Role.TRAINED.value)
+            fits: Fits = jax.lax.cond(trains, fit_group, lambda _: nothing, group)
+            return fits
 
-        def fit_together(group: Jobs) -> Any:
-            # Nothing can be skipped within a group, so padding fits one row, which is quickly done.
-            weights = group.row_weights
-            idle = ~weights.any(axis=tuple(range(1, weights.ndim)), keepdims=True)
-            return jax.vmap(fit)(group._replace(row_weights=weights.at[:, :1].add(idle)))
+        if fitting.width == 1:
+            return jax.lax.map(fit_unless_padding, jobs)  # type: ignore[no-any-return]
+        if fitting.width == len(jobs.roles):
+            return fit(jobs)
+        groups = jax.tree.map(lambda part: part.reshape(-1, fitting.width, *part.shape[1:]), jobs)
+        fits = jax.lax.map(fit_unless_padding, groups)
+        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), fits)  # type: ignore[no-any-return]
 
-        fit_group = fit if width == 1 else jax.jit(fit_together)
-
-        def fit_unless_padding(group: Jobs) -> Any:
-            nothing = jax.tree.map(
-                lambda part: jnp.zeros(part.shape, part.dtype), fit_group.eval_shape(group)
-            )
-            return jax.lax.cond(group.row_weights.any(), fit_group, lambda _: nothing, group)
-
-        if width == 1:
-            return jax.lax.map(fit_unless_padding, jobs)
-        groups = jax.tree.map(lambda part: part.reshape(-1, width, *part.shape[1:]), jobs)
-        fitted = jax.lax.map(fit_unless_padding, groups)
-        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), fitted)
-
-    return on_each_device(fit_share, mesh)(shared, jobs)
+    fits: Fits = on_each_device(fit_share, mesh)((learner, data), jobs)
+    return fits
 
 
-@kept
-@partial(jax.jit, static_argnames=_STATIC)
+def _fit_group(learner: Learner, data: Data, fitting: Fitting, group: Jobs) -> Fits:
+    # Nothing can be skipped within a group, so padding fits one row, which is quickly done.
+    idle = ~jnp.any(group.roles == Role.TRAINED.value, axis=1, keepdims=True)
+    first_row = np.arange(group.roles.shape[1])[None, :] == 0
+    roles = jnp.where(idle & first_row, np.int8(Role.TRAINED), group.roles)
+    return jax.vmap(partial(_fit_support, learner, data, fitting))(group._replace(roles=roles))
+
+
+def _fit_support(learner: Learner, data: Data, fitting: Fitting, job: Jobs) -> Fits:
+    trained = job.roles == Role.TRAINED.value
+    features, rows, label_rows = data.features, None, job.sources
+    if fitting.gathered_rows is not None:
+        rows, trained = _gather(trained, fitting.gathered_rows)
+        features = features[rows]
+        label_rows = rows if job.sources is None else job.sources[rows]
+
+    labels = data.labels if label_rows is None else data.labels[label_rows]
+    weights = trained.astype(fitting.dtype)
+    if data.classes is not None:
+        classes = data.classes if label_rows is None else data.classes[label_rows]
+        weights = _balanced(weights, classes, fitting.class_codes)
+
+    model, info = fit_with_context(
+        replace(learner, **job.options) if job.options else learner,
+        jax.random.wrap_key_data(job.seeds, impl="threefry2x32"),
+        features.astype(fitting.dtype),
+        labels,
+        weights,
+        fitting.sizes,
+        fitting.context,
+    )
+    # One type whatever the learner, so that one compiled program tallies them all.
+    info = info._replace(error=jnp.asarray(info.error, fitting.dtype))
+    return Fits(model, info, rows, weights)
+
+
+def _gather(trained: Array, count: int) -> tuple[Array, Array]:
+    """The indices of the trained rows, padded with zeros; and which of them are no padding."""
+    seen = jnp.cumsum(trained, dtype=jnp.int32)
+    places = jnp.where(trained, seen - 1, count)
+    numbers = jnp.arange(len(trained), dtype=jnp.int32)
+    rows = jnp.zeros(count, jnp.int32).at[places].set(numbers, mode="drop")
+    return rows, jnp.arange(count) < seen[-1]
+
+
+def _balanced(weights: Array, classes: Array, codes: int) -> Array:
+    """From weights of 0 and 1 to weights under which each class of a column sums to 1."""
+
+    def balance(column: Array) -> Array:
+        members = jnp.zeros(codes, weights.dtype).at[column].add(weights)
+        return weights / jnp.maximum(members[column], 1)
+
+    if classes.shape[1] == 1:
+        return balance(classes[:, 0])
+    return jax.vmap(balance, in_axes=1, out_axes=1)(classes)
+
+
+class Fitted(NamedTuple):
+    """A chunk of supports to score, along the first axis."""
+
+    models: PyTree
+    info: FitInfo
+    roles: Array
+    sources: Array | None
+
+
+@compiling.program
 def tally_chunk(
-    shared: tuple[Learner, Array, Array, Mapping[str, Tally]],
-    fitted: tuple[Any, FitInfo, Array],
+    learner: Learner,
+    data: Data,
+    tallies: Mapping[str, Tally],
+    fitted: Fitted,
     *,
     sizes: tuple[int, ...],
-    width: int,
+    block_rows: int,
     mesh: Mesh,
-    version: str,
+    own_code: str,
 ) -> dict[str, Counts]:
-    """`width` rows are scored at a time. `overall` arrays get a leading axis of devices."""
+    """Score a chunk on all rows, a block at a time.
 
-    def tally_share(shared: Any, fitted: Any) -> dict[str, Counts]:
-        (learner, features, labels, tallies), (models, info, roles) = shared, fitted
-        scored_rows = jnp.sum(roles >= Role.DETERMINED.value, axis=1)
+    `overall` arrays get a leading axis of devices.
+    """
 
-        def tally_block(rows: tuple[Array, Array, Array]) -> dict[str, Counts]:
-            features, labels, roles = rows
-            logits = stacked_logits(learner, models, features, sizes)
-            block = Block(logits, labels, roles.T, scored_rows, info, sizes)
-            return {name: Counts(*map(dict, t.update(block))) for name, t in tallies.items()}
+    def tally_share(
+        shared: tuple[Learner, Data, Mapping[str, Tally]], fitted: Fitted
+    ) -> dict[str, Counts]:
+        learner, data, tallies = shared
+        scored_rows = jnp.sum(fitted.roles >= Role.DETERMINED.value, axis=1)
+        rows = len(data.features)
 
-        blocks = (part.reshape(-1, width, part.shape[1]) for part in (features, labels, roles.T))
+        def tally_block(start: Array | int) -> dict[str, Counts]:
+            def block_of(array: Array, axis: int = 0) -> Array:
+                return jax.lax.dynamic_slice_in_dim(array, start, block_rows, axis)
+
+            shuffled = None if fitted.sources is None else data.labels[block_of(fitted.sources, 1)]
+            # The last block is moved back to end with the rows, and so repeats some.
+            is_new = jnp.arange(block_rows) >= start + block_rows - rows
+            block = Block(
+                logits=stacked_logits(learner, fitted.models, block_of(data.features), sizes),
+                labels=block_of(data.labels),
+                roles=jnp.where(is_new[None, :], block_of(fitted.roles, 1), np.int8(Role.UNUSED)),
+                scored_rows=scored_rows,
+                info=fitted.info,
+                sizes=sizes,
+                shuffled_labels=shuffled,
+            )
+            return {name: Counts(*map(dict, each.update(block))) for name, each in tallies.items()}
+
+        join = partial(_join, rows=rows)
+        by_block = jax.lax.map(tally_block, np.arange(0, rows, block_rows, dtype=np.int32))
         return {
             name: Counts(
-                jax.tree.map(lambda part: part.sum(axis=0), counts.per_support),
-                jax.tree.map(lambda part: _join(part)[None], counts.overall),
-                jax.tree.map(_join, counts.passing),
+                per_support=jax.tree.map(lambda part: part.sum(axis=0), counts.per_support),
+                overall=jax.tree.map(lambda part: join(part)[None], counts.overall),
+                passing=jax.tree.map(join, counts.passing),
             )
-            for name, counts in jax.lax.map(tally_block, tuple(blocks)).items()
+            for name, counts in by_block.items()
         }
 
-    return on_each_device(tally_share, mesh)(shared, fitted)
+    counts: dict[str, Counts] = on_each_device(tally_share, mesh)((learner, data, tallies), fitted)
+    return counts
 
 
-def stacked_logits(learner: Learner, models: Any, features: Array, sizes: tuple[int, ...]) -> Array:
-    """(values, supports, rows)"""
-    if learner.linear:
+def _join(blocks: Array, rows: int) -> Array:
+    """From (blocks, ..., rows of a block) to (..., rows), without what the last block repeats."""
+    count, *middle, width = blocks.shape
+    repeated = count * width - rows
+    if not repeated:
+        return jnp.moveaxis(blocks, 0, -2).reshape(*middle, rows)
+    whole = jnp.moveaxis(blocks[:-1], 0, -2).reshape(*middle, (count - 1) * width)
+    return jnp.concatenate([whole, blocks[-1, ..., repeated:]], axis=-1)
+
+
+def stacked_logits(
+    learner: Learner, models: PyTree, features: Array, sizes: tuple[int, ...]
+) -> Array:
+    """Score rows with several supports' models, as (values, supports, rows)."""
+    needs = learner.needs
+    if needs.linear and not needs.regresses:
         weights = models.weights.transpose(1, 0, 2)
-        return relative_logits(weights, features.T, sizes) + models.bias.T[:, :, None]
-    features = features.astype(learner.precision or features.dtype)
+        logits: Array = relative_logits(weights, features.T, sizes) + models.bias.T[:, :, None]
+        return logits
+    features = features.astype(needs.precision or features.dtype)
     logits = jax.vmap(lambda model: learner.logits(model, features, sizes=sizes))(models)
     return logits.transpose(2, 0, 1)
 
@@ -141,8 +255,3 @@ def on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., An
     return jax.shard_map(
         function, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
     )
-
-
-def _join(blocks: Array) -> Array:
-    count, *middle, width = blocks.shape
-    return jnp.moveaxis(blocks, 0, -2).reshape(*middle, count * width)

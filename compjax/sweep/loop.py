@@ -1,149 +1,166 @@
 """The loop: it feeds chunks of supports to the devices, on every host, and adds them up."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from functools import cache, partial
-from threading import Event
-from typing import Any
+from functools import partial
 
 import jax
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from compjax import compiling
+from compjax.concepts.splits import Splits
 from compjax.messages import InputError
-from compjax.readouts import FitInfo
-from compjax.readouts.learner import Pilot
+from compjax.progress import Advance
 from compjax.sweep import cluster
 from compjax.sweep.checkpoint import Checkpoints
+from compjax.sweep.drawn import draw
 from compjax.sweep.plan import Plan, narrowed
 from compjax.sweep.runner import Runner
-from compjax.sweep.schedule import Drawn, Schedule
-from compjax.sweep.tally import Task
+from compjax.sweep.task import Task
 from compjax.sweep.totals import State, Tallies, Totals, state_of
-from compjax.threads import ahead
+from compjax.threads import ahead, one_blas_thread
 
-Advance = Callable[[int], None]
 # Hosts exchange their totals after this many chunks on each thread.
 _ROUND_CHUNKS = 2
+# The first call of a compiled function raises JAX's own error, and later calls a ValueError.
+_MEMORY_ERRORS = (jax.errors.JaxRuntimeError, ValueError, MemoryError)
+_SIGNS_OF_NO_MEMORY = ("resource_exhausted", "out of memory")
 _log = logging.getLogger("compjax")
 
 
-class Sweep:
-    """Some tasks on the same rows, ready to run on any supports that fit the plan."""
+class Loop:
+    """Some tasks on the same rows, ready to run on any supports that fit the plan.
+
+    The first run puts the tasks on the devices. Several threads may run at the same time.
+    """
 
     def __init__(
-        self, tasks: Mapping[str, Task], schedule: Schedule, plan: Plan, version: str = ""
+        self, tasks: Mapping[str, Task], splits: Splits, plan: Plan, own_code: str, *, shares: bool
     ) -> None:
-        """Learners prepare themselves on `schedule`. `version` comes from `vetting.vet`."""
-        self.tasks, self.plan = tasks, plan
+        """If their supports share anything, learners prepare themselves on those of `splits`."""
+        self.tasks = tasks
+        self.plan = plan
+        self.own_code = own_code
+        self._splits = splits
+        self._shares = shares
         self._runners: dict[str, Runner] = {}
-        runner = None
-        for name, task in tasks.items():
-            self._runners[name] = runner = Runner(task, plan, version, runner)
-
-            def fit_first(learner: Any, count: int, runner: Runner = runner) -> Any:
-                return runner.fit_each(learner, schedule.draw(range(count)), plan)
-
-            # Supports with options of their own have nothing to share. Nor have those that all
-            # step together on one matrix, where a pilot takes as long as the sweep.
-            at_once = runner.masked and schedule.total <= plan.sharing
-            sharing = 1 if task.tuning or at_once else schedule.total
-            shapes = runner.dim, runner.masked
-            pilot = Pilot(task.features, task.sizes, sharing, plan.support_rows, fit_first, *shapes)
-            with jax.enable_x64(task.features.values.dtype == np.float64):
-                runner.learner = task.learner.prepare(pilot)
-
-    def fit_one(self, task: str, roles: np.ndarray, labels: Any = None) -> tuple[Any, FitInfo]:
-        """One support's model, for the task's labels or for others."""
-        runner = own = self._runners[task]
-        if labels is not None:
-            runner = Runner(own.task._replace(labels=labels), self.plan, own.version, own)
-        runner.learner = own.learner
-        drawn = runner.tuned(Drawn(roles[None]), self.plan)
-        ((model, *_, info),) = runner.fit_each(own.learner, drawn, self.plan)
-        return runner.unpadded(model), info
+        self._lock = threading.RLock()
 
     def run(
         self,
-        schedule: Schedule,
+        splits: Splits,
         tallies: Tallies,
-        advance: Advance = lambda _: None,
+        *,
+        workers: int | None = None,
+        advance: Advance | None = None,
         checkpoints: Checkpoints | None = None,
     ) -> Totals:
-        totals = Totals(self.tasks, tallies, schedule.total)
+        """Tally all supports, on at most `workers` threads."""
+        advance = advance or (lambda _: None)
+        totals = Totals(self.tasks, tallies, splits.total)
         if checkpoints and checkpoints.resume(totals):
             _log.info("Going on from a checkpoint of %s supports.", f"{totals.supports:,}")
             advance(totals.supports)
-        # The host's matrices are small here, and idle BLAS threads would spin on XLA's cores.
-        with threadpool_limits(1, "blas"), ExitStack() as held:
-            ending = held.enter_context(cluster.noting_termination()) if checkpoints else Event()
-            for state in self._states(schedule, tallies, range(totals.supports, schedule.total)):
+        left = range(totals.supports, splits.total)
+        chunks = partial(self._chunks, splits, tallies, workers)
+        # One support is fitted by each host alone, so that any may ask for it without the others.
+        alone = jax.process_count() == 1 or splits.total == 1
+
+        with ExitStack() as held:
+            held.enter_context(compiling.as_one_run())
+            # The host's matrices are small here, and idle BLAS threads would spin on XLA's cores.
+            held.enter_context(one_blas_thread())
+            ending = held.enter_context(cluster.noting_termination()) if checkpoints else None
+            for state in chunks(left) if alone else self._of_all_hosts(chunks, tallies, left):
                 totals.absorb(state)
                 advance(int(state["done"]))
-                if checkpoints:
+                if checkpoints and ending:
                     _secure(totals, checkpoints, ending.is_set())
         return totals
 
-    def _states(self, schedule: Schedule, tallies: Tallies, left: range) -> Iterator[State]:
-        """The totals of all hosts' supports, in order."""
+    def _of_all_hosts(
+        self, chunks: Callable[[range], Iterator[State]], tallies: Tallies, left: range
+    ) -> Iterator[State]:
+        """Share the supports out in rounds, and give every host the totals of all, in order."""
         hosts = jax.process_count()
-        if hosts == 1:
-            yield from self._chunks(schedule, tallies, left)
-            return
-        own = np.array(self.plan.chunk * self.plan.workers * _ROUND_CHUNKS)
-        most = max(int(state["span"]) for state in cluster.gather({"span": own}))
+        wanted = np.array(self.plan.chunk * self.plan.workers * _ROUND_CHUNKS)
+        most = max(int(state["span"]) for state in cluster.gather({"span": wanted}))
         while left:
             span = min(most, -(-len(left) // hosts))
-            part = Totals(self.tasks, tallies, span)
-            for state in self._chunks(schedule, tallies, left[jax.process_index() * span :][:span]):
-                part.absorb(state)
-            yield from cluster.gather(part.state())
+            start = jax.process_index() * span
+            own = Totals(self.tasks, tallies, span)
+            for state in chunks(left[start : start + span]):
+                own.absorb(state)
+            yield from cluster.gather(own.state())
             left = left[span * hosts :]
 
-    def _chunks(self, schedule: Schedule, tallies: Tallies, left: range) -> Iterator[State]:
-        """In order, so that sums never depend on which thread finished first.
+    def _chunks(
+        self, splits: Splits, tallies: Tallies, workers: int | None, left: range
+    ) -> Iterator[State]:
+        """Run chunks on threads, and yield them in order, so that sums are always the same.
 
         When memory runs out, the plan narrows and the supports that are left go on.
         """
-
-        def work(supports: range, plan: Plan) -> Iterator[Callable[[], State]]:
-            for start in range(0, len(supports), plan.chunk):
-                part = supports[start : start + plan.chunk]
-                drawn = cache(partial(schedule.draw, part))
-                yield from (partial(run, task, part, drawn, plan) for task in tallies)
-
-        def run(task: str, part: range, drawn: Callable[[], Drawn], plan: Plan) -> State:
-            runner = self._runners[task]
-            return state_of(
-                task, runner.run(part, runner.tuned(drawn(), plan), tallies[task], plan)
-            )
-
         while left:
+            plan = self.plan
             try:
-                with closing(
-                    ahead(lambda job: job(), work(left, self.plan), self.plan.workers)
-                ) as done:
-                    for states in zip(*[done] * len(tallies), strict=True):
-                        count, left = len(left[: self.plan.chunk]), left[self.plan.chunk :]
-                        yield {k: a for s in states for k, a in s.items()} | {
-                            "done": np.array(count)
-                        }
-            except (jax.errors.JaxRuntimeError, MemoryError) as error:
-                self._narrow(error)
+                runners = {name: self._runner(name, plan) for name in tallies}
+                parts = _in_parts(left, plan.chunk)
+                run_chunk = partial(_run_chunk, runners, splits, tallies, plan)
+                threads = min(plan.workers, workers or plan.workers)
+                with closing(ahead(run_chunk, parts, threads)) as states:
+                    for state in states:
+                        left = left[int(state["done"]) :]
+                        yield state
+            except _MEMORY_ERRORS as error:
+                if not _lacks_memory(error):
+                    raise
+                self._narrow(plan, error)
 
-    def _narrow(self, error: Exception) -> None:
-        signs = ("resource_exhausted", "out of memory")
-        if not isinstance(error, MemoryError) and not any(s in str(error).lower() for s in signs):
-            raise error
-        narrower = narrowed(self.plan)
-        if narrower is None:
-            raise InputError(
-                "Memory ran out even with one support at a time. Use fewer rows with --max-rows, "
-                "or smaller supports."
-            ) from error
-        self.plan = narrower
+    def _runner(self, name: str, plan: Plan) -> Runner:
+        with self._lock:
+            if name not in self._runners:
+                runner = Runner(self.tasks[name], plan, self.own_code)
+                runner.prepare(self._splits, plan, shares=self._shares)
+                self._runners[name] = runner
+            return self._runners[name]
+
+    def _narrow(self, failed: Plan, error: Exception) -> None:
+        with self._lock:
+            if self.plan is not failed:
+                return  # Another run has narrowed it since.
+            narrower = narrowed(failed)
+            if narrower is None:
+                raise InputError(
+                    "Memory ran out even with one support at a time. Use fewer rows with "
+                    "--max-rows, or smaller supports."
+                ) from error
+            self.plan = narrower
         _log.warning("Memory ran out. Going on in chunks of %d supports.", narrower.chunk)
+
+
+def _in_parts(supports: range, size: int) -> Iterator[range]:
+    for start in range(0, len(supports), size):
+        yield supports[start : start + size]
+
+
+def _run_chunk(
+    runners: Mapping[str, Runner], splits: Splits, tallies: Tallies, plan: Plan, supports: range
+) -> State:
+    drawn = draw(splits, supports)
+    state = {"done": np.array(len(supports))}
+    for task, runner in runners.items():
+        state |= state_of(task, runner.run(supports, drawn, tallies[task], plan))
+    return state
+
+
+def _lacks_memory(error: Exception) -> bool:
+    if isinstance(error, InputError):
+        return False
+    message = str(error).lower()
+    return isinstance(error, MemoryError) or any(sign in message for sign in _SIGNS_OF_NO_MEMORY)
 
 
 def _secure(totals: Totals, checkpoints: Checkpoints, ending: bool) -> None:
@@ -154,3 +171,28 @@ def _secure(totals: Totals, checkpoints: Checkpoints, ending: bool) -> None:
         message = "Asked to end. %s supports are saved, and the same command goes on from them."
         _log.warning(message, f"{totals.supports:,}")
         raise SystemExit(cluster.TERMINATED)
+
+
+class Sweep(Loop):  # OLD
+    def __init__(self, tasks, schedule, plan, version=""):
+        super().__init__(tasks, schedule, plan, version, shares=True)
+
+    def run(self, schedule, tallies, advance=None, checkpoints=None):
+        return super().run(schedule, tallies, advance=advance, checkpoints=checkpoints)
+
+    def fit_one(self, task, roles, labels=None):
+        from compjax.concepts.splitting import of_roles
+        from compjax.sweep.tallies.outcomes import Statuses
+        from compjax.sweep.tally import Counts, Tally
+
+        class Models(Tally):
+            def collect(self, counts, chunk, task):
+                return Counts(chunk.models._asdict())
+
+        loop = self
+        if labels is not None:
+            loop = Sweep({task: self.tasks[task]._replace(labels=labels)}, self._splits, self.plan)
+        found = loop.run(of_roles(roles[None]), {task: {"m": Models(), "s": Statuses()}})
+        found = found.finish(task)
+        model = (found["m"]["weights"][0], found["m"]["bias"][0])
+        return model, jax.tree.map(lambda part: part[0], found["s"])

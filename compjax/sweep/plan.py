@@ -1,18 +1,33 @@
-"""The shapes of a sweep, from the device and a memory budget."""
+"""The shapes of a sweep, from the kind of device and a memory budget.
+
+Code is compiled for each shape. So where a wider shape wastes less time than compiling takes,
+sweeps on the same data get the same one, whatever their supports.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from compjax import compiling
 from compjax.limits import CACHE_BYTES, host_cores, host_memory
-from compjax.readouts import Learner
-from compjax.sweep.schedule import Schedule
+from compjax.readouts.learner import Needs
+from compjax.sweep.task import Task
+
+
+class Resources(NamedTuple):
+    """What the user allows a sweep."""
+
+    memory: int | None = None
+    """In bytes. By default, half an accelerator's memory or a quarter of the host's."""
+    chunk_size: int | None = None
 
 
 class Workload(NamedTuple):
+    """All that a plan depends on, apart from the devices."""
+
     rows: int
     dim: int
     sizes: tuple[int, ...]
@@ -25,24 +40,30 @@ class Workload(NamedTuple):
 
 
 class Plan(NamedTuple):
-    batch: int
-    """Supports that one device fits in lockstep."""
+    """The shapes that a sweep's programs are compiled for, and how many threads launch them."""
+
     chunk: int
     """Supports in one call, over all devices: a multiple of devices x batch."""
+    batch: int
+    """Supports that one device fits in lockstep, if each gathers its rows."""
+    masked_batch: int
+    """Supports that one device fits in lockstep as weights on all rows; or 0, if all gather."""
+    rows: int
+    """The data are padded to this many."""
     support_rows: int
-    """Every support is padded to this many rows."""
-    block: int
+    """A support that gathers its rows is padded to this many."""
+    block_rows: int
     """Rows scored at a time."""
     workers: int
     """Threads, each with a chunk of its own."""
+    devices: int
     bytes_needed: int
     budget: int
-    devices: int
-    rows: int
-    """The data are padded to this many."""
-    sharing: int
-    """Supports that one device fits as weights on all rows; or 0, if each gathers its own."""
-    resident: bool = False
+    pads_columns: bool
+    """Whether columns of zeros may be added, which takes a copy of the features."""
+    always_shuffles: bool
+    """Whether all fits look their labels up, so that shuffled ones need no code of their own."""
+    resident: bool
     """Whether large results stay on the devices, since copying them is what takes time."""
 
 
@@ -52,87 +73,136 @@ class _Appetite(NamedTuple):
     block_bytes: int
     full_product: int
     """With fewer rows than this in its small factor, a product waits for memory."""
-    resident: bool
+    spare_multiplications: float
+    """Work that takes about as long as compiling a fit does."""
 
 
 # A CPU core is fastest on one support at a time: its rows stay in cache, and no fit waits for a
 # slower one. An accelerator is idle unless it has hundreds.
-_CPU = _Appetite(batch=1, supports=16, block_bytes=2**18, full_product=16, resident=False)
-_ACCELERATOR = _Appetite(batch=512, supports=512, block_bytes=2**28, full_product=64, resident=True)
+_CPU = _Appetite(
+    batch=1, supports=16, block_bytes=2**18, full_product=16, spare_multiplications=2e10
+)
+_ACCELERATOR = _Appetite(
+    batch=512, supports=512, block_bytes=2**28, full_product=64, spare_multiplications=2e12
+)
 # What gathering adds to a step, in rows of a product; and what a softmax adds, in columns.
 _GATHERING, _SOFTMAX = 8, 64
+_PRODUCTS_IN_A_FIT = 50
+# A short sweep is seldom alone: an analysis runs one for each pair of concepts.
+_USUAL_SUPPORTS = 128
+# Larger features are not padded. Their copy would cost more than compiling for another size.
+_MOST_PADDED_BYTES = 2**25
+# For fewer numbers of results, the host is done before a device's code would be compiled.
+_LEAST_RESIDENT_NUMBERS = 2**24
 
 
-def workload(
-    learner: Learner, shape: tuple[int, ...], sizes: tuple[int, ...], schedule: Schedule, dtype: str
-) -> Workload:
-    rows, dim = shape
-    dim = min(rows, dim) if learner.axes == "principal" else dim
-    number_bytes = np.dtype(learner.precision or dtype).itemsize
-    counts = schedule.most_rows, schedule.total
-    return Workload(rows, dim, sizes, *counts, number_bytes, learner.shares_rows)
+def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:
+    """What the largest of some tasks on the same rows asks for."""
+    regressing = [task for task in tasks if task.needs.regresses]
+    classifying = [task for task in tasks if not task.needs.regresses] or regressing
+    return Workload(
+        rows=len(classifying[0].labels),
+        dim=max(task.dim for task in tasks),
+        sizes=max((task.sizes + task.context_sizes for task in classifying), key=sum),
+        support_rows=support_rows,
+        supports=supports,
+        number_bytes=max(task.dtype.itemsize for task in classifying),
+        shares_rows=any(task.needs.shares_rows for task in tasks),
+        targets=sum(len(task.sizes) for task in regressing),
+    )
 
 
-def padded_dim(learner: Learner, dim: int) -> int:
+def padded_dim(view: Needs, dim: int, plan: Plan) -> int:
     """Principal axes leave out the directions in which nothing varies, so some can be put back."""
-    return _stepped(dim, 8) if learner.axes == "principal" and learner.linear else dim
+    can_pad = plan.pads_columns and view.axes == "principal" and view.linear
+    return _stepped(dim, 8) if can_pad else dim
 
 
-def devices_for(dtype: Any) -> list[jax.Device]:
+def devices_for(dtype: np.dtype | str) -> list[jax.Device]:
     """This host's devices; or its CPU, for the float64 that a TPU lacks."""
-    on_tpu = np.dtype(dtype) == np.float64 and jax.default_backend() == "tpu"
-    return jax.local_devices(backend="cpu")[:1] if on_tpu else jax.local_devices()
+    return jax.local_devices(backend="cpu")[:1] if _falls_back(dtype) else jax.local_devices()
 
 
-def plan_for(work: Workload, budget: int | None, chunk_size: int | None) -> Plan:
-    devices = devices_for(f"f{work.number_bytes}")
-    share = work._replace(supports=_divide_up(work.supports, jax.process_count()))
-    return make_plan(share, devices, budget=budget, chunk_size=chunk_size)
+def _falls_back(dtype: np.dtype | str) -> bool:
+    return np.dtype(dtype) == np.float64 and compiling.platform() == "tpu"
 
 
-def default_budget(device: jax.Device) -> int:
+def plan_here(work: Workload, resources: Resources) -> Plan:
+    """The plan for this host's devices, and for its share of the supports."""
+    dtype = np.dtype(f"f{work.number_bytes}")
+    devices = devices_for(dtype)
+    hosts = jax.process_count()
+    return make_plan(
+        work._replace(supports=_divide_up(work.supports, hosts)),
+        platform="cpu" if _falls_back(dtype) else compiling.platform(),
+        budget=resources.memory or _default_budget(devices[0]),
+        chunk_size=resources.chunk_size,
+        devices=len(devices),
+        hosts=hosts,
+    )
+
+
+def _default_budget(device: jax.Device) -> int:
     limit = (device.memory_stats() or {}).get("bytes_limit")
     return int(limit) // 2 if limit and device.platform != "cpu" else host_memory() // 4
 
 
 def make_plan(
     work: Workload,
-    devices: Sequence[jax.Device],
     *,
-    budget: int | None = None,
+    platform: str,
+    budget: int,
     chunk_size: int | None = None,
+    devices: int = 1,
+    hosts: int = 1,
 ) -> Plan:
     """The widest plan within the budget; the narrowest, if none is."""
-    on_cpu = devices[0].platform == "cpu"
+    on_cpu = platform == "cpu"
     appetite = _CPU if on_cpu else _ACCELERATOR
-    budget = budget or default_budget(devices[0])
-    # Beside an accelerator, some threads draw and add up while others wait for results.
-    workers = max(1, host_cores() // len(devices)) if on_cpu else 3
-    wanted = min(appetite.supports, max(16, _power_of_two(_divide_up(work.supports, len(devices)))))
-    per_device = _divide_up(chunk_size, len(devices)) if chunk_size else wanted
-    masked = _is_cheaper_masked(work, appetite)
-    work = work._replace(rows=_stepped(work.rows, 64), support_rows=_stepped(work.support_rows, 8))
-    # Enough to fill a product, and more for a wide matrix. One support needs no others.
-    product_rows = max(4 * appetite.full_product, work.dim // 16)
-    filling = _power_of_two(_divide_up(product_rows, _free_values(work)))
-    together = min(max(appetite.batch, filling), _power_of_two(work.supports)) if masked else 0
-    if not chunk_size:
-        per_device = max(per_device, together if on_cpu else 0)
+    small = _is_small(work, appetite)
+    if small:
+        masked_batch = appetite.batch
+    elif _is_cheaper_masked(work, appetite):
+        masked_batch = _filling_batch(work, appetite)
+    else:
+        masked_batch = 0
 
+    if chunk_size:
+        per_device = _divide_up(chunk_size, devices)
+    elif on_cpu:
+        per_device = max(appetite.supports, masked_batch)
+    else:
+        per_device = _accelerator_share(work, devices, masked=masked_batch > 0)
+    # Beside an accelerator, some threads draw and add up while others wait for results.
+    workers = max(1, host_cores() // devices) if on_cpu else 3
+
+    pads = work.rows * work.dim * work.number_bytes <= _MOST_PADDED_BYTES
+    rows = _stepped(work.rows, 64) if pads else work.rows
+    results = work.supports * (rows * len(work.sizes) + sum(work.sizes) * work.dim)
     while True:
         batch = min(appetite.batch, per_device)
         per_device = _round_up(per_device, batch)
+        block_bytes = min(appetite.block_bytes, budget // 128)
         row_bytes = sum(work.sizes) * per_device * work.number_bytes
-        widest = max(128, min(appetite.block_bytes, budget // 128) // row_bytes)
-        block = _round_up(_divide_up(work.rows, _divide_up(work.rows, widest)), 16)
-        sharing = together and math.gcd(together, per_device)
-        shared, each = _bytes_needed(work, batch, sharing, per_device, block)
-        needed = shared + workers * each
+        plan = Plan(
+            chunk=per_device * devices,
+            batch=batch,
+            masked_batch=_dividing(masked_batch, per_device),
+            rows=rows,
+            support_rows=_stepped(work.support_rows, 8),
+            block_rows=_block_rows(rows, max(128, block_bytes // row_bytes)),
+            workers=workers,
+            devices=devices,
+            bytes_needed=0,
+            budget=budget,
+            pads_columns=pads,
+            always_shuffles=small,
+            resident=not on_cpu and results >= _LEAST_RESIDENT_NUMBERS,
+        )
+        plan = plan._replace(bytes_needed=_bytes_needed(work, plan, hosts))
         can_narrow = per_device > 1 and not chunk_size
-        if needed <= budget or not (can_narrow or workers > 1):
-            shapes = batch, per_device * len(devices), work.support_rows, block, workers
-            rows = _round_up(work.rows, block)
-            return Plan(*shapes, needed, budget, len(devices), rows, sharing, appetite.resident)
+        if plan.bytes_needed <= budget or not (can_narrow or workers > 1):
+            return plan
         if can_narrow and (per_device > 4 or workers == 1):
             per_device //= 2
         else:
@@ -146,49 +216,102 @@ def narrowed(plan: Plan) -> Plan | None:
         return plan._replace(workers=1) if plan.workers > 1 else None
     batch = min(plan.batch, per_device)
     per_device -= per_device % batch
-    sharing = plan.sharing and math.gcd(plan.sharing, per_device)
-    return plan._replace(batch=batch, chunk=per_device * plan.devices, sharing=sharing)
+    return plan._replace(
+        chunk=per_device * plan.devices,
+        batch=batch,
+        masked_batch=_dividing(plan.masked_batch, per_device),
+    )
+
+
+def _is_small(work: Workload, appetite: _Appetite) -> bool:
+    """Whether all supports can be fitted on all rows in the time that compiling for fewer takes."""
+    if not work.shares_rows or work.rows * work.dim * work.number_bytes > CACHE_BYTES:
+        return False
+    idle_rows = max(work.supports, _USUAL_SUPPORTS) * (work.rows - work.support_rows)
+    return _multiplications(work, idle_rows) <= appetite.spare_multiplications
 
 
 def _is_cheaper_masked(work: Workload, appetite: _Appetite) -> bool:
     """Whether a step costs less on all rows, in a full product, than on a support's own."""
     if not work.shares_rows or work.support_rows * work.dim * work.number_bytes <= CACHE_BYTES:
         return False
-    softmax, free = _SOFTMAX * sum(work.sizes) / work.dim, _free_values(work)
+    softmax = _SOFTMAX * sum(work.sizes) / work.dim
+    free = _free_values(work)
     gathered = max(free, appetite.full_product) + softmax + _GATHERING
     return work.rows * (free + softmax) < work.support_rows * gathered
+
+
+def _filling_batch(work: Workload, appetite: _Appetite) -> int:
+    """Enough supports to fill a product, and more for a wide matrix, if there are so many."""
+    product_rows = max(4 * appetite.full_product, work.dim // 16)
+    filling = _power_of_two(_divide_up(product_rows, _free_values(work)))
+    return min(max(appetite.batch, filling), _power_of_two(work.supports))
+
+
+def _accelerator_share(work: Workload, devices: int, *, masked: bool) -> int:
+    """A full chunk, which all sweeps on these data share, unless its padding would cost more."""
+    full = _ACCELERATOR.supports
+    fitted_rows = work.rows if masked else work.support_rows
+    # Beyond this, a padded chunk takes a noticeable part of a second.
+    if _multiplications(work, full * fitted_rows) <= _ACCELERATOR.spare_multiplications / 8:
+        return full
+    return min(full, _power_of_two(_divide_up(work.supports, devices)))
+
+
+def _multiplications(work: Workload, rows: int) -> float:
+    """Roughly what fitting costs, for so many rows over all supports."""
+    return rows * (work.dim + _SOFTMAX) * sum(work.sizes) * _PRODUCTS_IN_A_FIT
 
 
 def _free_values(work: Workload) -> int:
     return max(sum(work.sizes) - len(work.sizes), 1)
 
 
-def _bytes_needed(
-    work: Workload, batch: int, sharing: int, supports: int, block: int
-) -> tuple[int, int]:
-    """What all workers share, and what each needs besides."""
-    rows, dim, values, concepts = work.rows, work.dim, sum(work.sizes), len(work.sizes)
-    row_totals = rows * (6 * values + 2 * concepts + 2 + 6 * work.targets)
+def _block_rows(rows: int, widest: int) -> int:
+    """Blocks of one size, which divide the rows if a size near the widest can."""
+    fewest = _divide_up(rows, widest)
+    for blocks in range(fewest, 2 * fewest):
+        if rows % (16 * blocks) == 0:
+            return rows // blocks
+    return min(rows, _round_up(_divide_up(rows, fewest), 16))
+
+
+def _bytes_needed(work: Workload, plan: Plan, hosts: int) -> int:
+    """The memory of one device, with the totals that its host holds."""
+    rows, dim = plan.rows, work.dim
+    values, concepts = sum(work.sizes), len(work.sizes)
+    supports = plan.chunk // plan.devices
+    row_totals = rows * (6 * values + 4 * concepts + 2 + 6 * work.targets)
+
     solver = values * (12 * dim + 4096)
-    fitted_rows = rows if sharing else work.support_rows
-    if sharing:
-        fitting = 2 * rows * dim + sharing * (12 * rows * values + solver)
+    if plan.masked_batch:
+        fitted_rows = rows
+        fitting = 2 * rows * dim + plan.masked_batch * (12 * rows * values + solver)
     else:
-        fitting = batch * (fitted_rows * (3 * dim + 12 * values) + solver)
-    held = (
-        2 * (values + work.targets) * dim
-        + fitted_rows * (concepts + 2)
-        + rows * (work.sizes.count(2) + concepts + 1)
-    )
-    scoring = 8 * (values + 2 * work.targets) * block
-    each = (supports * (2 * held + scoring) + 3 * row_totals) * work.number_bytes
+        fitted_rows = plan.support_rows
+        fitting = plan.batch * (fitted_rows * (3 * dim + 12 * values) + 3 * rows + solver)
     # Ridge runs in turn with the learner, in float64, and factorises a square of the shorter side.
-    side = min(work.support_rows, dim)
-    ridge = 8 * batch * 3 * (work.support_rows * dim + side**2) if work.targets else 0
+    side = min(plan.support_rows, dim)
+    ridge_bytes = 8 * plan.batch * 3 * (plan.support_rows * dim + side**2) if work.targets else 0
+    fitting_bytes = max(fitting * work.number_bytes, ridge_bytes)
+
+    models = 2 * (values + work.targets) * dim
+    jobs = fitted_rows * (concepts + 2)
+    passing = rows * (work.sizes.count(2) + concepts + 1)
+    scoring = 8 * (values + 2 * work.targets) * plan.block_rows
+    chunk = supports * (2 * (models + jobs + passing) + scoring) + 3 * row_totals
+
     # Totals are in float64, and each host holds those of all others while they are gathered.
-    hosts = jax.process_count()
-    totals = 8 * row_totals * (1 if hosts == 1 else 2 + hosts)
-    return rows * dim * work.number_bytes + totals, each + max(fitting * work.number_bytes, ridge)
+    totals_bytes = 8 * row_totals * (1 if hosts == 1 else 2 + hosts)
+    shared_bytes = rows * dim * work.number_bytes + totals_bytes
+    return shared_bytes + plan.workers * (chunk * work.number_bytes + fitting_bytes)
+
+
+def _dividing(batch: int, supports: int) -> int:
+    """Narrow a batch until it divides the supports. A batch of 0 stays 0."""
+    if not batch:
+        return 0
+    return supports if batch >= supports else math.gcd(batch, supports)
 
 
 def _stepped(count: int, least_step: int) -> int:
@@ -206,3 +329,16 @@ def _round_up(count: int, step: int) -> int:
 
 def _power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
+
+
+# OLD
+def workload(learner, shape, sizes, schedule, dtype):
+    rows, dim = shape
+    dim = min(rows, dim) if learner.axes == "principal" else dim
+    number_bytes = np.dtype(learner.precision or dtype).itemsize
+    counts = schedule.most_rows, schedule.total
+    return Workload(rows, dim, sizes, *counts, number_bytes, learner.shares_rows)
+
+
+def plan_for(work, budget, chunk_size):
+    return plan_here(work, Resources(budget, chunk_size))

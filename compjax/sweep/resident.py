@@ -1,45 +1,72 @@
 """Large arrays stay on an accelerator, and the host fetches only what it makes of them."""
 
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import PyTree
 
-from compjax.arrays import like_numpy
+from compjax import compiling
+from compjax.arrays import Numbers, like_numpy
 from compjax.sweep.kernels import on_each_device
 
 _Collect = TypeVar("_Collect", bound=Callable[..., Any])
 
 
 def resident(collect: _Collect) -> _Collect:
-    """Marks a `collect` that takes `passing` and the models where they lie, with their padding."""
+    """Mark a `collect` that takes `passing` and the models where they lie, with their padding."""
     vars(collect)["resident"] = True
     return collect
 
 
 def is_resident(collect: Callable[..., Any]) -> bool:
+    """Whether `resident` marked this method. One that overrides it is not marked."""
     return hasattr(collect, "resident")
 
 
 def fetch(
-    function: Callable[..., Any], large: Any, *small: Any, shared: Any = (), **static: Any
-) -> Any:
-    """`function(large, *small, *shared, **static)`, by NumPy or on the devices that hold `large`.
+    function: Callable[..., PyTree],
+    large: Numbers,
+    *others: Numbers,
+    shared: tuple[np.ndarray, ...] = (),
+    **static: Any,
+) -> PyTree:
+    """Call `function(large, *others, *shared, **static)` by NumPy, or where `large` lies.
 
-    Supports are the first axis of all arrays but the `shared` ones, and of the results. The `small`
-    ones are padded with zeros like `large`, and the results keep that padding.
+    Supports are the first axis of all arrays but the `shared` ones, and of the results. Arrays
+    from the host are padded with zeros like `large`, and the results keep that padding.
     """
     if isinstance(large, np.ndarray):
-        return function(large, *small, *shared, **static)
-    padded = [np.pad(a, [(0, len(large) - len(a))] + [(0, 0)] * (a.ndim - 1)) for a in small]
-    kernel = _kernel(function, large.sharding.mesh, **static)
-    with jax.enable_x64(jax.default_backend() != "tpu"), like_numpy():
-        return jax.device_get(kernel(shared, (large, *padded)))
+        return function(large, *others, *shared, **static)
+    own = (large, *(_padded(array, len(large)) for array in others))
+    with jax.enable_x64(compiling.platform() != "tpu"):
+        reduced = reduce_chunk(
+            shared, own, function=function, mesh=large.sharding.mesh, static=tuple(static.items())
+        )
+        return jax.device_get(reduced)
 
 
-@cache
-def _kernel(function: Callable[..., Any], mesh: Any, **static: Any) -> Callable[..., Any]:
-    bound = partial(function, **static)
-    return jax.jit(on_each_device(lambda shared, own: bound(*own, *shared), mesh))
+@compiling.program
+@like_numpy()
+def reduce_chunk(
+    shared: tuple[Numbers, ...],
+    own: tuple[Numbers, ...],
+    *,
+    function: Callable[..., PyTree],
+    mesh: Mesh,
+    static: tuple[tuple[str, Any], ...],
+) -> PyTree:
+    """Apply a function to each device's share of the supports."""
+
+    def reduce_share(shared: tuple[Numbers, ...], own: tuple[Numbers, ...]) -> PyTree:
+        return function(*own, *shared, **dict(static))
+
+    return on_each_device(reduce_share, mesh)(shared, own)
+
+
+def _padded(array: Numbers, supports: int) -> Numbers:
+    if len(array) == supports:
+        return array
+    return np.pad(array, [(0, supports - len(array))] + [(0, 0)] * (array.ndim - 1))

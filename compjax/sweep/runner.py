@@ -1,178 +1,274 @@
 """One task on the devices: from the roles of a chunk's rows to its tallies' counts."""
 
+import threading
 import zlib
-from collections.abc import Mapping
-from functools import partial, reduce
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
 from operator import itemgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 
 from compjax.concepts.design import Role
+from compjax.concepts.splits import Splits
+from compjax.numerics.features import Features
 from compjax.readouts import Learner, Readout
+from compjax.readouts.learner import Pilot, PilotFit
 from compjax.seeds import Stream, generator
-from compjax.sweep.kernels import AXIS, Jobs, fit_chunk, tally_chunk
+from compjax.sweep.drawn import Drawn, draw
+from compjax.sweep.kernels import AXIS, Data, Fits, Fitted, Fitting, Jobs, fit_chunk, tally_chunk
 from compjax.sweep.plan import Plan, devices_for, padded_dim
 from compjax.sweep.resident import is_resident
-from compjax.sweep.schedule import Drawn
 from compjax.sweep.tallies.outcomes import Accuracies
-from compjax.sweep.tally import Chunk, Counts, Tally, Task
+from compjax.sweep.tally import Chunk, Counts, Tally
+from compjax.sweep.task import Task
 from compjax.sweep.tuning import choose
+from compjax.sweep.vetting import is_own
+
+# All tasks and sweeps on the same features share one copy on the devices, for as long as those live.
+_placed: WeakKeyDictionary[Features, dict[Hashable, jax.Array]] = WeakKeyDictionary()
+_placing = threading.Lock()
 
 
 class Runner:
-    def __init__(self, task: Task, plan: Plan, version: str, twin: "Runner | None" = None) -> None:
-        """A `twin` with the same features shares its copy of them on the devices."""
-        self.task, self.learner, self.version = task, task.learner, version
-        self._dtype = np.dtype(task.learner.precision or task.features.values.dtype)
-        self._mesh = Mesh(np.array(devices_for(self._dtype)), (AXIS,))
-        self._options = {"sizes": task.sizes, "mesh": self._mesh, "version": version}
-        rows, self._real_dim = task.features.values.shape
-        self._padding = (0, max(plan.rows - rows, -rows % plan.block))
-        self.dim = padded_dim(task.learner, self._real_dim)
-        self.masked = bool(plan.sharing and task.learner.shares_rows)
-        same = twin and twin.task.features is task.features
-        if twin and same and (twin._mesh, twin.dim) == (self._mesh, self.dim):
-            self._features: Any = twin._features
-        else:
-            self._features = self._put(
-                np.pad(task.features.values, (self._padding, (0, self.dim - self._real_dim)))
-            )
-        self._labels = self._put(np.pad(task.labels, (self._padding, (0, 0))))
-        self._fit_labels = self._labels
-        self._context: tuple[int, ...] = ()
-        if task.learner.joint and task.context is not None:
-            self._fit_labels = self._put(
-                np.pad(np.hstack([task.labels, task.context]), (self._padding, (0, 0)))
-            )
-            self._context = tuple((task.context.max(axis=0) + 1).tolist())
+    """Holds a task's arrays on the devices, and launches its programs.
 
-    def tuned(self, drawn: Drawn, plan: Plan) -> Drawn:
-        """With the option that each support chooses, if there is one to choose."""
-        if (tuning := self.task.tuning) is None:
-            return drawn
+    Its methods take the plan, since running out of memory narrows that.
+    """
 
-        def score(trials: Drawn) -> np.ndarray:
-            counts = self.run(range(len(trials.roles)), trials, {"": Accuracies()}, plan)[""]
-            return counts.per_support[tuning.score].mean(axis=1)
+    def __init__(self, task: Task, plan: Plan, own_code: str) -> None:
+        self._task = task
+        self._own_code = own_code
+        self._mesh = Mesh(np.array(devices_for(task.dtype)), (AXIS,))
+        self._rows, self._dim = task.features.values.shape
+        self._padded_rows = plan.rows
+        self._padded_dim = padded_dim(task.view, self._dim, plan)
+        self._masked = plan.masked_batch > 0 and task.needs.shares_rows
 
-        chosen = choose(tuning, drawn, score, plan.chunk, self.task.seed)
-        return drawn._replace(options={tuning.option: chosen})
+        self._scored_data = Data(self._place_features(), self._place_rows(task.labels))
+        self._fitted_data = self._scored_data
+        if task.context_sizes:
+            assert task.context is not None
+            labels = self._place_rows(np.hstack([task.labels, task.context]))
+            self._fitted_data = self._fitted_data._replace(labels=labels)
+        if task.classes is not None:
+            self._fitted_data = self._fitted_data._replace(classes=self._place_rows(task.classes))
+        self._class_codes = 0 if task.classes is None else int(task.classes.max()) + 1
+        self._learner = self._place_options(task.learner)
 
-    def fit_each(self, learner: Learner, drawn: Drawn, plan: Plan) -> list[tuple[Any, ...]]:
-        """For each support: its model, features, labels, row weights and `FitInfo`."""
-        fits, (features, labels) = [], jax.device_get((self._features, self._labels))
-        for start in range(0, len(drawn.roles), plan.chunk):
-            part = jax.tree.map(itemgetter(slice(start, start + plan.chunk)), drawn)
-            jobs = self._jobs(part, plan)
-            fitted = jax.device_get(self._fit(learner, jobs, plan))
-            for i in range(len(part.roles)):
-                model, info = jax.tree.map(itemgetter(i), fitted)
-                rows = slice(None) if jobs.rows is None else jobs.rows[i]
-                label_rows = rows if jobs.label_rows is None else jobs.label_rows[i]
-                inputs = features[rows], labels[label_rows], jobs.row_weights[i]
-                fits.append((model, *inputs, info))
-        return fits
-
-    def unpadded(self, models: Any) -> Any:
-        if self.dim == self._real_dim:
-            return models
-        return Readout(models.weights[..., : self._real_dim], models.bias)
+    def prepare(self, splits: Splits, plan: Plan, *, shares: bool) -> None:
+        """Let the learner find what these supports can share."""
+        task = self._task
+        # Supports with options of their own have nothing to share. Nor have those that all step
+        # together on one matrix, where a pilot takes as long as the sweep.
+        at_once = self._masked and splits.total <= plan.masked_batch
+        alone = not shares or task.tuning is not None or at_once
+        pilot = Pilot(
+            features=task.features,
+            sizes=task.sizes,
+            supports=1 if alone else splits.total,
+            support_rows=plan.support_rows,
+            fit_first=partial(self._fit_first, splits, plan),
+            dim=self._padded_dim,
+            masked=self._masked,
+        )
+        with self._precision():
+            self._learner = self._place_options(task.learner.prepare(pilot))
 
     def run(
         self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
     ) -> dict[str, Counts]:
-        (models, info), roles = self._fit(self.learner, self._jobs(drawn, plan), plan), drawn.roles
-        counting = {n: t for n, t in tallies.items() if type(t).update is not Tally.update}
-        # A linear readout is scored alike whichever learner made it, and by the same code.
-        scorer = Learner() if self.learner.linear else self.learner
-        padded = np.pad(roles, ((0, plan.chunk - len(roles)), self._padding))
-        with self._precision():
-            shared = self._put(scorer), self._features, self._labels, self._put(counting)
-            fitted = models, info, self._put(padded, AXIS)
-            counted = tally_chunk(shared, fitted, width=plan.block, **self._options)
-            counted = {name: counted.get(name, Counts()) for name in tallies}
-            staying = {n for n, t in tallies.items() if plan.resident and is_resident(t.collect)}
-            small = {name: counts[:2] for name, counts in counted.items()}
-            small, info = jax.device_get((small, info))
+        """Fit and tally up to a chunk of supports, each with the option that it chooses."""
+        tuning = self._task.tuning
+        if tuning is None:
+            return self._run_as_given(supports, drawn, tallies, plan)
 
-        def real(arrays: Any) -> Any:
-            return jax.tree.map(lambda part: np.asarray(part)[: len(roles)], arrays)
+        def score(trials: Drawn) -> np.ndarray:
+            numbers = range(len(trials.roles))
+            counts = self._run_as_given(numbers, trials, {"scores": Accuracies()}, plan)
+            return np.asarray(counts["scores"].per_support[tuning.score].mean(axis=1))
 
-        def collect(name: str, tally: Tally) -> Counts:
-            passing, own = counted[name].passing, models
-            if name not in staying:
-                passing = {key: part[..., : roles.shape[1]] for key, part in real(passing).items()}
-                own = self.unpadded(real(models))
-            per_support, overall = small[name]
-            counts = Counts(
-                real(per_support), self._merged(tally, overall, roles.shape[1]), passing
-            )
-            chunk = Chunk(supports, roles, own, real(info), drawn.sources, drawn.options)
-            return tally.collect(counts, chunk, self.task)
+        chosen = choose(tuning, drawn, score, plan.chunk, self._task.seed)
+        tuned = drawn._replace(options={tuning.option: chosen})
+        return self._run_as_given(supports, tuned, tallies, plan)
 
-        return {name: collect(name, tally) for name, tally in tallies.items()}
+    def _run_as_given(
+        self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
+    ) -> dict[str, Counts]:
+        jobs = self._jobs(drawn, plan)
+        fits = self._fit(self._learner, jobs, plan)
+        sources = None if drawn.sources is None else jobs.sources
+        counted = self._count(Fitted(fits.models, fits.info, jobs.roles, sources), tallies, plan)
 
-    def _merged(self, tally: Tally, overall: Mapping[str, np.ndarray], rows: int) -> dict[str, Any]:
-        """Over the devices, and without padding."""
+        def real(arrays: PyTree) -> PyTree:
+            """On the host, without the supports that only fill the chunk."""
+            return jax.tree.map(itemgetter(slice(len(supports))), jax.device_get(arrays))
 
-        def merged(name: str, parts: np.ndarray) -> np.ndarray:
-            merge = partial(tally.merge, name, task=self.task)
-            return parts[0] if len(parts) == 1 else reduce(merge, parts[1:], parts[0].astype(float))
+        info = real(fits.info)
+        collected = {}
+        for name, tally in tallies.items():
+            counts = counted.get(name, Counts())
+            passing, models = counts.passing, fits.models
+            if not (plan.resident and is_resident(tally.collect)):
+                passing = {key: part[..., : self._rows] for key, part in real(passing).items()}
+                models = self._without_added_columns(real(models))
+            overall = self._over_devices(tally, jax.device_get(counts.overall))
+            chunk = Chunk(supports, drawn.roles, models, info, drawn.sources, drawn.options)
+            counts = Counts(real(counts.per_support), overall, passing)
+            collected[name] = tally.collect(counts, chunk, self._task)
+        return collected
 
-        return {name: merged(name, parts[..., :rows]) for name, parts in overall.items()}
+    def _fit_first(
+        self, splits: Splits, plan: Plan, learner: Learner, count: int
+    ) -> list[PilotFit]:
+        features, labels = jax.device_get((self._scored_data.features, self._scored_data.labels))
+        learner = self._place_options(learner)
+        count = min(count, splits.total)
+        pilots = []
+        for start in range(0, count, plan.chunk):
+            drawn = draw(splits, range(start, min(start + plan.chunk, count)))
+            fits = jax.device_get(self._fit(learner, self._jobs(drawn, plan), plan))
+            for place in range(len(drawn.roles)):
+                fit = jax.tree.map(itemgetter(place), fits)
+                rows = slice(None) if fit.rows is None else fit.rows
+                pilots.append(
+                    PilotFit(fit.models, features[rows], labels[rows], fit.row_weights, fit.info)
+                )
+        return pilots
 
     def _jobs(self, drawn: Drawn, plan: Plan) -> Jobs:
-        trained, classes = drawn.roles == Role.TRAINED.value, self.task.classes
-        filled = np.zeros(
-            (plan.chunk, len(self._labels) if self.masked else plan.support_rows), bool
-        )
-
-        def laid_out(numbers: np.ndarray) -> np.ndarray:
-            table = np.zeros(filled.shape, np.int32)
-            table[filled] = numbers
-            return table
-
-        rows = None
-        if self.masked:
-            filled[: len(trained), : trained.shape[1]] = trained
-        else:
-            supports, places = np.divmod(np.flatnonzero(trained), trained.shape[1])
-            counts = np.bincount(supports, minlength=plan.chunk)
-            filled[:] = np.arange(plan.support_rows) < counts[:, None]
-            rows = laid_out(places)
-        label_rows = None if drawn.sources is None else laid_out(drawn.sources[trained])
-        weights, seeds = filled.astype(self._dtype), np.zeros((plan.chunk, 2), np.uint32)
-        if classes is not None:
-            weights = np.zeros((*filled.shape, classes.shape[1]), self._dtype)
-            for i, own in enumerate(trained):
-                labelled = own if drawn.sources is None else drawn.sources[i, own]
-                for column, codes in enumerate(classes[labelled].T):
-                    weights[i, filled[i], column] = 1 / np.bincount(codes)[codes]
-            weights = weights[..., 0] if classes.shape[1] == 1 else weights
-        for i, own in enumerate(trained if self.learner.random else ()):
-            # From the support itself, so that its readout is the same wherever it comes up.
-            index = zlib.crc32(np.flatnonzero(own).astype("<i8").tobytes())
-            seeds[i] = generator(self.task.seed, Stream.DESCENT, index).integers(2**32, size=2)
+        """Pad some supports to a chunk, and put it on the devices."""
+        shape = plan.chunk, self._padded_rows
+        sources = drawn.sources
+        if sources is not None:
+            sources = _padded(sources.astype(np.int32, copy=False), shape)
+        elif plan.always_shuffles and self._masked:
+            sources = np.broadcast_to(np.arange(self._padded_rows, dtype=np.int32), shape)
         options = {
-            n: np.resize(v, plan.chunk).astype(self._dtype) for n, v in drawn.options.items()
+            name: np.resize(values, plan.chunk).astype(self._task.dtype)
+            for name, values in drawn.options.items()
         }
-        return Jobs(rows, label_rows, weights, seeds, options)
+        roles = _padded(drawn.roles, shape)
+        jobs: Jobs = self._place(Jobs(roles, sources, self._seeds(drawn, plan), options), AXIS)
+        return jobs
 
-    def _fit(self, learner: Learner, jobs: Jobs, plan: Plan) -> Any:
-        width = plan.sharing if self.masked else plan.batch
-        options = {"width": width, "context": self._context, **self._options}
+    def _seeds(self, drawn: Drawn, plan: Plan) -> np.ndarray:
+        """From each support's own rows, so that its readout is the same wherever it comes up."""
+        seeds = np.zeros((plan.chunk, 2), np.uint32)
+        if self._task.needs.random:
+            for place, roles in enumerate(drawn.roles):
+                rows = np.flatnonzero(roles == Role.TRAINED.value).astype("<i8")
+                rng = generator(self._task.seed, Stream.DESCENT, zlib.crc32(rows.tobytes()))
+                seeds[place] = rng.integers(2**32, size=2)
+        return seeds
+
+    def _fit(self, learner: Learner, jobs: Jobs, plan: Plan) -> Fits:
+        fitting = Fitting(
+            sizes=self._task.sizes,
+            context=self._task.context_sizes,
+            dtype=self._task.dtype,
+            gathered_rows=None if self._masked else plan.support_rows,
+            class_codes=self._class_codes,
+            width=plan.masked_batch if self._masked else plan.batch,
+        )
+        own_code = self._own_code if is_own(learner) else ""
         with self._precision():
-            shared = self._put(learner), self._features, self._fit_labels
-            return fit_chunk(shared, self._put(jobs, AXIS), **options)
+            return fit_chunk(
+                learner,
+                self._fitted_data,
+                jobs,
+                fitting=fitting,
+                mesh=self._mesh,
+                own_code=own_code,
+            )
 
-    def _put(self, arrays: Any, *axes: str) -> Any:
-        """On every device, or split among them along `AXIS`."""
+    def _count(self, fitted: Fitted, tallies: Mapping[str, Tally], plan: Plan) -> dict[str, Counts]:
+        """Score all rows, for those tallies that look at them."""
+        counting = {
+            name: tally for name, tally in tallies.items() if type(tally).update is not Tally.update
+        }
+        if not counting:
+            return {}
+        # A linear readout is scored alike whichever learner made it, and by the same code.
+        needs = self._task.needs
+        scorer = Learner() if needs.linear and not needs.regresses else self._learner
+        has_own_code = any(map(is_own, [scorer, *counting.values()]))
+        with self._precision():
+            return tally_chunk(
+                scorer,
+                self._scored_data,
+                self._place(counting),
+                fitted,
+                sizes=self._task.sizes,
+                block_rows=plan.block_rows,
+                mesh=self._mesh,
+                own_code=self._own_code if has_own_code else "",
+            )
+
+    def _over_devices(self, tally: Tally, overall: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """Merge each device's totals, and drop the rows of padding."""
+        merged = {}
+        for name, padded in overall.items():
+            first, *others = padded[..., : self._rows]
+            total = first.astype(float) if others else first
+            for other in others:
+                total = tally.merge(name, total, other, self._task)
+            merged[name] = total
+        return merged
+
+    def _without_added_columns(self, models: PyTree) -> PyTree:
+        if self._padded_dim == self._dim:
+            return models
+        return Readout(models.weights[..., : self._dim], models.bias)
+
+    def _place_features(self) -> jax.Array:
+        features = self._task.features
+        shape = self._padded_rows, self._padded_dim
+        with _placing:
+            copies = _placed.setdefault(features, {})
+            if (shape, self._mesh) not in copies:
+                # Whatever this task computes in, another that shares them needs all their digits.
+                with jax.enable_x64(True):
+                    everywhere = NamedSharding(self._mesh, PartitionSpec())
+                    padded = _padded(features.values, shape)
+                    copies[shape, self._mesh] = jax.device_put(padded, everywhere)
+            return copies[shape, self._mesh]
+
+    def _place_rows(self, columns: np.ndarray) -> jax.Array:
+        if columns.dtype.kind != "f":
+            columns = columns.astype(np.int32, copy=False)
+        placed: jax.Array = self._place(_padded(columns, (self._padded_rows, columns.shape[1])))
+        return placed
+
+    def _place_options(self, learner: Learner) -> Learner:
+        """Give floats one type, since a Python float and NumPy's would compile apart."""
+
+        def typed(leaf: Any) -> Any:
+            is_number = isinstance(leaf, float | np.floating)
+            return np.asarray(leaf, self._task.dtype) if is_number else leaf
+
+        placed: Learner = self._place(jax.tree.map(typed, learner))
+        return placed
+
+    def _place(self, arrays: PyTree, *axes: str) -> PyTree:
+        """Put arrays on every device, or split them among the devices along `AXIS`."""
         with self._precision():
             return jax.device_put(arrays, NamedSharding(self._mesh, PartitionSpec(*axes)))
 
-    def _precision(self) -> Any:
+    def _precision(self) -> AbstractContextManager[Any]:
         # JAX keeps this setting for each thread.
-        return jax.enable_x64(self._dtype == np.float64)
+        return jax.enable_x64(self._task.dtype == np.float64)  # type: ignore[no-any-return]
+
+
+def _padded(matrix: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Add zeros up to a shape. A matrix that has it already is not copied."""
+    if matrix.shape == shape:
+        return matrix
+    padded = np.zeros(shape, matrix.dtype)
+    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return padded

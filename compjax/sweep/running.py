@@ -1,39 +1,68 @@
-"""The sweep in one call."""
+"""The one way into a sweep."""
 
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+import numpy.typing as npt
 
+from compjax.concepts import splitting
 from compjax.concepts.arrays import grid_and_design
 from compjax.concepts.splits import Splits
-from compjax.concepts.supports import supports_of_masks, supports_of_rule
 from compjax.inputs.sources import read_masks
 from compjax.metrics import checks
-from compjax.numerics.features import features_in, prepare_features
+from compjax.numerics.features import FeatureViews
 from compjax.packing import checksum
+from compjax.progress import Advance, progress_bar
 from compjax.readouts.learners import AnyReadout, as_learner
-from compjax.report.terminal import progress_bar
 from compjax.results.folder import claim
 from compjax.settings import Settings
 from compjax.sweep import cluster
 from compjax.sweep.checkpoint import Checkpoints
-from compjax.sweep.loop import Sweep
-from compjax.sweep.plan import plan_for, workload
-from compjax.sweep.schedule import schedule_of
-from compjax.sweep.tally import Tally, Task
-from compjax.sweep.vetting import vet
+from compjax.sweep.plan import Resources
+from compjax.sweep.setups import Setup, run_setup
+from compjax.sweep.tally import Tally
+from compjax.sweep.task import Task
+
+# Checkpoints store it.
+_TASK = "readouts"
+_Supports = str | os.PathLike[str] | npt.ArrayLike
+
+
+@overload
+def run(
+    readout: Setup, *, advance: Advance | None = ..., checkpoints: Checkpoints | None = ...
+) -> dict[str, dict[str, Any]]: ...
+
+
+@overload
+def run(
+    readout: AnyReadout,
+    embeddings: npt.ArrayLike,
+    labels: npt.ArrayLike,
+    supports: _Supports,
+    tallies: Mapping[str, Tally],
+    *,
+    seed: int = ...,
+    precision: str = ...,
+    out: str | os.PathLike[str] | None = ...,
+    restart: bool = ...,
+    checkpoint_every: float = ...,
+    memory: str | int | None = ...,
+    chunk_size: int | None = ...,
+    progress: bool | None = ...,
+) -> dict[str, Any]: ...
 
 
 def run(
-    readout: AnyReadout,
-    embeddings: Any,
-    labels: Any,
-    supports: Any,
-    tallies: Mapping[str, Tally],
+    readout: AnyReadout | Setup,
+    embeddings: npt.ArrayLike | None = None,
+    labels: npt.ArrayLike | None = None,
+    supports: _Supports | None = None,
+    tallies: Mapping[str, Tally] | None = None,
     *,
     seed: int = 0,
     precision: str = "float32",
@@ -43,13 +72,16 @@ def run(
     memory: str | int | None = None,
     chunk_size: int | None = None,
     progress: bool | None = False,
+    advance: Advance | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> dict[str, Any]:
     """Fit a readout on each support, and return each tally's result under its name.
 
     It runs in chunks on all devices, and on all hosts after `jax.distributed.initialize()`.
 
     Args:
-        readout: A `Learner`, the name of one, or a function like `Learner.fit`.
+        readout: A `Learner`, the name of one, or a function like `Learner.fit`. The package's own
+            analyses pass a `Setup`, with `advance` and `checkpoints` as the only other arguments.
         embeddings: (rows, dim). They are centred and scaled, as the learner's `axes` say.
         labels: (rows, concepts) codes from 0.
         supports: Boolean (supports, rows) masks, or a validity rule. The other rows are scored.
@@ -64,32 +96,67 @@ def run(
     >>> found["transfer"].supports["accuracy"].mean(axis=0).tolist()
     [1.0, 1.0]
     """
-    sizing: dict[str, Any] = {"memory": memory, "chunk_size": chunk_size}
-    settings = Settings(seed=seed, precision=precision, checkpoint_every=checkpoint_every, **sizing)
-    learner, rows = as_learner(readout), checks.real_matrix(embeddings, "embeddings")
+    if isinstance(readout, Setup):
+        return run_setup(readout, advance=advance, checkpoints=checkpoints)
+    if embeddings is None or labels is None or supports is None or tallies is None:
+        raise TypeError("Beside a readout, run() needs embeddings, labels, supports and tallies.")
+
+    # It checks the options as `analyze` does.
+    settings = Settings(
+        seed=seed,
+        precision=precision,
+        checkpoint_every=checkpoint_every,
+        memory=memory,
+        chunk_size=chunk_size,
+    )
+    learner = as_learner(readout)
+    rows = checks.real_matrix(embeddings, "embeddings")
     codes, sizes = checks.codes(labels, len(rows))
-    grid, design = grid_and_design(codes, None)
-    if isinstance(supports, str):
-        drawn = supports_of_rule(supports, grid, design, wanted=None, seed=seed)
-    else:
-        drawn = supports_of_masks(read_masks(supports, len(rows)), grid, wanted=None)
-    schedule = schedule_of(Splits(grid, design, drawn, None, seed))
-    work = workload(learner, rows.shape, sizes, schedule, precision)
-    version, dtype = vet(learner, tallies, work), learner.precision or precision
-    features = features_in(learner.axes, dtype, rows, prepare_features(rows, dtype=dtype))
-    task = Task(learner, features, codes.astype(np.int32), sizes, seed)
+    views = FeatureViews(rows, precision=learner.needs.precision or precision)
+    setup = Setup(
+        {_TASK: Task(learner, views, codes, sizes, seed)},
+        _splits(supports, codes, seed),
+        {_TASK: tallies},
+        Resources(settings.memory_bytes(), chunk_size),
+    )
     with ExitStack() as held:
-        checkpoints = None
         if out is not None:
             cluster.on_primary(lambda: held.enter_context(claim(Path(out))))
-            identity = {"embeddings": checksum(rows), "labels": checksum(codes), "seed": seed}
-            identity |= {"readout": version or repr(learner), "precision": precision}
-            identity["tallies"] = {name: type(tally).__name__ for name, tally in tallies.items()}
+            identity = _identity(setup, rows, precision)
             checkpoints = Checkpoints(
-                Path(out), identity, schedule, checkpoint_every, restart=restart
+                Path(out), identity, setup.splits, checkpoint_every, restart=restart
             )
-        plan = plan_for(work, settings.memory_bytes(), chunk_size)
-        sweep = Sweep({"readouts": task}, schedule, plan, version)
         shown = progress if cluster.is_primary() else False
-        advance = held.enter_context(progress_bar(schedule.total, shown=shown, title="Supports"))
-        return sweep.run(schedule, {"readouts": tallies}, advance, checkpoints).finish("readouts")
+        bar = progress_bar(setup.splits.total, shown=shown, title="Supports")
+        results = run_setup(setup, advance=held.enter_context(bar), checkpoints=checkpoints)
+        if checkpoints and hasattr(checkpoints, "finish"):  # OLD
+            checkpoints.finish()
+    return results[_TASK]
+
+
+def _splits(supports: _Supports, codes: np.ndarray, seed: int) -> Splits:
+    grid, design = grid_and_design(codes, None)
+    if isinstance(supports, str):
+        return splitting.of_rule(
+            supports, grid, design, wanted=None, seed=seed, pooled=cluster.pooled
+        )
+    masks = read_masks(supports, len(codes))
+    return splitting.of_masks(masks, grid, design, wanted=None, seed=seed, pooled=cluster.pooled)
+
+
+def _identity(setup: Setup, embeddings: np.ndarray, precision: str) -> dict[str, Any]:
+    """All that the totals depend on, apart from the supports."""
+    task = setup.tasks[_TASK]
+    identity = {
+        "embeddings": checksum(embeddings),
+        "labels": checksum(task.labels),
+        "seed": task.seed,
+        "precision": precision,
+        "tallies": {name: type(tally).__name__ for name, tally in setup.tallies[_TASK].items()},
+        "readout": task.learner.name,
+        "own_code": setup.own_code,
+    }
+    if setup.own_code:
+        return identity  # The hash covers the learner's options.
+    options = task.learner.options
+    return identity | {name: np.asarray(value).tolist() for name, value in options.items()}

@@ -8,56 +8,38 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
+from compjax.arrays import Numbers
 from compjax.concepts.design import Role
-from compjax.metrics.predictions import Predictions, predict
-from compjax.numerics.features import Features
-from compjax.numerics.stacking import concept_reduce, one_hot
+from compjax.metrics.predictions import Predictions, binary_concepts, predict
+from compjax.numerics.stacking import concept_reduce, first_values, one_hot
 from compjax.pytrees import Pytree
-from compjax.readouts import FitInfo, Learner
-
-
-class Tuning(NamedTuple):
-    """An option of the learner that each support chooses, without a look at its scored rows."""
-
-    option: str
-    values: tuple[float, ...]
-    """Of equally accurate ones, the earlier wins."""
-    units: np.ndarray
-    """Rows that stay in one fold of the training rows."""
-    validation: np.ndarray | None = None
-    """Rows to choose by in place of folds, for a support that does not use them."""
-    score: str = "accuracy"
-
-
-class Task(NamedTuple):
-    """What is learnt from what. `labels` holds codes, or real numbers where each size is 1."""
-
-    learner: Learner
-    features: Features
-    labels: np.ndarray
-    sizes: tuple[int, ...]
-    seed: int = 0
-    classes: np.ndarray | None = None
-    """(rows, 1) or (rows, concepts) codes. In a support, each code gets the same total weight."""
-    context: np.ndarray | None = None
-    """The codes of further concepts, for a `joint` learner. They are not scored."""
-    tuning: Tuning | None = None
+from compjax.readouts.status import FitInfo, lead_doubt
+from compjax.sweep.task import Task
+from compjax.sweep.task import Tuning as Tuning  # OLD
 
 
 @dataclass(eq=False)
 class Block:
-    """What some supports' readouts say about some rows. Values and concepts come first."""
+    """What some supports' readouts say about some rows. Values and concepts come first.
+
+    Values are tied if their logits differ from the highest by no more than the fit's error or
+    rounding could explain. Tied values share a prediction equally.
+    """
 
     logits: Array
     """(values, supports, rows). A linear readout's are relative to each concept's first weights."""
     labels: Array
     """(rows, concepts)"""
     roles: Array
+    """(supports, rows)"""
     scored_rows: Array
     """(supports,): over all blocks. It is 0 for a support that only fills the chunk."""
     info: FitInfo
     sizes: tuple[int, ...]
+    shuffled_labels: Array | None = None
+    """(supports, rows, concepts), if the supports have labels of their own."""
 
     @property
     def trained(self) -> Array:
@@ -71,7 +53,8 @@ class Block:
 
     @cached_property
     def predictions(self) -> Predictions:
-        return predict(self.logits, self.sizes)
+        doubt = lead_doubt(self.info.error).T[:, :, None]
+        return predict(self.logits, self.sizes, doubt)
 
     @property
     def posteriors(self) -> Array:
@@ -84,27 +67,44 @@ class Block:
         return one_hot(self.labels, self.sizes)
 
     @cached_property
+    def own_targets(self) -> Array:
+        """Each support's one-hot labels, in a shape that broadcasts to that of `logits`."""
+        if self.shuffled_labels is None:
+            return self.targets[:, None, :]
+        labels = self.shuffled_labels.reshape(-1, len(self.sizes))
+        return one_hot(labels, self.sizes).reshape(self.logits.shape)
+
+    @cached_property
     def chosen(self) -> Array:
-        """(concepts, supports, rows): the code of the likeliest value."""
-        codes = np.concatenate([np.arange(size) for size in self.sizes]).astype(self.logits.dtype)
-        picked = jnp.where(self.predictions.votes, codes[:, None, None], 0)
-        return concept_reduce(jnp.max, picked, self.sizes)
+        """(concepts, supports, rows): the code of the likeliest value; the first, in a tie."""
+        dtype = self.logits.dtype
+        codes = np.concatenate([np.arange(size) for size in self.sizes]).astype(dtype)
+        picked = jnp.where(self.predictions.votes > 0, codes[:, None, None], jnp.inf)
+        first = concept_reduce(jnp.min, picked, self.sizes)
+        # Logits that are NaN vote for nothing.
+        return jnp.where(first < jnp.inf, first, 0)
 
     @cached_property
     def right(self) -> Array:
-        """(concepts, supports, rows): 1 where the likeliest value is the label, and else 0."""
-        hits = self.predictions.votes & self.targets[:, None, :]
-        return concept_reduce(jnp.max, hits.astype(self.logits.dtype), self.sizes)
+        """(concepts, supports, rows): 1 if the label is likeliest, 1 / k if it is one of k tied."""
+        hits = jnp.where(self.own_targets, self.predictions.votes, 0)
+        return concept_reduce(jnp.sum, hits, self.sizes)
+
+    @cached_property
+    def log_odds(self) -> Array:
+        """(concepts of two values, supports, rows). Posteriors would round to 1 and tie."""
+        first = first_values(self.sizes)[binary_concepts(self.sizes)]
+        return self.logits[first + 1] - self.logits[first]
 
 
 class Counts(NamedTuple):
     """A tally's arrays, by name."""
 
-    per_support: Mapping[str, Any] = {}
+    per_support: Mapping[str, Numbers] = {}
     """Supports are the first axis. Blocks of rows add up, and chunks are appended."""
-    overall: Mapping[str, Any] = {}
+    overall: Mapping[str, Numbers] = {}
     """Totals over supports, which `Tally.merge` combines. From `update`, rows are the last axis."""
-    passing: Mapping[str, Any] = {}
+    passing: Mapping[str, Numbers] = {}
     """(supports, ..., rows) arrays that `collect` needs. They are not kept."""
 
 
@@ -113,7 +113,7 @@ class Chunk(NamedTuple):
 
     supports: range
     roles: np.ndarray
-    models: Any
+    models: PyTree
     info: FitInfo
     sources: np.ndarray | None = None
     """(supports, rows): the row whose labels each one has, if they are shuffled."""

@@ -4,71 +4,103 @@
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.sweep.tally import Counts, Tally, Task
+from compjax.sweep.tally import Counts, Tally
+from compjax.sweep.task import Task
 
 State = dict[str, np.ndarray]
+"""Arrays under keys like `task/tally/overall/name`, and the number of supports under `done`."""
 Tallies = Mapping[str, Mapping[str, Tally]]
 """For each task, its tallies by name."""
 
+_PER_SUPPORT, _OVERALL = "per_support", "overall"
+
+
+class _Key(NamedTuple):
+    task: str
+    tally: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
 
 class Totals:
-    """Of up to `capacity` supports, which arrive in order."""
+    """The counts of up to `capacity` supports, which arrive in order."""
 
     def __init__(self, tasks: Mapping[str, Task], tallies: Tallies, capacity: int) -> None:
-        self.tasks, self.tallies, self._capacity = tasks, tallies, capacity
+        self.tasks = tasks
+        self.tallies = tallies
         self.supports = 0
-        self._arrays: State = {}
+        self._capacity = capacity
+        self._arrays: dict[_Key, np.ndarray] = {}
 
     def absorb(self, state: Mapping[str, np.ndarray]) -> None:
         """Add the state of the supports that come next."""
         place = slice(self.supports, self.supports + int(state["done"]))
-        for key, array in state.items():
-            if "/" not in key:
+        for text, array in state.items():
+            if "/" not in text:
                 continue
-            task, tally, kind, name = key.split("/", 3)
-            held = self._arrays.get(key)
-            if kind == "per_support":
-                if held is None:
-                    held = np.zeros((self._capacity, *array.shape[1:]), array.dtype)
-                held[place] = array
-            elif held is None:
-                held = array.astype(float if array.dtype.kind in "fib" else array.dtype)
+            key = _Key(*text.split("/", 3))
+            if key.kind == _PER_SUPPORT:
+                self._append(key, array, place)
             else:
-                held = self.tallies[task][tally].merge(name, held, array, self.tasks[task])
-            self._arrays[key] = held
+                self._merge(key, array)
         self.supports = place.stop
 
+    def _append(self, key: _Key, array: np.ndarray, place: slice) -> None:
+        held = self._arrays.get(key)
+        if held is None:
+            held = np.zeros((self._capacity, *array.shape[1:]), array.dtype)
+        # A checkpoint may hold whole numbers where later supports give fractions.
+        held = held.astype(np.promote_types(held.dtype, array.dtype), copy=False)
+        held[place] = array
+        self._arrays[key] = held
+
+    def _merge(self, key: _Key, array: np.ndarray) -> None:
+        held = self._arrays.get(key)
+        if held is None:
+            # Sums are kept in float64. Unsigned arrays are samples, which are never summed.
+            self._arrays[key] = array.astype(float if array.dtype.kind in "fib" else array.dtype)
+        else:
+            tally = self.tallies[key.task][key.tally]
+            self._arrays[key] = tally.merge(key.name, held, array, self.tasks[key.task])
+
     def state(self) -> State:
-        return {"done": np.array(self.supports)} | {
-            key: array[: self.supports] if key.split("/")[2] == "per_support" else array
-            for key, array in self._arrays.items()
-        }
+        """All that has been absorbed, in a form that other totals can absorb."""
+        arrays = {str(key): self._filled(key) for key in self._arrays}
+        return {"done": np.array(self.supports)} | arrays
 
     def finish(self, task: str) -> dict[str, Any]:
         """The result of each of a task's tallies."""
 
-        def arrays(start: str) -> State:
+        def arrays(tally: str, kind: str) -> State:
             return {
-                k.removeprefix(start): a for k, a in self.state().items() if k.startswith(start)
+                key.name: self._filled(key)
+                for key in self._arrays
+                if (key.task, key.tally, key.kind) == (task, tally, kind)
             }
 
-        return {
-            name: tally.finish(
-                Counts(*(arrays(f"{task}/{name}/{kind}/") for kind in Counts._fields[:2])),
-                self.tasks[task],
-            )
-            for name, tally in self.tallies[task].items()
-        }
+        results = {}
+        for name, tally in self.tallies[task].items():
+            counts = Counts(arrays(name, _PER_SUPPORT), arrays(name, _OVERALL))
+            results[name] = tally.finish(counts, self.tasks[task])
+        return results
+
+    def _filled(self, key: _Key) -> np.ndarray:
+        array = self._arrays[key]
+        return array[: self.supports] if key.kind == _PER_SUPPORT else array
 
 
 def state_of(task: str, counts: Mapping[str, Counts]) -> State:
-    return {
-        f"{task}/{tally}/{kind}/{name}": np.asarray(array)
-        for tally, parts in counts.items()
-        for kind, arrays in zip(Counts._fields, parts[:2], strict=False)
-        for name, array in arrays.items()
-    }
+    """The arrays that a task's tallies keep of a chunk, under their keys."""
+    state = {}
+    for tally, kept in counts.items():
+        for kind, arrays in ((_PER_SUPPORT, kept.per_support), (_OVERALL, kept.overall)):
+            for name, array in arrays.items():
+                state[str(_Key(task, tally, kind, name))] = np.asarray(array)
+    return state

@@ -2,42 +2,56 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from compjax.arrays import safe_divide
 from compjax.concepts.design import Role
+from compjax.concepts.splits import Sides
 from compjax.metrics.halves import deal
 from compjax.seeds import Stream
-from compjax.sweep.schedule import Drawn
-from compjax.sweep.tally import Tuning
+from compjax.sweep.drawn import Drawn
+from compjax.sweep.task import Tuning
 
 FOLDS = 3
+
+
+class _Trial(NamedTuple):
+    support: int
+    value: int
+    """Its place in `Tuning.values`."""
+    roles: np.ndarray
 
 
 def choose(
     tuning: Tuning, drawn: Drawn, score: Callable[[Drawn], np.ndarray], chunk: int, seed: int
 ) -> np.ndarray:
-    """Each support's best value. `score` fits up to `chunk` trials at a time."""
+    """Find each support's best value. `score` fits up to `chunk` trials at a time."""
     values = np.array(tuning.values)
-    sums, counts = np.zeros((2, len(drawn.roles), len(values)))
+    sums = np.zeros((len(drawn.roles), len(values)))
+    counts = np.zeros_like(sums)
     trials = (
-        (j, place, inner)
-        for j, roles in enumerate(drawn.roles)
+        _Trial(support, value, inner)
+        for support, roles in enumerate(drawn.roles)
         for inner in inner_splits(tuning, roles, seed)
-        for place in range(len(values))
+        for value in range(len(values))
     )
     while part := list(islice(trials, chunk)):
-        supports, places, roles = map(np.array, zip(*part, strict=True))
+        supports = np.array([trial.support for trial in part])
+        places = np.array([trial.value for trial in part])
+        roles = np.array([trial.roles for trial in part])
         sources = None if drawn.sources is None else drawn.sources[supports]
         scores = score(Drawn(roles, sources, {tuning.option: values[places]}))
         np.add.at(sums, (supports, places), scores)
         np.add.at(counts, (supports, places), 1)
-    return values[safe_divide(sums, counts, 0).round(9).argmax(axis=1)]
+    # Rounded, so that the order of a sum does not decide between equal scores.
+    means = safe_divide(sums, counts, 0).round(9)
+    return np.asarray(values[means.argmax(axis=1)])
 
 
 def inner_splits(tuning: Tuning, roles: np.ndarray, seed: int) -> Iterator[np.ndarray]:
-    """Roles in which the support's scored rows have no part."""
+    """Split a support again, into roles in which its scored rows have no part."""
     trained = roles == Role.TRAINED
     if tuning.validation is not None and np.all(roles[tuning.validation] == Role.UNUSED):
         sides = [(trained, tuning.validation)]
@@ -47,4 +61,4 @@ def inner_splits(tuning: Tuning, roles: np.ndarray, seed: int) -> Iterator[np.nd
         sides = [(trained & (folds != fold), folds == fold) for fold in range(FOLDS)]
     for fitted, scored in sides:
         if fitted.any() and scored.any():
-            yield (fitted * Role.TRAINED + scored * Role.DETERMINED).astype(np.int8)
+            yield Sides(fitted, scored).to_roles()

@@ -3,43 +3,64 @@
 import jax.numpy as jnp
 import numpy as np
 
-from compjax.concepts.design import Role
 from compjax.metrics.transfer import accuracies
-from compjax.numerics.stacking import first_values
-from compjax.sweep.tallies.transfer import log_odds
-from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
+from compjax.readouts import FitInfo
+from compjax.sweep.tally import Block, Chunk, Counts, Tally
+from compjax.sweep.task import Task
 
 
 class Accuracies(Tally):
     """Each support's `accuracy` and `balanced_accuracy`, against its labels even if shuffled."""
 
     def update(self, block: Block) -> Counts:
-        return Counts(passing={"chosen": block.chosen.astype(jnp.uint16).swapaxes(0, 1)})
+        scored = block.own_targets & block.scored[None]
+        hits = jnp.where(scored, block.predictions.votes, 0)
+        return Counts(
+            {"hits": hits.sum(axis=2).T, "scored": scored.sum(axis=2, dtype=hits.dtype).T}
+        )
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        hits, scored = np.zeros((2, len(chunk.roles), sum(task.sizes)))
-        for i, roles in enumerate(chunk.roles):
-            rows = np.flatnonzero(roles >= Role.DETERMINED)
-            labels = task.labels[rows if chunk.sources is None else chunk.sources[i, rows]]
-            values = (labels + first_values(task.sizes)).ravel()
-            right = (labels == counts.passing["chosen"][i][:, rows].T).ravel()
-            hits[i], scored[i] = (np.bincount(values, w, hits.shape[1]) for w in (right, None))
-        plain, balanced = accuracies(hits, scored, task.sizes)
+        hits = counts.per_support["hits"].astype(float)
+        plain, balanced = accuracies(hits, counts.per_support["scored"], task.sizes)
         return Counts(
             {"accuracy": plain, "balanced_accuracy": balanced, "status": chunk.info.status}
         )
 
 
 class Outcomes(Tally):
-    """(supports, concepts, rows) arrays: `right`, and `log_odds` for concepts of two values."""
+    """(supports, concepts, rows) arrays: `right`, and `log_odds` for concepts of two values.
+
+    `right` is the credit of `Block.right`, and `status` tells how the fits ended.
+    """
 
     def update(self, block: Block) -> Counts:
-        return Counts(
-            passing={"right": block.right.swapaxes(0, 1) > 0, "log_odds": log_odds(block)}
-        )
+        right = block.right.swapaxes(0, 1)
+        return Counts(passing={"right": right, "log_odds": block.log_odds.swapaxes(0, 1)})
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         return Counts({**counts.passing, "status": chunk.info.status})
+
+
+class PairHits(Tally):
+    """For two concepts, each support's credit on each row as `right`, and its fits' `status`."""
+
+    concepts: np.ndarray
+
+    def update(self, block: Block) -> Counts:
+        return Counts(passing={"right": block.right[self.concepts].swapaxes(0, 1)})
+
+    def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
+        return Counts({**counts.passing, "status": chunk.info.status[:, self.concepts]})
+
+
+class Statuses(Tally):
+    """How the fits ended, as a `FitInfo` of (supports, concepts) arrays."""
+
+    def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
+        return Counts(chunk.info._asdict())
+
+    def finish(self, counts: Counts, task: Task) -> FitInfo:
+        return FitInfo(**counts.per_support)
 
 
 class Logits(Tally):

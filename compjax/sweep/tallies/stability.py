@@ -1,5 +1,6 @@
 """How far the supports' readouts agree on each row."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,21 +8,33 @@ import numpy as np
 
 from compjax.arrays import Numbers, safe_divide
 from compjax.concepts.design import Role
-from compjax.metrics.stability import Stability, agreeing_pairs, row_stability, row_totals
+from compjax.metrics.stability import (
+    Stability,
+    agreeing_pairs,
+    row_stability,
+    row_totals,
+    vote_totals,
+)
 from compjax.numerics.stacking import concept_reduce, first_values, one_hot, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.resident import fetch, resident
-from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
+from compjax.sweep.tally import Block, Chunk, Counts, Tally
+from compjax.sweep.task import Task
 
 # An interval needs each support's own disagreement, so the first keep their votes on some rows.
-SAMPLED_SUPPORTS, _SAMPLED_VOTES = 1000, 4096
-_SURE = 2**15
-# Most posteriors are tiny, and digits far below a fit's error would fill most of a checkpoint.
-_KEPT_TO = {"posteriors": 1, "lowest": 64, "highest": 64}
+SAMPLED_SUPPORTS = 1000
+_SAMPLED_VOTES = 4096
+# A sampled vote is two 16-bit numbers: its code, plus _TIED in a tie; and its posterior x _SURE.
+_TIED = _SURE = 2**15
+# Most posteriors are tiny, and digits far below a fit's error would fill most of a checkpoint. So
+# these totals are rounded to so many times their type's precision.
+_ROUNDED_TO = {"posteriors": 1, "lowest": 64, "highest": 64}
 _MERGES = {"lowest": np.minimum, "highest": np.maximum}
 
 
 class Agreed(NamedTuple):
+    """The result of `Agreement`. A support whose values tie votes for each of them equally."""
+
     rows: Stability
     """Each figure as (concepts, rows), over all supports."""
     heldout_disagreement: np.ndarray
@@ -39,87 +52,135 @@ class Agreement(Tally):
     """The stability of posteriors and labels. It gives an `Agreed`."""
 
     def update(self, block: Block) -> Counts:
-        votes, dtype = block.predictions.votes, block.logits.dtype
-        totals = row_totals(block.predictions, block.scored_rows > 0)
-        for name, roundings in _KEPT_TO.items():
-            step = roundings * float(jnp.finfo(dtype).eps)
+        predictions = block.predictions
+        totals = row_totals(predictions, block.scored_rows > 0)
+        for name, roundings in _ROUNDED_TO.items():
+            step = roundings * float(jnp.finfo(block.logits.dtype).eps)
             totals[name] = jnp.round(totals[name] / step) * step
-        totals["heldout_votes"] = jnp.sum(votes & block.scored[None], axis=1, dtype=dtype)
+        totals["heldout_votes"], totals["heldout_undecided"] = vote_totals(
+            predictions, block.scored[None]
+        )
+        codes = block.chosen + _TIED * (predictions.leaders > 1)
         sureness = concept_reduce(jnp.max, block.posteriors, block.sizes) * _SURE
-        said = jnp.concatenate([block.chosen, sureness]).astype(jnp.uint16)
+        said = jnp.concatenate([codes, sureness]).astype(jnp.uint16)
         return Counts({}, totals, {"said": said.swapaxes(0, 1)})
 
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        kept = {"supports": np.array([len(chunk.supports)])}
-        if first := range(chunk.supports.start, min(chunk.supports.stop, SAMPLED_SUPPORTS)):
+        totals = {**counts.overall, "supports": np.array([len(chunk.supports)])}
+        sampled = range(chunk.supports.start, min(chunk.supports.stop, SAMPLED_SUPPORTS))
+        if sampled:
             rows = _sampled_rows(task)
-            scored = chunk.roles[: len(first), None, rows] >= Role.DETERMINED
-            said = fetch(_of_rows, counts.passing["said"], shared=[rows])[: len(first)]
-            kept["sample"] = np.concatenate([scored, said], axis=1, dtype=np.uint16)
-            kept["sampled"] = np.array(first, np.uint16)
-        return Counts({}, {**counts.overall, **kept})
+            scored = chunk.roles[: len(sampled), None, rows] >= Role.DETERMINED.value
+            said = fetch(_of_rows, counts.passing["said"], shared=(rows,))[: len(sampled)]
+            totals["sample"] = np.concatenate([scored, said], axis=1, dtype=np.uint16)
+            totals["sampled"] = np.array(sampled, np.uint16)
+        return Counts({}, totals)
 
     def merge(self, name: str, held: np.ndarray, new: np.ndarray, task: Task) -> np.ndarray:
-        if name.startswith("sample"):
+        if name in ("sample", "sampled"):
             return np.concatenate([held, new])
-        return _MERGES.get(name, np.add)(held, new, out=held)
+        merged: np.ndarray = _MERGES.get(name, np.add)(held, new, out=held)
+        return merged
 
     def finish(self, counts: Counts, task: Task) -> Agreed:
-        totals, sizes, starts = dict(counts.overall), task.sizes, first_values(task.sizes)
-        heldout = totals.get("heldout_votes", np.zeros_like(totals["votes"]))
-        times = np.add.reduceat(heldout, starts)
-        wrong = np.split(heldout * ~one_hot(task.labels, sizes), starts[1:])
-        rows = _sampled_rows(task)
-        sample = totals.get("sample", np.zeros((0, 1 + 2 * len(sizes), len(rows)), int))
-        scored, (chosen, sureness) = sample[:, :1] > 0, np.split(sample[:, 1:], 2, axis=1)
-        chosen = chosen + starts[:, None]
-        supports = int(totals["supports"][0])
-        by_row = row_stability(totals, supports, sizes)
+        sizes = task.sizes
+        totals = _completed(counts.overall)
+        by_row = row_stability(totals, int(totals["supports"][0]), sizes)
+        everywhere = _Votes(totals["votes"], totals["undecided"], sizes)
+        heldout = _Votes(totals["heldout_votes"], totals["heldout_undecided"], sizes)
 
-        # There are millions of sampled votes, and an influence needs few digits.
-        places = chosen * len(rows) + np.arange(len(rows))
-
-        def at_choices(table: np.ndarray) -> np.ndarray:
-            return table.astype(np.float32).take(places)
-
-        def excess(votes: np.ndarray, counted: np.ndarray) -> np.ndarray:
-            voters = np.add.reduceat(votes, starts)
-            usual = safe_divide(agreeing_pairs(votes, sizes), voters * (voters - 1), 0)
-            below = at_choices(
-                spread(usual, sizes) - safe_divide(votes - 1, spread(voters - 1, sizes), 0)
-            )
-            counted = counted & (voters > 1)
-            # Supports count in pairs, so each one moves the figure twice.
-            return safe_divide(2 * (below * counted).sum(axis=2), counted.sum(axis=2), 0)
-
-        # A support's divergence from the mean posterior, as far as its first choice shows it.
-        own, usual = (
-            np.clip(part, 1 / _SURE, 1 - 1 / _SURE)
-            for part in (
-                sureness / np.float32(_SURE),
-                at_choices(totals["posteriors"][:, rows] / supports),
-            )
-        )
-        apart = own * np.log(own / usual) + (1 - own) * np.log((1 - own) / (1 - usual))
-        apart = np.maximum(apart.mean(axis=2, dtype=float), 0)
-        diverging = (safe_divide(len(apart) * apart, apart.sum(axis=0), 1) - 1) * by_row[1].mean(
-            axis=1
-        )
-
+        sample = _Sample(totals, task)
+        influences = [
+            sample.disagreeing(everywhere, np.ones_like(sample.scored)),
+            sample.disagreeing(heldout, sample.scored),
+            sample.diverging(totals) * by_row.js_divergence.mean(axis=1),
+        ]
         return Agreed(
-            by_row,
-            1 - safe_divide(agreeing_pairs(heldout, sizes), times * (times - 1)),
-            np.array([np.where(part.any(axis=0), part.argmax(axis=0), -1) for part in wrong]),
-            totals.get("sampled", np.zeros(0, int)).astype(int),
-            np.stack(
-                [
-                    excess(totals["votes"][:, rows], scored | True),
-                    excess(heldout[:, rows], scored),
-                    diverging,
-                ]
-            ),
+            rows=by_row,
+            heldout_disagreement=1 - heldout.agreement(),
+            mistaken_for=_mistaken_for(heldout.votes, task),
+            sampled=totals.get("sampled", np.zeros(0)).astype(int),
+            by_support=np.stack(influences),
         )
+
+
+def _completed(totals: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Add zeros for the totals that a finished checkpoint of an older format lacks."""
+    by_concept = np.zeros_like(totals["entropy"])
+    by_value = np.zeros_like(totals["votes"])
+    zeros = {"heldout_votes": by_value, "undecided": by_concept, "heldout_undecided": by_concept}
+    return {**zeros, **totals}
+
+
+class _Votes(NamedTuple):
+    """The `vote_totals` of some supports."""
+
+    votes: np.ndarray
+    undecided: np.ndarray
+    sizes: tuple[int, ...]
+
+    def voters(self) -> np.ndarray:
+        """(concepts, rows). Shares of a vote add up to 1 only to within rounding."""
+        return np.add.reduceat(self.votes, first_values(self.sizes)).round()
+
+    def agreement(self, otherwise: float = np.nan) -> np.ndarray:
+        """(concepts, rows): the chance that two distinct voters agree."""
+        voters = self.voters()
+        pairs = agreeing_pairs(self.votes, self.undecided, self.sizes)
+        return np.asarray(safe_divide(pairs, voters * (voters - 1), otherwise).clip(0, 1))
+
+    def on(self, rows: np.ndarray) -> "_Votes":
+        return _Votes(self.votes[:, rows], self.undecided[:, rows], self.sizes)
+
+
+class _Sample:
+    """The first supports' votes on some rows, as (supports, concepts, rows) arrays."""
+
+    def __init__(self, totals: Mapping[str, np.ndarray], task: Task) -> None:
+        self._rows = _sampled_rows(task)
+        concepts = len(task.sizes)
+        empty = np.zeros((0, 1 + 2 * concepts, len(self._rows)), np.uint16)
+        scored, codes, sureness = np.split(totals.get("sample", empty), [1, 1 + concepts], axis=1)
+        self.scored = scored > 0
+        self._decided = codes < _TIED
+        self._sureness = sureness / np.float32(_SURE)
+        values = codes % _TIED + first_values(task.sizes)[:, None]
+        self._places = values * len(self._rows) + np.arange(len(self._rows))
+
+    def disagreeing(self, among: _Votes, counted: np.ndarray) -> np.ndarray:
+        """(supports, concepts): how much more than usual each disagrees, on its counted rows."""
+        votes = among.on(self._rows)
+        voters = votes.voters()
+        usual = spread(votes.agreement(otherwise=0), votes.sizes)
+        with_others = safe_divide(votes.votes - 1, spread(voters - 1, votes.sizes), 0)
+        # Which values tied is not kept, so a tie counts as the usual vote.
+        excess = self._at_choices(usual - with_others) * self._decided
+        counted = counted & (voters > 1)
+        # Supports count in pairs, so each one moves the figure twice.
+        return np.asarray(safe_divide(2 * (excess * counted).sum(axis=2), counted.sum(axis=2), 0))
+
+    def diverging(self, totals: Mapping[str, np.ndarray]) -> np.ndarray:
+        """(supports, concepts): by what share each diverges more than usual from the mean.
+
+        The divergence is taken as far as the posterior of a support's first choice shows it.
+        """
+        mean = totals["posteriors"][:, self._rows] / totals["supports"][0]
+        own = self._sureness.clip(1 / _SURE, 1 - 1 / _SURE)
+        usual = self._at_choices(mean).clip(1 / _SURE, 1 - 1 / _SURE)
+        by_row = own * np.log(own / usual) + (1 - own) * np.log((1 - own) / (1 - usual))
+        apart = np.maximum(by_row.mean(axis=2, dtype=float), 0)
+        return np.asarray(safe_divide(len(apart) * apart, apart.sum(axis=0), 1) - 1)
+
+    def _at_choices(self, by_value: np.ndarray) -> np.ndarray:
+        # There are millions of sampled votes, and an influence needs few digits.
+        return by_value.astype(np.float32).take(self._places)
+
+
+def _mistaken_for(votes: np.ndarray, task: Task) -> np.ndarray:
+    wrong = votes * ~one_hot(task.labels, task.sizes)
+    by_concept = np.split(wrong, first_values(task.sizes)[1:])
+    return np.array([np.where(own.any(axis=0), own.argmax(axis=0), -1) for own in by_concept])
 
 
 def _of_rows(said: Numbers, rows: Numbers) -> Numbers:
@@ -127,5 +188,6 @@ def _of_rows(said: Numbers, rows: Numbers) -> Numbers:
 
 
 def _sampled_rows(task: Task) -> np.ndarray:
-    rows, most = len(task.labels), max(256, _SAMPLED_VOTES // len(task.sizes))
+    rows = len(task.labels)
+    most = max(256, _SAMPLED_VOTES // len(task.sizes))
     return generator(task.seed, Stream.VOTE_SAMPLE).choice(rows, min(rows, most), replace=False)

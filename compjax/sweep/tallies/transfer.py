@@ -1,6 +1,5 @@
 """How often each support is right on its held-out rows, and each row over the supports."""
 
-from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -10,21 +9,22 @@ from jax import Array
 
 from compjax.arrays import Numbers, safe_divide, traced
 from compjax.concepts.design import Role
-from compjax.metrics.predictions import binary_concepts
-from compjax.metrics.transfer import accuracies, aurocs, commonest_guess, counted_auroc
-from compjax.numerics.stacking import concept_reduce, first_values
-from compjax.readouts import Status
-from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
+from compjax.metrics.predictions import binary_concepts, rounding
+from compjax.metrics.transfer import accuracies, aurocs
+from compjax.numerics.stacking import first_values
+from compjax.readouts.status import Status, lead_doubt
 from compjax.sweep.resident import fetch, resident
-from compjax.sweep.tally import Block, Chunk, Counts, Tally, Task
+from compjax.sweep.tally import Block, Chunk, Counts, Tally
+from compjax.sweep.task import Task
 
-KINDS = (Role.DETERMINED, Role.UNDETERMINED, Role.UNSEEN_VALUE)
-# Logits this close are level but for rounding, in multiples of their type's precision.
-_ROUNDING = 64
-_UNUSUALLY_CLOSE = 0.005
+_SCORED_ROLES = (Role.DETERMINED, Role.UNDETERMINED, Role.UNSEEN_VALUE)
+# A device sorts the scores of so many supports at a time.
+_SORTED_TOGETHER = 16
 
 
 class Transferred(NamedTuple):
+    """The result of `Transfer`. A row on which k values tie, its label among them, is 1 / k hit."""
+
     supports: dict[str, np.ndarray]
     """The columns of supports.csv: (supports, concepts), or (supports, 1) if concepts share it."""
     times_scored: np.ndarray
@@ -37,108 +37,79 @@ class Transferred(NamedTuple):
     """(rows, 2) terms whose sums have the mean accuracy as their ratio."""
 
 
-def log_odds(block: Block) -> Array:
-    """(supports, concepts of two values, rows). Posteriors would round to 1 and tie."""
-    first = first_values(block.sizes)[binary_concepts(block.sizes)]
-    return (block.logits[first + 1] - block.logits[first]).swapaxes(0, 1)
-
-
-def _aurocs(odds: Numbers, scored: Numbers, positive: Numbers) -> Numbers:
-    if traced(odds):
-        each = jax.vmap(counted_auroc, (0, 0, None))
-        return jax.lax.map(
-            lambda one: each(one[0], positive, one[1]), (odds, scored), batch_size=16
-        )
-    # NumPy sorts many times faster than XLA does on a CPU.
-    pairs = zip(odds, map(np.flatnonzero, scored), strict=True)
-    return np.array(
-        [aurocs(own.take(rows, axis=1), positive.take(rows, axis=1)) for own, rows in pairs]
-    )
-
-
 class Transfer(Tally):
     """Accuracy on held-out rows, and how each fit ended. It gives a `Transferred`."""
 
     def update(self, block: Block) -> Counts:
-        logits, sizes, scored, right = block.logits, block.sizes, block.scored, block.right
+        dtype = block.logits.dtype
+        right = block.right
+        scored = block.scored.astype(dtype)
+        heldout_right = right * scored[None]
+        all_right = right.prod(axis=0) * scored
+        roles = np.arange(len(Role), dtype=np.int8)
+        has_role = (block.roles[:, None, :] == roles[None, :, None]).astype(dtype)
+        hits = jnp.where(block.targets[:, None, :], block.predictions.votes, 0) * scored[None]
 
-        def count(subscripts: str, left: Array, right: Array) -> Array:
+        def rows_of_values(side: Array) -> Array:
             # Zeros and ones are exact at any precision of the product.
-            return jnp.einsum(subscripts, left.astype(logits.dtype), right.astype(logits.dtype))
+            return side.astype(dtype) @ block.targets.T.astype(dtype)
 
-        votes, all_right = block.predictions.votes, right.min(axis=0) * scored
-        has_role = block.roles[:, None, :] == jnp.arange(len(Role), dtype=jnp.int8)[None, :, None]
-        top = concept_reduce(jnp.max, logits, sizes)
-        lead = top - concept_reduce(jnp.max, jnp.where(votes, -jnp.inf, logits), sizes)
-        # How far the fit's own error could move the difference of two logits.
-        doubt = 2**0.5 / SOFTMAX_SLOPE * jnp.nan_to_num(block.info.error).T[:, :, None]
-        # That bound is cautious, and would cover leads that are small only as all others are.
-        usual = jnp.where(jnp.isfinite(lead), lead, 0).mean(axis=2, keepdims=True)
-        doubt = jnp.minimum(doubt, _UNUSUALLY_CLOSE * usual)
-        tied = lead <= doubt + _ROUNDING * jnp.finfo(logits.dtype).eps * (1 + jnp.abs(top))
-        hits = votes & block.targets[:, None, :] & scored[None]
         per_support = {
-            "hits": jnp.sum(hits, axis=2, dtype=logits.dtype).T,
-            "scored": count("sr,vr->sv", scored, block.targets),
-            "trained": count("sr,vr->sv", block.trained, block.targets),
-            "by_role": count("csr,sor->sco", right, has_role),
-            "roles": has_role.sum(axis=2, dtype=jnp.int32),
+            "hits": hits.sum(axis=2).T,
+            "scored": rows_of_values(scored),
+            "trained": rows_of_values(block.trained),
+            "hits_by_role": jnp.einsum("csr,sor->sco", right, has_role, precision="highest"),
+            "roles": has_role.sum(axis=2),
             "joint": all_right.sum(axis=1),
-            "ties": jnp.sum(tied & scored[None], axis=2, dtype=logits.dtype).T,
+            "ties": jnp.where(block.predictions.leaders > 1, scored[None], 0).sum(axis=2).T,
         }
-        weight = scored / jnp.maximum(block.scored_rows, 1).astype(logits.dtype)[:, None]
+        # Each support counts equally in the mean accuracy, however many rows it scores.
+        share = 1 / jnp.maximum(block.scored_rows, 1).astype(dtype)[:, None]
+        accuracy_terms = (heldout_right.mean(axis=0) * share).sum(axis=0)
         overall = {
-            "scored": jnp.sum(scored, axis=0, dtype=logits.dtype),
-            "hits": jnp.sum(right * scored[None], axis=1),
+            "scored": scored.sum(axis=0),
+            "hits": heldout_right.sum(axis=1),
             "joint": all_right.sum(axis=0),
-            "parts": jnp.stack([(right.mean(axis=0) * weight).sum(axis=0), weight.sum(axis=0)]),
+            "parts": jnp.stack([accuracy_terms, (scored * share).sum(axis=0)]),
         }
-        return Counts(per_support, overall, {"log_odds": log_odds(block)})
+        passing = {}
+        if len(binary_concepts(block.sizes)):
+            passing = {"log_odds": block.log_odds.swapaxes(0, 1), "scored": block.scored}
+        return Counts(per_support, overall, passing)
 
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        sizes, starts, info = task.sizes, first_values(task.sizes), chunk.info
-        sums = {name: part.astype(np.int32) for name, part in counts.per_support.items()}
-        rows, scored = sums["roles"], chunk.roles >= Role.DETERMINED.value
-        held_out = rows[:, KINDS].sum(axis=1, keepdims=True)
-        guess = commonest_guess(task.labels, sizes)
-        accuracy, balanced = accuracies(sums["hits"], sums["scored"], sizes)
-        baseline, balanced_baseline = accuracies(sums["scored"] * guess, sums["scored"], sizes)
-        # Equally common values take turns, so a row has the one chance or none.
-        chances = guess[task.labels + starts].prod(axis=1)
-        joint_guesses = chances.max() * np.bitwise_count(
-            np.packbits(scored & (chances > 0), axis=1)
-        ).sum(axis=1)
-        areas = np.full(accuracy.shape, np.nan)
-        if len(binary := binary_concepts(sizes)):
-            odds = counts.passing["log_odds"]
-            padding = (0, 0), (0, odds.shape[2] - scored.shape[1])
-            positive = np.pad(task.labels[:, binary].T == 1, padding)
-            found = fetch(_aurocs, odds, np.pad(scored, padding), shared=[positive])
-            areas[:, binary] = found[: len(scored)]
+        sums = {name: part.astype(float) for name, part in counts.per_support.items()}
+        sizes, info = task.sizes, chunk.info
+        starts = first_values(sizes)
+        scored = sums["scored"].astype(np.int32)
+        by_role = sums["roles"].astype(np.int32)
+        held_out = by_role[:, _SCORED_ROLES].sum(axis=1, keepdims=True)
+
+        def accuracy_in(role: Role) -> np.ndarray:
+            return np.asarray(safe_divide(sums["hits_by_role"][:, :, role], by_role[:, [role]]))
+
+        accuracy, balanced = accuracies(sums["hits"], scored, sizes)
+        baseline, balanced_baseline = accuracies(scored * task.guess.chances, scored, sizes)
         columns = {
-            "train_rows": rows[:, [Role.TRAINED]],
+            "train_rows": by_role[:, [Role.TRAINED]],
             "held_out_rows": held_out,
             "accuracy": accuracy,
             "balanced_accuracy": balanced,
             "joint_accuracy": safe_divide(sums["joint"][:, None], held_out),
-            "train_accuracy": safe_divide(
-                sums["by_role"][:, :, Role.TRAINED], rows[:, [Role.TRAINED]]
-            ),
-            "auroc": areas,
+            "train_accuracy": accuracy_in(Role.TRAINED),
+            "auroc": _areas(counts, chunk, task),
             "baseline_accuracy": baseline,
             "baseline_balanced_accuracy": balanced_baseline,
-            "baseline_joint_accuracy": safe_divide(joint_guesses[:, None], held_out),
+            "baseline_joint_accuracy": safe_divide(_guessed(chunk, task, held_out), held_out),
         }
-        for role in KINDS:
-            columns[f"{role.name.lower()}_rows"] = rows[:, [role]]
-            columns[f"{role.name.lower()}_accuracy"] = safe_divide(
-                sums["by_role"][..., role], rows[:, [role]]
-            )
+        for role in _SCORED_ROLES:
+            columns[f"{role.name.lower()}_rows"] = by_role[:, [role]]
+            columns[f"{role.name.lower()}_accuracy"] = accuracy_in(role)
         columns |= {
             "absent_values": np.add.reduceat(sums["trained"] == 0, starts, axis=1, dtype=np.int32),
-            "rarest_rows": np.minimum.reduceat(sums["scored"], starts, axis=1),
-            "tied_rows": sums["ties"],
+            "rarest_rows": np.minimum.reduceat(scored, starts, axis=1),
+            "tied_rows": sums["ties"].astype(np.int32),
             "converged": info.converged,
             "finite": info.status != Status.NOT_FINITE,
             "steps": info.steps,
@@ -149,5 +120,55 @@ class Transfer(Tally):
         return Counts(columns, counts.overall)
 
     def finish(self, counts: Counts, task: Task) -> Transferred:
-        scored, hits, joint, parts = itemgetter("scored", "hits", "joint", "parts")(counts.overall)
-        return Transferred(dict(counts.per_support), scored, hits, joint, np.transpose(parts))
+        return Transferred(
+            supports=dict(counts.per_support),
+            times_scored=counts.overall["scored"],
+            hits=counts.overall["hits"],
+            joint_hits=counts.overall["joint"],
+            accuracy_parts=counts.overall["parts"].T,
+        )
+
+
+def _guessed(chunk: Chunk, task: Task, held_out: np.ndarray) -> np.ndarray:
+    """(supports, 1): on how many held-out rows the baseline expects to have every concept right."""
+    guess = task.guess
+    if len(guess.rows) == len(task.labels):
+        return guess.joint_chance * held_out
+    scored = chunk.roles.take(guess.rows, axis=1) >= Role.DETERMINED.value
+    bits = np.bitwise_count(np.packbits(scored, axis=1))
+    return np.asarray(guess.joint_chance * bits.sum(axis=1, keepdims=True))
+
+
+def _areas(counts: Counts, chunk: Chunk, task: Task) -> np.ndarray:
+    """(supports, concepts) AUROCs on the held-out rows. They are NaN but for binary concepts."""
+    areas = np.full(chunk.info.status.shape, np.nan)
+    binary = binary_concepts(task.sizes)
+    if len(binary):
+        odds, scored = counts.passing["log_odds"], counts.passing["scored"]
+        positive = np.zeros(odds.shape[1:], bool)
+        positive[:, : len(task.labels)] = task.labels[:, binary].T == 1
+        doubt = lead_doubt(chunk.info.error[:, binary])
+        areas[:, binary] = fetch(_aurocs, odds, scored, doubt, shared=(positive,))[: len(areas)]
+    return areas
+
+
+def _aurocs(odds: Numbers, scored: Numbers, doubt: Numbers, positive: Numbers) -> Numbers:
+    def of_support(odds: Numbers, positive: Numbers, doubt: Numbers, counted: Numbers) -> Numbers:
+        # The fit's error moves both rows of a pair.
+        margin = 2 * doubt[:, None] + rounding(odds)
+        return aurocs(odds, positive, margin, counted)
+
+    if traced(odds):
+
+        def of_all_rows(support: dict[str, Array]) -> Numbers:
+            return of_support(positive=positive, **support)
+
+        supports = {"odds": odds, "doubt": doubt, "counted": scored}
+        return jax.lax.map(of_all_rows, supports, batch_size=_SORTED_TOGETHER)
+    # On a CPU, NumPy sorts many times faster than XLA, and need not sort the training rows.
+    areas = []
+    for own_odds, own_scored, own_doubt in zip(odds, scored, doubt, strict=True):
+        rows = np.flatnonzero(own_scored)
+        held_out = own_odds.take(rows, axis=1)
+        areas.append(of_support(held_out, positive.take(rows, axis=1), own_doubt, None))
+    return np.array(areas)

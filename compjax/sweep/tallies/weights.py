@@ -17,12 +17,15 @@ from compjax.metrics.stability import direction_totals, mean_cosine
 from compjax.numerics.stacking import concept_of_value, spread
 from compjax.progress import with_progress
 from compjax.readouts import Readout, Status
-from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
+from compjax.readouts.status import weight_doubt
 from compjax.seeds import Stream, generator
 from compjax.sweep.resident import fetch, resident
-from compjax.sweep.tally import Chunk, Counts, Tally, Task
+from compjax.sweep.tally import Chunk, Counts, Tally
+from compjax.sweep.task import Task
 
 _CELLS_PER_SUPPORT = 90
+# The columns of a support's entry in the sample of `Divisibility`, which has a row for each value.
+_TICKET, _SUPPORT, _NOISE, _BIAS, _WEIGHTS = range(5)
 
 
 class Readouts(Tally):
@@ -40,7 +43,7 @@ class Masks(Tally):
     """Every support's rows, as packed bits."""
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        return Counts({"support_masks": np.packbits(chunk.roles == Role.TRAINED, axis=1)})
+        return Counts({"support_masks": np.packbits(chunk.roles == Role.TRAINED.value, axis=1)})
 
 
 class Directions(Tally):
@@ -48,17 +51,25 @@ class Directions(Tally):
 
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        _, present, errors = _known(chunk, task)
-        options = {"sizes": task.sizes, "softmax": task.labels.dtype.kind != "f"}
-        total, count = fetch(_directions, chunk.models.weights, present, errors, **options)
+        known = _known(chunk, task)
+        total, count = fetch(
+            _directions,
+            chunk.models.weights,
+            known.present,
+            known.errors,
+            sizes=task.sizes,
+            softmax=not task.needs.regresses,
+        )
         dim = task.features.values.shape[1]
         return Counts({}, {"total": total.sum(axis=0)[:, :dim], "count": count.sum(axis=0)})
 
     def finish(self, counts: Counts, task: Task) -> np.ndarray:
-        return mean_cosine(counts.overall["total"], counts.overall["count"], task.sizes)
+        return np.asarray(mean_cosine(counts.overall["total"], counts.overall["count"], task.sizes))
 
 
 class Divided(NamedTuple):
+    """The result of `Divisibility`."""
+
     fraction: float
     by_rank: int
     """Supports settled by the rank of their weights."""
@@ -70,27 +81,32 @@ class Divided(NamedTuple):
 class Divisibility(Tally):
     """The share of cells that have a region. It gives a `Divided`.
 
-    It is exact where the rank settles it, and a seeded sample stands for the other supports. Each
-    sampled one is a (values, 4 + dim) array: its ticket, index, noise, bias and weights.
+    It is exact where the rank settles it, and a seeded sample stands for the other supports.
     """
 
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        weights, (bias, present, errors) = chunk.models.weights, _known(chunk, task)
-        found = fetch(_settled_early, weights, bias, present, errors, sizes=task.sizes)
-        fractions, noise = (np.array(part[: len(bias)]) for part in found)
+        weights, sizes = chunk.models.weights, task.sizes
+        bias, present, errors = _known(chunk, task)
+        fractions, noise = fetch(_settled_early, weights, bias, present, errors, sizes=sizes)
+        fractions = np.array(fractions[: len(bias)])
+        noise = noise[: len(bias)]
+
         sample = []
-        if len(left := np.flatnonzero(np.isnan(fractions) & np.isfinite(noise))):
-            own = _centred(np.asarray(weights)[left], present[left], task.sizes)
-            fractions[left] = fractions_by_rank(own, bias[left], noise[left], task.sizes)
+        left = np.flatnonzero(np.isnan(fractions) & np.isfinite(noise))
+        if len(left):
+            centred = _centred(np.asarray(weights)[left], present[left], sizes)
+            fractions[left] = fractions_by_rank(centred, bias[left], noise[left], sizes)
             sample = [
-                sampled(task.seed, chunk.supports[i], noise[i], bias[i], rows)
-                for i, rows in zip(left, own, strict=True)
-                if np.isnan(fractions[i])
+                sampled(task.seed, chunk.supports[place], noise[place], bias[place], own)
+                for place, own in zip(left, centred, strict=True)
+                if np.isnan(fractions[place])
             ]
         settled = fractions[~np.isnan(fractions)]
         totals = {"counts": np.array([len(settled), settled.sum(), len(sample)], float)}
-        return Counts({}, totals | ({"sample": _thinned(sample, task)} if sample else {}))
+        if sample:
+            totals["sample"] = _thinned(sample, task)
+        return Counts({}, totals)
 
     def merge(self, name: str, held: np.ndarray, new: np.ndarray, task: Task) -> np.ndarray:
         return _thinned([*held, *new], task) if name == "sample" else held + new
@@ -98,49 +114,67 @@ class Divisibility(Tally):
     def finish(self, counts: Counts, task: Task) -> Divided:
         settled, settled_sum, unsettled = counts.overall["counts"]
         sample = counts.overall.get("sample", ())
-        outcomes = []
+        tests = []
         for entry in with_progress(sample, len(sample), "Supports tested for divisibility"):
-            boundaries = boundaries_of(entry[:, 4:], entry[:, 3], entry[0, 2])
-            rng = generator(task.seed, Stream.DIVISIBILITY, 2 + int(entry[0, 1]))
-            outcomes.append(
-                sampled_fraction(boundaries, task.sizes, PROGRAMMES // len(sample), rng)
-            )
-        fractions, cells, programmes = np.reshape(outcomes, (-1, 3)).sum(axis=0)
-        fraction = safe_divide(
-            settled_sum + unsettled * safe_divide(fractions, len(sample), 0), settled + unsettled
+            boundaries = boundaries_of(entry[:, _WEIGHTS:], entry[:, _BIAS], entry[0, _NOISE])
+            rng = _generator(task.seed, int(entry[0, _SUPPORT]))
+            tests.append(sampled_fraction(boundaries, task.sizes, PROGRAMMES // len(sample), rng))
+        sampled_mean = safe_divide(sum(test.fraction for test in tests), len(tests), 0)
+        fraction = safe_divide(settled_sum + unsettled * sampled_mean, settled + unsettled)
+        return Divided(
+            fraction=float(fraction),
+            by_rank=int(settled),
+            sampled_supports=len(tests),
+            sampled_cells=sum(test.cells for test in tests),
+            programmes=sum(test.programmes for test in tests),
         )
-        return Divided(float(fraction), int(settled), len(sample), int(cells), int(programmes))
 
 
 def sampled(seed: int, j: int, noise: float, bias: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    ticket = generator(seed, Stream.DIVISIBILITY, 2 + j).random()
+    """Make support j's entry in the sample: one array, so that a checkpoint can hold it."""
+    ticket = _generator(seed, j).random()
     return np.column_stack([np.tile([ticket, j, noise], (len(bias), 1)), bias, weights])
 
 
+def _generator(seed: int, j: int) -> np.random.Generator:
+    # The stream's first two indices serve the baseline.
+    return generator(seed, Stream.DIVISIBILITY, 2 + j)
+
+
 def _thinned(sample: list[np.ndarray], task: Task) -> np.ndarray:
-    """The lowest tickets win, so the sample is the same in whatever order supports arrive."""
+    """Keep the lowest tickets, so that the sample is the same in whatever order supports arrive."""
     capacity = PROGRAMMES // min(math.prod(task.sizes), _CELLS_PER_SUPPORT)
-    kept = sorted(sample, key=lambda entry: entry[0, 0])[:capacity]
-    width = max(entry.shape[1] for entry in kept)
-    return np.array([np.pad(entry, ((0, 0), (0, width - entry.shape[1]))) for entry in kept])
+    winners = sorted(sample, key=lambda entry: entry[0, _TICKET])[:capacity]
+    # Weights that stayed on a device have its columns of padding.
+    width = max(entry.shape[1] for entry in winners)
+    return np.array([np.pad(entry, ((0, 0), (0, width - entry.shape[1]))) for entry in winners])
 
 
-def _known(chunk: Chunk, task: Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The biases; whether each value has weights from a sound fit; and for each concept, how far
-    its weights may lie from the optimum, which is infinite if the fit failed."""
+class _Known(NamedTuple):
+    """What the host knows of a chunk's readouts, with supports first."""
+
+    bias: np.ndarray
+    present: np.ndarray
+    """Whether each value has weights from a sound fit."""
+    errors: np.ndarray
+    """How far each concept's weights may lie from the optimum. Infinite, if the fit failed."""
+
+
+def _known(chunk: Chunk, task: Task) -> _Known:
     bias = np.asarray(chunk.models.bias)[: len(chunk.supports)]
     usable = np.isin(chunk.info.status, (Status.CONVERGED, Status.FINISHED))
-    errors = np.nan_to_num(chunk.info.error) / (SOFTMAX_SLOPE * task.features.radius)
-    return (
-        bias,
-        np.isfinite(bias) & spread(usable.T, task.sizes).T,
-        np.where(usable, errors, np.inf),
+    errors = weight_doubt(chunk.info.error, task.features.radius)
+    return _Known(
+        bias=bias,
+        present=np.isfinite(bias) & spread(usable.T, task.sizes).T,
+        errors=np.where(usable, errors, np.inf),
     )
 
 
 def _directions(
     weights: Numbers, present: Numbers, errors: Numbers, *, sizes: tuple[int, ...], softmax: bool
 ) -> tuple[Numbers, Numbers]:
+    """The `direction_totals` of some supports, with a leading axis for the devices."""
     own = _centred(weights, present, sizes) if softmax else _zeroed(weights, present)
     total, count = direction_totals(own.swapaxes(0, 1), _noise(weights, present, errors).T, sizes)
     return total[None], count[None]
@@ -149,10 +183,14 @@ def _directions(
 def _settled_early(
     weights: Numbers, bias: Numbers, present: Numbers, errors: Numbers, *, sizes: tuple[int, ...]
 ) -> tuple[Numbers, Numbers]:
-    """Weights that are independent in their first columns are so in all, and that is quicker."""
+    """Find the fractions that the first columns of the weights settle, and each support's noise.
+
+    Weights that are independent in their first columns are so in all, and that is quicker to tell.
+    """
     xp = namespace(weights)
     noise = xp.linalg.norm(_noise(weights, present, errors), axis=1)
-    leading, sound = _centred(weights[:, :, : 2 * sum(sizes)], present, sizes), xp.isfinite(noise)
+    sound = xp.isfinite(noise)
+    leading = _centred(weights[:, :, : 2 * sum(sizes)], present, sizes)
     fractions = fractions_by_rank(leading, bias, xp.where(sound, noise, 0), sizes)
     return xp.where(sound, fractions, np.nan), noise
 
@@ -166,9 +204,8 @@ def _centred(weights: Numbers, present: Numbers, sizes: tuple[int, ...]) -> Numb
     """(supports, values, dim) weights, less what a concept's present values share."""
     weights = _zeroed(weights, present)
     members = present[:, None, :] & (concept_of_value(sizes) == np.arange(len(sizes))[:, None])
-    means = (
-        safe_divide(members, members.sum(axis=2, keepdims=True), 0).astype(weights.dtype) @ weights
-    )
+    shares = safe_divide(members, members.sum(axis=2, keepdims=True), 0)
+    means = shares.astype(weights.dtype) @ weights
     return weights - members.astype(weights.dtype).mT @ means
 
 
