@@ -8,7 +8,7 @@ from compjax.arrays import Numbers, Scalar, namespace, safe_divide, scalar, trac
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.predictions import HUGE, votes_of
-from compjax.numerics.stacking import concept_reduce, one_hot
+from compjax.numerics.stacking import concept_reduce, first_values, one_hot
 
 
 class Accuracy(NamedTuple):
@@ -49,8 +49,15 @@ def accuracies(hits: Numbers, scored: Numbers, sizes: tuple[int, ...]) -> tuple[
     return safe_divide(total(hits), total(scored)), safe_divide(total(recall), total(scored > 0))
 
 
+def commonest_guess(labels: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    """The chance that the baseline guesses each value: equally common ones take turns."""
+    counts = [np.bincount(codes, minlength=n) for codes, n in zip(labels.T, sizes, strict=True)]
+    commonest = [count == count.max() for count in counts]
+    return np.concatenate([top / top.sum() for top in commonest])
+
+
 class Guess(NamedTuple):
-    """The baseline, which guesses each concept's commonest value. Equally common ones take turns."""
+    """The baseline, which guesses each concept's commonest value."""
 
     chances: np.ndarray
     """(values,): the chance that it guesses each value."""
@@ -62,15 +69,10 @@ class Guess(NamedTuple):
 
 def guess_of(labels: np.ndarray, sizes: tuple[int, ...]) -> Guess:
     """Find the baseline for (rows, concepts) codes."""
-    chances = []
-    possible = np.ones(len(labels), bool)
-    for codes, size in zip(labels.T, sizes, strict=True):
-        counts = np.bincount(codes, minlength=size)
-        commonest = counts == counts.max()
-        chances.append(commonest / commonest.sum())
-        possible &= commonest[codes]
-    joint_chance = float(np.prod([each.max() for each in chances]))
-    return Guess(np.concatenate(chances), np.flatnonzero(possible), joint_chance)
+    chances = commonest_guess(labels, sizes)
+    by_label = chances[labels + first_values(sizes)]
+    joint_chance = concept_reduce(np.max, chances, sizes).prod()
+    return Guess(chances, np.flatnonzero(by_label.all(axis=1)), float(joint_chance))
 
 
 def auroc(scores: Any, positive: Any) -> Scalar:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 
 import jax
@@ -123,7 +123,8 @@ class Loop:
         with self._lock:
             if name not in self._runners:
                 runner = Runner(self.tasks[name], plan, self.own_code)
-                runner.prepare(self._splits, plan, shares=self._shares)
+                with _counting_on(plan):
+                    runner.prepare(self._splits, plan, shares=self._shares)
                 self._runners[name] = runner
             return self._runners[name]
 
@@ -151,9 +152,15 @@ def _run_chunk(
 ) -> State:
     drawn = draw(splits, supports)
     state = {"done": np.array(len(supports))}
-    for task, runner in runners.items():
-        state |= state_of(task, runner.run(supports, drawn, tallies[task], plan))
+    with _counting_on(plan):
+        for task, runner in runners.items():
+            state |= state_of(task, runner.run(supports, drawn, tallies[task], plan))
     return state
+
+
+def _counting_on(plan: Plan) -> AbstractContextManager[None]:
+    """Say how much memory the plan allows the programs that this thread launches."""
+    return compiling.counting_on(plan.shared_bytes + plan.worker_bytes)
 
 
 def _lacks_memory(error: Exception) -> bool:

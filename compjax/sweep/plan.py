@@ -57,7 +57,10 @@ class Plan(NamedTuple):
     workers: int
     """Threads, each with a chunk of its own."""
     devices: int
-    bytes_needed: int
+    shared_bytes: int
+    """What a device holds for all workers, with the totals on its host."""
+    worker_bytes: int
+    """What it holds for each worker besides."""
     budget: int
     pads_columns: bool
     """Whether columns of zeros may be added, which takes a copy of the features."""
@@ -65,6 +68,11 @@ class Plan(NamedTuple):
     """Whether all fits look their labels up, so that shuffled ones need no code of their own."""
     resident: bool
     """Whether large results stay on the devices, since copying them is what takes time."""
+
+    @property
+    def bytes_needed(self) -> int:
+        """The memory of one device, while all workers run."""
+        return self.shared_bytes + self.workers * self.worker_bytes
 
 
 class _Appetite(NamedTuple):
@@ -193,13 +201,14 @@ def make_plan(
             block_rows=_block_rows(rows, max(128, block_bytes // row_bytes)),
             workers=workers,
             devices=devices,
-            bytes_needed=0,
+            shared_bytes=0,
+            worker_bytes=0,
             budget=budget,
             pads_columns=pads,
             always_shuffles=small,
             resident=not on_cpu and results >= _LEAST_RESIDENT_NUMBERS,
         )
-        plan = plan._replace(bytes_needed=_bytes_needed(work, plan, hosts))
+        plan = _with_bytes(plan, work, hosts)
         can_narrow = per_device > 1 and not chunk_size
         if plan.bytes_needed <= budget or not (can_narrow or workers > 1):
             return plan
@@ -276,8 +285,8 @@ def _block_rows(rows: int, widest: int) -> int:
     return min(rows, _round_up(_divide_up(rows, fewest), 16))
 
 
-def _bytes_needed(work: Workload, plan: Plan, hosts: int) -> int:
-    """The memory of one device, with the totals that its host holds."""
+def _with_bytes(plan: Plan, work: Workload, hosts: int) -> Plan:
+    """Fill in the memory that a plan's shapes need."""
     rows, dim = plan.rows, work.dim
     values, concepts = sum(work.sizes), len(work.sizes)
     supports = plan.chunk // plan.devices
@@ -303,8 +312,10 @@ def _bytes_needed(work: Workload, plan: Plan, hosts: int) -> int:
 
     # Totals are in float64, and each host holds those of all others while they are gathered.
     totals_bytes = 8 * row_totals * (1 if hosts == 1 else 2 + hosts)
-    shared_bytes = rows * dim * work.number_bytes + totals_bytes
-    return shared_bytes + plan.workers * (chunk * work.number_bytes + fitting_bytes)
+    return plan._replace(
+        shared_bytes=rows * dim * work.number_bytes + totals_bytes,
+        worker_bytes=chunk * work.number_bytes + fitting_bytes,
+    )
 
 
 def _dividing(batch: int, supports: int) -> int:

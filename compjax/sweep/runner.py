@@ -30,7 +30,7 @@ from compjax.sweep.task import Task
 from compjax.sweep.tuning import choose
 from compjax.sweep.vetting import is_own
 
-# All tasks and sweeps on the same features share one copy on the devices, for as long as those live.
+# All tasks and sweeps on the same features share one copy on the devices, while those live.
 _placed: WeakKeyDictionary[Features, dict[Hashable, jax.Array]] = WeakKeyDictionary()
 _placing = threading.Lock()
 

@@ -129,7 +129,7 @@ def run(
         shown = progress if cluster.is_primary() else False
         bar = progress_bar(setup.splits.total, shown=shown, title="Supports")
         results = run_setup(setup, advance=held.enter_context(bar), checkpoints=checkpoints)
-        if checkpoints and hasattr(checkpoints, "finish"):  # OLD
+        if checkpoints:
             checkpoints.finish()
     return results[_TASK]
 

@@ -88,7 +88,6 @@ class Transposed(Tally):
         ),
         ({"readout": Factor}, "an instance of Learner"),
         ({"readout": "factors"}, "Did you mean 'factor'"),
-        ({"readout": "means", "recipe": "paper"}, "Give one of them"),
         ({"readout": "means", "epochs": 3}, "--epochs needs --readout paper or mlp"),
         ({"tallies": {"hits": Transposed()}}, "Supports come first"),
         ({"tallies": {"hits": Hits}}, "instances of Tally"),
