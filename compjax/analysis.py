@@ -1,24 +1,24 @@
 """Embeddings and labels in, one `Analysis` out."""
 
 import copy
+import inspect
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
+from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Never
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
 from compjax.concepts.grid import Concept
-from compjax.concepts.supports import SupportPredicate
+from compjax.concepts.splitting import SupportPredicate
 from compjax.messages import InputError, listing
 from compjax.metrics import Factors
-from compjax.readouts.learners import AnyReadout
 from compjax.report import terminal
 from compjax.results import Results
 from compjax.results.folder import (
@@ -28,14 +28,16 @@ from compjax.results.folder import (
     replace_files,
     save_results,
 )
-from compjax.sections.readouts import ReadoutSweep
-from compjax.settings import Names, Settings
+from compjax.sections.readouts.section import ReadoutSweep
+from compjax.settings import Settings
 from compjax.study import Study
 from compjax.sweep import Tally, cluster
 from compjax.weights import Weights, weights_by_concept
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Analysis:
@@ -74,22 +76,24 @@ class Analysis:
 
     def support(self, index: int) -> np.ndarray:
         """Which of the analysed rows a support trains on, as a boolean mask."""
-        j = self._support_index(index)
+        support = self._support_index(index)
         if self._sweep is not None:
-            return self._sweep.splits.sides(j)[0].copy()
-        return np.unpackbits(self._kept("support_masks")[j], count=self["data.rows"]).astype(bool)
+            return self._sweep.splits.sides(support).trained.copy()
+        return np.unpackbits(
+            self._stored("support_masks")[support], count=self["data.rows"]
+        ).astype(bool)
 
     def weights(self, index: int) -> Weights:
         """A support's readouts. They are fitted again, unless `keep_weights` stored them."""
-        j = self._support_index(index)
+        support = self._support_index(index)
         if self._sweep is not None and "weights" not in self._results.arrays:
-            return self._sweep.weights(j)
+            return self._sweep.weights(support)
         table = self._results.tables["supports"]
         return weights_by_concept(
             {concept["name"]: concept["values"] for concept in self["data.concepts"]},
-            self._kept("weights")[j].copy(),
-            self._kept("biases")[j].copy(),
-            table["converged"][table["support"] == j].to_numpy(),
+            self._stored("weights")[support].copy(),
+            self._stored("biases")[support].copy(),
+            table["converged"][table["support"] == support].to_numpy(),
             self["settings.unit_norm"],
         )
 
@@ -98,13 +102,15 @@ class Analysis:
         arrays = self._results.arrays
         if "factors" not in arrays:
             raise InputError("This analysis has no factors: `only` left geometry out.")
-        concepts = [Concept(c["name"], tuple(c["values"])) for c in self["data.concepts"]]
+        stored = self["data.concepts"]
+        concepts = [Concept(entry["name"], tuple(entry["values"])) for entry in stored]
         if set(cell) != set(self._results.concepts):
             raise InputError(f"Name one value for each of: {listing(self._results.concepts, 40)}.")
         ends = np.cumsum([len(concept.values) for concept in concepts])[:-1]
         vectors = tuple(np.split(arrays["factors"], ends))
         factors = Factors(arrays["factor_mean"], vectors, np.nan, arrays["factor_ambiguity"])
-        (predicted,) = factors.predict([c.code(str(cell[c.name])) for c in concepts])
+        codes = [concept.code(str(cell[concept.name])) for concept in concepts]
+        (predicted,) = factors.predict(codes)
         if np.isnan(predicted).any():
             raise InputError(f"The observed cells do not determine {dict(cell)}.")
         return predicted
@@ -170,7 +176,7 @@ class Analysis:
             raise IndexError(f"There is no support {index}: this analysis has {total:,}.")
         return int(index % total)
 
-    def _kept(self, name: str) -> np.ndarray:
+    def _stored(self, name: str) -> np.ndarray:
         if name not in self._results.arrays:
             raise InputError(
                 "These results were saved without weights and masks. Run the analysis again with "
@@ -179,6 +185,19 @@ class Analysis:
         return self._results.arrays[name]
 
 
+def _with_settings_as_keywords(function: _Function) -> _Function:
+    """List the fields of `Settings` in place of `**options`, for `help` and for completion."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    keywords = [
+        Parameter(field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type)
+        for field in fields(Settings)
+    ]
+    function.__signature__ = signature.replace(parameters=own + keywords)  # type: ignore[attr-defined]
+    return function
+
+
+@_with_settings_as_keywords
 def analyze(
     embeddings: Any,
     labels: Any = None,
@@ -189,49 +208,7 @@ def analyze(
     restart: bool = False,
     progress: bool | None = None,
     tallies: Mapping[str, Tally] | None = None,
-    concepts: Names | None = Settings.concepts,
-    target: Names | None = Settings.target,
-    continuous: Names | None = Settings.continuous,
-    domain: str | None = Settings.domain,
-    group: str | None = Settings.group,
-    where: Names = Settings.where,
-    drop_missing: bool = Settings.drop_missing,
-    missing: Names | None = Settings.missing,
-    id: str | None = Settings.id,
-    max_rows: int | None = Settings.max_rows,
-    min_cell_rows: int = Settings.min_cell_rows,
-    token_pool: str | None = Settings.token_pool,
-    key: str | None = Settings.key,
-    rule: str | Callable[[dict[str, str]], bool] = Settings.rule,
-    split: str | None = Settings.split,
-    supports: int | None = Settings.supports,
-    supports_from: str | os.PathLike[str] | npt.ArrayLike | None = Settings.supports_from,
-    controls: int = Settings.controls,
-    deals: int = Settings.deals,
-    permutations: int = Settings.permutations,
-    seed: int = Settings.seed,
-    pairs: int = Settings.pairs,
-    readout: AnyReadout | None = Settings.readout,
-    recipe: str = Settings.recipe,
-    shrinkage: float | None = Settings.shrinkage,
-    l2: float | str = Settings.l2,
-    weight: str = Settings.weight,
-    unit_norm: bool = Settings.unit_norm,
-    standardize: bool = Settings.standardize,
-    tolerance: float = Settings.tolerance,
-    max_steps: int = Settings.max_steps,
-    precision: str = Settings.precision,
-    keep_weights: bool = Settings.keep_weights,
-    epochs: int = Settings.epochs,
-    learning_rate: float = Settings.learning_rate,
-    batch_size: int = Settings.batch_size,
-    encoding: Names = Settings.encoding,
-    alpha: float | None = Settings.alpha,
-    only: Names | None = Settings.only,
-    checkpoint_every: float = Settings.checkpoint_every,
-    memory: str | int | None = Settings.memory,
-    chunk_size: int | None = Settings.chunk_size,
-    **misspelt: Never,
+    **options: Any,
 ) -> Analysis:
     """Test readouts on unseen combinations, and measure the geometry that explains the result.
 
@@ -261,11 +238,13 @@ def analyze(
     >>> analysis["readouts.supports"], analysis["transfer.accuracy"]
     (9, 1.0)
     """
-    given = locals()
-    settings = Settings.from_options({o.name: given[o.name] for o in fields(Settings)} | misspelt)
+    settings = Settings.from_options(options)
     folder = None if out is None else Path(out)
     if folder is not None:
         cluster.on_primary(lambda: check_destination(folder))
+    elif restart or "checkpoint_every" in settings.given():
+        asked = "restart" if restart else "checkpoint_every"
+        raise InputError(f"`{asked}` would have no effect: checkpoints need a folder, as `out`.")
     study = Study(embeddings, labels, settings, accept, tallies)
     return carry_out(study, folder, report=report, restart=restart, progress=progress)
 
@@ -273,13 +252,16 @@ def analyze(
 def carry_out(
     study: Study, folder: Path | None, *, report: bool, restart: bool, progress: bool | None
 ) -> Analysis:
-    study.prepare()
+    """Run a study, and save its results if there is a folder."""
+    if folder is None:
+        return Analysis(study.run(None, restart=False, progress=progress), study.readouts)
+    study.prepare()  # Bad input must not leave a folder behind.
     with ExitStack() as held:
-        if folder is not None:
-            cluster.on_primary(lambda: held.enter_context(claim(folder)))
-        analysis = Analysis(study.run(folder, restart=restart, progress=progress), study.sweep)
-        if folder is not None:
-            analysis.save(folder, report=report)
+        cluster.on_primary(lambda: held.enter_context(claim(folder)))
+        analysis = Analysis(study.run(folder, restart=restart, progress=progress), study.readouts)
+        analysis.save(folder, report=report)
+        if study.checkpoints is not None:
+            study.checkpoints.finish()
     return analysis
 
 

@@ -2,55 +2,44 @@
 
 import logging
 import platform
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compjax.concepts.design import Design
+from compjax.compiling import as_one_run
 from compjax.concepts.rules import parse_rule
-from compjax.concepts.supports import SupportPredicate
+from compjax.concepts.splitting import SupportPredicate
+from compjax.identity import Identity, bearing_on_figures
 from compjax.inputs.dataset import read_dataset
-from compjax.messages import InputError
+from compjax.messages import InputError, check_known
 from compjax.packing import checksum
-from compjax.readouts import Learner
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
-from compjax.sections import (
-    across,
-    composition,
-    data,
-    geometry,
-    linearity,
-    null,
-    pairs,
-    readouts,
-    zero_shot,
-)
+from compjax.results.store import plain
+from compjax.sections import data
+from compjax.sections.catalogue import COMMON_OPTIONS, NAMED_SECTIONS, refusals, sections_for
 from compjax.sections.inputs import Inputs
-from compjax.settings import RUN_ONLY, SECTIONS, TRAINING, Settings, completed
-from compjax.sweep import Tally, cluster
+from compjax.sections.readouts.section import ReadoutSweep
+from compjax.sections.section import Running, Section
+from compjax.settings import SCOPES, Settings
+from compjax.sweep import Setup, Tally, cluster
 from compjax.sweep.checkpoint import Checkpoints
+from compjax.threads import one_blas_thread
 from compjax.version import __version__
 
 _log = logging.getLogger("compjax")
 
-# The settings that a section does not read. Any other, and so any new one, keeps two studies apart.
-_OF_SUPPORTS = {"rule", "deals", "permutations", "keep_weights"}
-_OF_READOUTS = {"readout", "recipe", "shrinkage", "weight", "pairs", *TRAINING}
-_UNREAD = {
-    "composition": _OF_SUPPORTS | {"alpha"},
-    "geometry": _OF_SUPPORTS | _OF_READOUTS | {"alpha"},
-    "linearity": _OF_SUPPORTS | _OF_READOUTS | {"l2", "tolerance", "max_steps"},
-}
-# Sections that studies measured, by all that they depend on.
 Measured = dict[str, Results]
+"""Sections that studies measured, by all that they depend on."""
 
 
 class Study:
+    """An analysis that is known to be possible."""
+
     def __init__(
         self,
         embeddings: Any,
@@ -59,179 +48,167 @@ class Study:
         accept: SupportPredicate | None = None,
         tallies: Mapping[str, Tally] | None = None,
         measured: Measured | None = None,
+        *,
+        refuse_unused: bool = True,
     ) -> None:
-        """Read the input, and refuse what cannot be run. Nothing is fitted yet."""
+        """Read the input, and refuse what cannot be run. Nothing is fitted yet.
+
+        Studies that are given one dict as `measured` share the sections that are the same in them.
+        """
+        # A mistyped name should not wait for a large file.
+        check_known("section", *(settings.only or ()), among=NAMED_SECTIONS)
         if isinstance(settings.rule, str):
             parse_rule(settings.rule)
-        self.settings, self.dataset = settings, read_dataset(embeddings, labels, settings)
-        dataset, grid = self.dataset, self.dataset.grid
-        self._inputs = Inputs(dataset, settings)
+        self.settings = settings
+        self.dataset = read_dataset(embeddings, labels, settings)
+        self._inputs = Inputs(self.dataset, settings, accept, tallies or {})
         self._measured = {} if measured is None else measured
-        self._design = Design(grid.cells, grid.sizes) if grid.sizes else None
-        possible = [name for name, concepts in SECTIONS.items() if len(grid.sizes) >= concepts]
-        if not dataset.domain and "across" in possible:
-            if "across" in (settings.only or ()):
-                raise InputError("The section across needs --domain, with two values or more.")
-            possible.remove("across")
-        self.sections = list(settings.only or possible)
-        for name in self.sections:
-            if name not in possible:
-                raise InputError(
-                    f"The section {name} needs concepts ({SECTIONS[name]} or more), and "
-                    f"{dataset.source} has {len(grid.sizes) or 'only continuous factors'}. Leave "
-                    "out --only, or name concepts with --concepts."
-                )
-        self.sweep = None
-        if self._design and "readouts" in self.sections:
-            self.sweep = readouts.check(self._inputs, self._design, accept, tallies or {})
-        elif tallies or settings.permutations or settings.split:
-            asked = "Tallies" if tallies else "--split" if settings.split else "--permutations"
-            raise InputError(f"{asked}: this needs concepts, and the readouts section in --only.")
-        elif "geometry" in self.sections and settings.follows_paper:
-            raise InputError("With --recipe paper, geometry needs readouts: add them to --only.")
-        self._encoded = (
-            linearity.encode(dataset, settings) if "linearity" in self.sections else None
-        )
-        self.description = data.describe(dataset, self._design, checksum(dataset.embeddings))
+        self._sections = sections_for(self._inputs)
+        self._is_prepared = False
+        self.checkpoints: Checkpoints | None = None
 
-    def gave(self, results: Results) -> bool:
-        """Whether these results are of this input and these settings.
+        self._read = COMMON_OPTIONS.union(*(part.reads() for part in self._sections.values()))
+        self.unused = refusals(settings, self._read) | self.dataset.unused
+        """For each option that was given and that no part of the run reads, the refusal."""
+        if self.unused and refuse_unused:
+            raise InputError(" ".join(self.unused.values()))
+        if self.readouts is None and (tallies or accept):
+            asked = "`tallies`" if tallies else "`accept`"
+            raise InputError(f"{asked} needs concepts, and the readouts section in --only.")
 
-        A section that their version did not run by default is not missed.
-        """
-        stored, asked = completed(results.get("settings")), self.settings.to_dict()
-        older = not self.settings.only and "pairs" not in results.get("settings")
-        excused = {"composition", "across"} if older else set()
-        return (
-            # A user's own code can change under the same name.
-            isinstance(self.settings.readout, str | None)
-            and all(
-                results.get("data")[key] == self.description[key]
-                for key in ("checksum", "fingerprint")
-            )
-            and results.get("readouts.fingerprint")
-            == (self.sweep and self.sweep.schedule.fingerprint())
-            and set(stored["only"]) == set(self.sections) - excused
-            and all(
-                stored[k] == asked[k] for k in asked.keys() - RUN_ONLY | {"controls", "encoding"}
-            )
+    @property
+    def readouts(self) -> ReadoutSweep | None:
+        """The sweep over the rule's supports, if it is among the sections."""
+        section = self._sections.get("readouts")
+        return section if isinstance(section, ReadoutSweep) else None
+
+    @property
+    def setup(self) -> Setup | None:
+        return self.readouts.setup if self.readouts else None
+
+    @cached_property
+    def identity(self) -> Identity:
+        readouts, own_learner = self.readouts, self.settings.own_learner
+        return Identity(
+            embeddings=checksum(self.dataset.embeddings),
+            labels=self.dataset.fingerprint(),
+            supports=readouts.splits.fingerprint() if readouts else None,
+            sections=frozenset(self._named_sections()),
+            options=bearing_on_figures(self.settings.to_dict(), self._read),
+            own_code=readouts.setup.own_code if readouts else "",
+            own_learner="" if own_learner is None else repr(own_learner),
+            sweep_options=COMMON_OPTIONS | readouts.reads() if readouts else frozenset(),
         )
 
+    @one_blas_thread()
     def prepare(self) -> None:
-        """The last check, which is slow: embeddings that do not vary are refused."""
-        _ = self._inputs.features
+        """Say what was read, and make the last check: embeddings that do not vary are refused.
 
+        That check takes time, so the user hears first.
+        """
+        if self._is_prepared:
+            return
+        _log.info("%s", terminal.understood(plain(data.describe(self._inputs))))
+        if self.readouts:
+            splits = self.readouts.splits
+            is_chosen = not self.settings.given() & {"rule", "supports_from", "split"}
+            how = " (chosen by auto)" if is_chosen else ""
+            _log.info("Rule: %s%s. Supports: %s.", splits.rule, how, f"{splits.total:,}")
+        _ = self._inputs.features
+        self._is_prepared = True
+
+    @as_one_run()
+    @one_blas_thread()
     def run(self, folder: Path | None, *, restart: bool, progress: bool | None) -> Results:
         """`folder` holds the checkpoints, and must be claimed already."""
-        results, settings, sweep = self._opening(), self.settings, self.sweep
-        # These leave the sweep's totals as they are.
-        beside = {"pairs": settings.pairs, "permutations": settings.permutations}
-        identity = {k: v for k, v in settings.to_dict().items() if k not in RUN_ONLY | {*beside}}
-        identity |= {
-            "embeddings": self.description["checksum"],
-            "own_code": sweep and sweep.version,
-            "learner": repr(settings.readout) if isinstance(settings.readout, Learner) else "",
-        }
-        identity["labels"] = self.description["fingerprint"]
-        own = repr((identity, sweep and sweep.schedule.fingerprint(), settings.controls, beside))
-        if len({str(state["own"]) for state in cluster.gather({"own": np.array(own)})}) > 1:
-            raise InputError(cluster.UNLIKE)
-        checkpoints = None
-        if sweep and folder:
-            every = settings.checkpoint_every
-            checkpoints = Checkpoints(folder, identity, sweep.schedule, every, restart=restart)
-        told = _log_warnings(results, 0)
-        for section in self._sections(checkpoints, progress if cluster.is_primary() else False):
-            results.merge(section)
-        _log_warnings(results, told)
+        self.prepare()
+        results = self._opening()
+        self._check_that_hosts_agree()
+        if self.readouts and folder:
+            self.checkpoints = Checkpoints(
+                folder,
+                self.identity.of_totals(),
+                self.readouts.splits,
+                self.settings.checkpoint_every,
+                restart=restart,
+            )
+        running = Running(progress if cluster.is_primary() else False, self.checkpoints)
+        warnings = results.summary["warnings"]
+        _log_warnings(warnings)
+        logged = len(warnings)
+        for name, section in self._sections.items():
+            results.merge(self._measure(name, section, running))
+        _log_warnings(warnings[logged:])
         # Last, for whoever reads the file.
         results.summary["warnings"] = results.summary.pop("warnings")
         return results
 
+    def _named_sections(self) -> list[str]:
+        """Those that `--only` has a name for, in the user's order."""
+        running = [name for name in self._sections if name in NAMED_SECTIONS]
+        return list(self.settings.only or running)
+
     def _opening(self) -> Results:
-        """Say what was understood, and make the last checks of the input."""
-        settings, dataset, inputs = self.settings, self.dataset, self._inputs
+        """What the results hold before any section has run."""
+        inputs, identity = self._inputs, self.identity
         results = Results({"format_version": FORMAT_VERSION, "warnings": []})
-        results.put("data", self.description)
-        recorded = {"only": self.sections, "versions": _versions(), "devices": ["cpu: host"]}
-        results.put("settings", settings.to_dict() | recorded)
-        _log.info("%s", terminal.understood(results.get("data")))
-        results.note(*dataset.notices, *data.design_notices(dataset, self._design))
-        if self.sweep:
-            supports = self.sweep.splits.supports
-            chosen = settings.rule == "auto" and settings.supports_from is settings.split is None
-            how = " (chosen by auto)" if chosen else ""
-            _log.info("Rule: %s%s. Supports: %s.", supports.rule, how, f"{supports.total:,}")
-            results.note(*supports.notices, *self.sweep.splits.notices())
+        checksums = {"fingerprint": identity.labels, "checksum": identity.embeddings}
+        results.put("data", data.describe(inputs) | checksums)
+        results.put("settings", self._used_settings())
+        results.arrays |= data.row_arrays(inputs)
+        results.note(*self.dataset.notices, *data.design_notices(inputs))
+        if self.readouts:
+            results.note(*self.readouts.notices())
         results.note(*data.column_notices(inputs.features))
-        results.arrays |= {
-            "row_ids": dataset.row_ids,
-            "row_positions": dataset.rows,
-            "labels": dataset.targets.labels,
-            "row_units": inputs.units,
-            "test_mask": inputs.test,
-        }
-        if dataset.grid is not dataset.targets:
-            results.arrays["other_labels"] = inputs.other_labels
         return results
 
-    def _sections(self, checkpoints: Checkpoints | None, shown: bool | None) -> Iterator[Results]:
-        inputs, sweep = self._inputs, self.sweep
-        if sweep:
-            total = sweep.schedule.total + sweep.controls
-            with terminal.progress_bar(total, shown=shown) as advance:
-                yield readouts.measure(sweep, checkpoints, advance)
-            if self.dataset.texts:
-                yield zero_shot.measure(inputs)
-            if shuffles := self.settings.permutations:
-                total = (1 + shuffles) * null.supports_each(sweep)
-                with terminal.progress_bar(
-                    total, shown=shown, title="Shuffled supports"
-                ) as advance:
-                    yield null.measure(inputs, sweep, advance)
-        if "across" in self.sections:
-            total = len(self.description["domains"]) * across.SUPPORTS_EACH
-            with terminal.progress_bar(total, shown=shown, title="Supports in domains") as advance:
-                yield across.measure(inputs, advance)
-        if "composition" in self.sections:
-            yield self._once("composition", partial(self._composition, shown))
-        if "geometry" in self.sections and self.settings.follows_paper:
-            # The paper's projected R² rests on a readout of this study's own first support.
-            yield self._geometry(sweep)
-        elif "geometry" in self.sections:
-            yield self._once("geometry", partial(self._geometry, None))
-        if self._encoded:
-            yield self._once("linearity", partial(self._linearity, self._encoded))
+    def _used_settings(self) -> dict[str, Any]:
+        """The options as they were used. One that no part of the run read has no value."""
+        settings = self.settings
+        unread = [name for name in SCOPES if name not in self._read or name in self.unused]
+        readout_options = {
+            name: value
+            for name, value in settings.learner().options.items()
+            if value is None or np.isscalar(value)
+        }
+        if settings.l2 == "auto" and "l2" in readout_options:
+            readout_options["l2"] = "auto"
+        return {
+            **settings.to_dict(),
+            **dict.fromkeys(unread),
+            "readout": settings.readout_name,
+            "readout_options": {} if "readout" in unread else readout_options,
+            "only": self._named_sections(),
+            "unread": unread,
+            "versions": _versions(),
+            "devices": ["cpu: host"],
+        }
 
-    def _composition(self, shown: bool | None) -> Results:
-        choice = pairs.choose(self._inputs)
-        total = len(choice.tested)
-        with terminal.progress_bar(total, shown=shown, title="Pairs of concepts") as advance:
-            return composition.measure(self._inputs, choice, advance)
+    def _check_that_hosts_agree(self) -> None:
+        identity = self.identity
+        ours = repr(
+            (identity.of_totals(), identity.supports, identity.options, list(self._sections))
+        )
+        everyone = cluster.gather({"identity": np.array(ours)})
+        if any(str(state["identity"]) != ours for state in everyone):
+            raise InputError(cluster.UNLIKE)
 
-    def _geometry(self, sweep: readouts.ReadoutSweep | None) -> Results:
-        _log.info("Measuring geometry.")
-        return geometry.measure(self._inputs, sweep)
-
-    def _linearity(self, encoded: linearity.Encoded) -> Results:
-        _log.info("Measuring linearity.")
-        return linearity.measure(self._inputs, encoded)
-
-    def _once(self, section: str, measure: Callable[[], Results]) -> Results:
-        """A section, taken from another study where that has the same input and settings for it."""
-        read = {k: v for k, v in self.settings.to_dict().items() if k not in _UNREAD[section]}
-        identity = repr((section, self.description, read))
-        if identity not in self._measured:
-            self._measured[identity] = measure()
-        return self._measured[identity]
+    def _measure(self, name: str, section: Section, running: Running) -> Results:
+        """A section's results, taken from another study where that measured the same."""
+        if "readouts" in (name, *section.follows):
+            return section.measure(running)  # Those on the rule's supports are a study's own.
+        identity = self.identity
+        options = bearing_on_figures(identity.options, COMMON_OPTIONS | section.reads())
+        same = repr((name, identity.embeddings, identity.labels, identity.own_learner, options))
+        if same not in self._measured:
+            self._measured[same] = section.measure(running)
+        return self._measured[same]
 
 
-def _log_warnings(results: Results, start: int) -> int:
-    warnings = results.summary["warnings"]
-    for warning in warnings[start:]:
+def _log_warnings(warnings: list[dict[str, str]]) -> None:
+    for warning in warnings:
         if warning["code"] != UNDEFINED:
             _log.warning("%s", terminal.printable(warning["message"]))
-    return len(warnings)
 
 
 def _versions() -> dict[str, str]:

@@ -33,7 +33,7 @@ def with_everything():
 
 @cache
 def by_the_papers_recipe():
-    return compjax.analyze(*toy(), recipe="paper", epochs=30, **QUICK)
+    return compjax.analyze(*toy(), readout="paper", epochs=30, **QUICK)
 
 
 _COLOR, _SHAPE, _ = toy()[1].values()

@@ -4,13 +4,13 @@ import subprocess
 import sys
 from itertools import combinations
 
+import jax
 import numpy as np
 import pytest
 from scipy.stats import entropy
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import compjax
-from compjax.sweep import kernels
 from tests.references import normalised, rotation, sklearn_posteriors, toy, warning_codes
 
 EMBEDDINGS, COLUMNS = toy()
@@ -138,12 +138,12 @@ def test_wide_embeddings_with_constant_and_repeated_columns_and_an_offset():
     assert np.abs(all_posteriors(analysis, raw)[1] - np.hstack(expected)).max() < 1e-3
 
 
-def test_recompilation_is_capped(base):
-    compiled = [kernels.fit_chunk.__wrapped__, kernels.tally_chunk.__wrapped__]
-    before = [function._cache_size() for function in compiled]
-    for options in ({"l2": 0.01}, {"seed": 3, "supports": 53}, {"tolerance": 1e-4, "controls": 9}):
-        analyze(toy(seed=4)[0], **options).weights(5)
-    assert [function._cache_size() for function in compiled] == before
+def test_other_numbers_and_supports_reuse_the_compiled_code(base, caplog):
+    base.weights(5)
+    with jax.log_compiles():
+        for options in ({"l2": 0.01}, {"seed": 3, "supports": 53}, {"tolerance": 1e-4}):
+            analyze(toy(seed=4)[0], controls=9, **options).weights(5)
+    assert not [message for message in caplog.messages if "Compiling" in message]
 
 
 def test_fits_that_stop_early_are_counted_and_warned_of():

@@ -1,13 +1,13 @@
 """Planted embeddings, whose verdicts are known."""
 
-from itertools import islice
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import compjax
-from compjax.concepts.combinations import Combinations
+from compjax.concepts import splitting
+from compjax.concepts.combinations import Combinations, evenly
+from compjax.seeds import Stream, generator
 from tests import analyses
 from tests.references import (
     additive,
@@ -18,8 +18,6 @@ from tests.references import (
     toy,
     warning_codes,
 )
-
-pytestmark = pytest.mark.slow
 
 SQUARE, LARGER = full_grid((5, 5), repeats=20), full_grid((6, 4, 4, 3), repeats=2)
 ACCURACIES = [f"{name}_accuracy" for name in ("seen", "unseen", "factor", "twin")]
@@ -84,21 +82,19 @@ def test_the_headlines_are_means_over_pairs_and_the_losses_add_up():
 
 
 @pytest.mark.filterwarnings("ignore:.*(line search|Line Search|Rounding)")
-def test_seen_and_unseen_accuracy_are_scikit_learns_with_combinations_weighted_equally(monkeypatch):
-    drawn, supports = [], Combinations.supports
-
-    def watched(observed, *arguments):
-        # Pairs run side by side. Only colour and shape have 12 combinations.
-        kept = drawn if len(observed.values) == 12 else []
-        return (kept.append(sides) or sides for sides in supports(observed, *arguments))
-
-    monkeypatch.setattr(Combinations, "supports", watched)
+def test_seen_and_unseen_accuracy_are_scikit_learns_with_combinations_weighted_equally():
     embeddings, columns = toy()
-    pair = compose(embeddings, columns)["composition.pairs"][0]
+    pair = analyses.plain()["composition.pairs"][0]
     labels, scores = np.column_stack([columns["color"], columns["shape"]]), []
-    for trained, *sides in drawn:
+    # The draws of this pair: a sample of the rows, which here is all of them, and its supports.
+    observed, rng = Combinations.of(labels), generator(0, Stream.COMPOSITION, 1)
+    rows = evenly(observed.of_row, 96, rng)
+    splits = splitting.of_pair(observed, rows, count=16, most_rows=48, rng=rng)
+    for trained, scored in map(splits.sides, range(16)):
         fitted = sklearn_posteriors(normalised(embeddings), labels, trained, 1e-4)
         right = pd.Series((np.column_stack([p.argmax(axis=1) for p in fitted]) == labels).mean(1))
+        seen = np.isin(observed.of_row, observed.of_row[trained])
+        sides = scored & seen, scored & ~seen
         scores.append([right[side].groupby(labels[side] @ [3, 1]).mean().mean() for side in sides])
     found = pair["seen_accuracy"], pair["unseen_accuracy"]
     assert found == pytest.approx(np.mean(scores, axis=0), abs=2e-3)
@@ -122,24 +118,6 @@ def test_one_row_a_cell_has_no_seen_rows_and_says_so():
     assert analysis["composition.unseen_accuracy"] > 0.5
     assert analysis["composition.pairs"][0]["verdict"] == "inconclusive"
     assert "no_repeats" in warning_codes(analysis)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_supports_hold_out_determined_combinations_and_keep_groups_apart(seed):
-    rng = np.random.default_rng(seed)
-    cells = rng.permutation(full_grid((6, 5)))[:22]
-    labels = np.repeat(cells, rng.geometric(0.1, 22) + 5, axis=0)
-    observed, groups = Combinations.of(labels), rng.integers(40, size=len(labels))
-    for units in (np.arange(len(labels)), groups):
-        for trained, seen, unseen in islice(observed.supports(units, 60, rng), 4):
-            assert 0 < trained.sum() <= 60
-            assert not set(units[trained]) & set(units[seen | unseen])
-            assert set(observed.of_row[seen]) <= set(observed.of_row[trained])
-            assert not set(observed.of_row[unseen]) & set(observed.of_row[trained | seen])
-    trained = next(observed.supports(np.arange(len(labels)), 60, rng)).trained
-    design = np.hstack([np.eye(6)[labels[:, 0]], np.eye(5)[labels[:, 1]]])
-    assert np.linalg.matrix_rank(design[trained]) == np.linalg.matrix_rank(design)
-    assert len(set(observed.of_row[trained])) == 11
 
 
 def test_a_readout_with_a_limit_leaves_out_what_it_cannot_take():
@@ -168,6 +146,7 @@ def test_a_faint_concept_and_supports_that_show_every_pair_are_warned_of():
     )
 
 
+@pytest.mark.slow
 def test_a_mean_over_very_unlike_pairs_is_no_less_sure_than_they_are():
     with np.load(compjax.demo_path()) as demo:
         codes = dict(zip(demo["concepts"], demo["labels"].T, strict=True))

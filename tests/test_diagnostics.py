@@ -9,7 +9,6 @@ from sklearn.metrics import log_loss, r2_score
 import compjax
 from compjax import InputError, metrics
 from compjax.results.keys import HEADLINES
-from compjax.sections import geometry
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 
@@ -52,9 +51,7 @@ def test_nothing_changes_with_scale(scale):
     assert scaled["linearity.alpha.forward"] == pytest.approx(scale**2 * alpha, rel=1e-4)
 
 
-@pytest.mark.parametrize("gathered", [False, True])
-def test_projected_r2_is_on_the_span_of_scikit_learns_readouts(gathered, monkeypatch):
-    monkeypatch.setattr(geometry, "_WORTH_COMPILING", 0 if gathered else 10**9)
+def test_projected_r2_is_on_the_span_of_scikit_learns_readouts():
     analysis = diagnose(*toy(), only="geometry")
     features, test = normalised(toy()[0]), analysis.arrays["test_mask"]
     everything = np.ones(len(test), bool)
@@ -206,10 +203,11 @@ def test_the_papers_recipe_projects_on_all_rows_of_the_first_readout():
     analysis = analyses.by_the_papers_recipe()
     weights = np.concatenate([*analysis.weights(0).weights.values()])
     expected = metrics.projected_r2(toy()[0], LABELS, weights, centre=False)
-    assert analysis["factorization.r2_projected"] == pytest.approx(expected, abs=1e-5)
+    assert analysis["factorization.r2_projected_paper"] == pytest.approx(expected, abs=1e-5)
     assert analysis["factorization.r2_projected_ceiling"] == pytest.approx(6 / 9)
-    heldout = "factorization.r2_projected_heldout"
-    assert analysis[heldout] == pytest.approx(analyses.plain()[heldout])
+    for key in ("factorization.r2_projected", "factorization.r2_projected_heldout"):
+        assert analysis[key] == pytest.approx(analyses.plain()[key])
+    assert "r2_projected_paper" not in analyses.plain()["factorization"]
     assert analysis["readouts.converged"] is None
     assert "Ceiling of the paper's projected R²" in analysis.summary()
 
@@ -234,9 +232,6 @@ def test_each_interval_surrounds_its_figure():
         for section, figures in analysis["intervals"].items():
             for key, (low, high) in figures.items():
                 assert low <= analysis[section, key] <= high, key
-        for name in (name for name in analysis.arrays if name.startswith("row_parts.")):
-            top, bottom = analysis.arrays[name].sum(axis=0, dtype=float)
-            assert top / bottom == pytest.approx(analysis[name.partition(".")[2]], abs=1e-5)
         for path, key in HEADLINES.items():
             section, name = path.split(".")
             if key.interval and analysis.to_dict().get(section, {}).get(name) is not None:

@@ -9,10 +9,11 @@ import compjax
 from compjax import InputError
 from compjax.concepts import draw_supports
 from compjax.concepts.design import Role
-from compjax.inputs.dataset import read_dataset
+from compjax.concepts.folds import deal_strata, strata_of
 from compjax.metrics.seen_unseen import seen_unseen_curve
-from compjax.sections.across import Crossing
-from compjax.sections.inputs import PENALTIES, Inputs
+from compjax.sections.inputs import PENALTIES
+from compjax.seeds import Stream, generator
+from compjax.sweep.tally import Tuning
 from compjax.sweep.tuning import inner_splits
 from tests import analyses
 from tests.references import normalised, sklearn_posteriors, toy, warning_codes
@@ -194,8 +195,8 @@ def test_across_domains_is_scikit_learns_and_finds_an_inverted_readout():
     assert "comes out inverted" in " ".join(analysis.summary().split())
     assert {w["key"] for w in analysis["warnings"] if w["code"] == "inverted"} == {"across"}
 
-    settings = compjax.Settings(domain="form")
-    folds = Crossing(Inputs(read_dataset(embeddings, labels, settings), settings)).folds[~negated]
+    strata = strata_of(np.column_stack([negated == 0, truth]), ROWS, 5)
+    folds = deal_strata(strata, 5, generator(0, Stream.DOMAIN_FOLDS))[~negated]
     scores = []
     for held_out in (folds == fold for fold in range(5)):
         (fitted,) = sklearn_posteriors(features[:48], truth[:48, None], ~held_out, 1e-4)
@@ -245,12 +246,7 @@ def test_the_penalty_is_chosen_by_validation_rows_or_by_folds_of_the_training_ro
     assert analysis["transfer.accuracy"] == pytest.approx(right[parts == 2].mean())
 
     analysis = analyze(embeddings, supports_from=np.array([parts == 0] * 4), l2="auto")
-    settings = compjax.Settings(l2="auto")
-    tuning = (
-        Inputs(read_dataset(embeddings, COLUMNS, settings), settings)
-        .task(settings.learner())
-        .tuning
-    )
+    tuning = Tuning("l2", PENALTIES, units=ROWS)
     inner = list(inner_splits(tuning, np.where(parts == 0, Role.TRAINED, Role.DETERMINED), 0))
     assert not np.any(np.array(inner)[:, parts != 0])
     chosen = best_penalty(

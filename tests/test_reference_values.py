@@ -71,6 +71,6 @@ def test_ranks(analysis):
 @pytest.mark.slow
 def test_the_papers_recipe_matches_its_released_code():
     options = {"supports_from": np.load(MASKS)[:2], "controls": 0, "only": "readouts,geometry"}
-    analysis = compjax.analyze(compjax.demo_path(), recipe="paper", **options)
+    analysis = compjax.analyze(compjax.demo_path(), readout="paper", **options)
     assert analysis["transfer.accuracy"] == pytest.approx(0.921, abs=0.01)
-    assert analysis["factorization.r2_projected"] == pytest.approx(0.506, abs=0.02)
+    assert analysis["factorization.r2_projected_paper"] == pytest.approx(0.506, abs=0.02)

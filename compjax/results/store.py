@@ -12,9 +12,10 @@ import pandas as pd
 from compjax.messages import InputError, Notice
 from compjax.results.keys import checked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNDEFINED = "undefined"
-ROW_PARTS, TERMS = "row_parts.", "terms."
+TERMS = "terms."
+"""How the names of the arrays begin that hold the terms of intervals."""
 
 
 @dataclass(eq=False)
@@ -31,14 +32,16 @@ class Results:
     @property
     def cell_labels(self) -> np.ndarray:
         """Each row's codes of the reported concepts, and then of any others."""
-        return np.hstack([self.arrays[n] for n in ("labels", "other_labels") if n in self.arrays])
+        stored = [name for name in ("labels", "other_labels") if name in self.arrays]
+        return np.hstack([self.arrays[name] for name in stored])
 
     def value_places(self) -> dict[str, np.ndarray]:
         """Where each concept's values lie along an axis that stacks all."""
-        sizes = [len(concept["values"]) for concept in self.summary["data"]["concepts"]]
-        return dict(
-            zip(self.concepts, np.split(np.arange(sum(sizes)), np.cumsum(sizes)), strict=False)
-        )
+        places, start = {}, 0
+        for concept in self.summary["data"]["concepts"]:
+            places[concept["name"]] = start + np.arange(len(concept["values"]))
+            start += len(concept["values"])
+        return places
 
     def get(self, key: str, *prefix: str) -> Any:
         """The entry at a dotted key, below `prefix`; None where there is none."""
@@ -57,23 +60,8 @@ class Results:
         if entry[last] is None and undefined:
             self.note(Notice(UNDEFINED, ".".join([*path, last]), undefined))
 
-    def put_concepts(
-        self, key: str, values: Mapping[str, float], *, undefined: str = "", largest: bool = False
-    ) -> None:
-        """Store a figure for each concept, and the mean (or largest) of those that are defined."""
-        defined = [value for value in values.values() if not math.isnan(value)]
-        headline = (max(defined) if largest else np.mean(defined)) if defined else None
-        self.put(key, headline, undefined=undefined)
-        for name, value in values.items():
-            self.put(key, value, "per_concept", name, undefined=undefined if defined else "")
-
-    def put_parts(self, key: str, parts: np.ndarray) -> None:
-        """Store the (rows, 2) terms whose sums have the figure as their ratio, for bootstraps."""
-        if np.isfinite(parts).all() and (whole := parts[:, 1].sum()) > 0:
-            self.arrays[ROW_PARTS + key] = (parts * (len(parts) / whole)).astype(np.float32)
-
     def put_own(self, name: str, value: Any) -> None:
-        """The result of a user's tally."""
+        """Store the result of a user's tally."""
         self.put(f"tallies.{name}", value._asdict() if hasattr(value, "_asdict") else value)
         try:
             json.dumps(self.summary["tallies"])
@@ -83,7 +71,7 @@ class Results:
             ) from None
 
     def merge(self, section: "Results") -> None:
-        """Its dicts are not adopted, so it stays as it is and can serve other results too."""
+        """Add a section's results. They stay as they are, so that other results can have them."""
         _merge(self.summary, section.summary)
         self.tables |= section.tables
         self.arrays |= section.arrays
@@ -92,8 +80,11 @@ class Results:
         self.summary.setdefault("warnings", []).extend(notice._asdict() for notice in notices)
 
     def warns_of(self, code: str, key: str = "") -> bool:
-        warnings = self.summary.get("warnings", ())
-        return any(w["code"] == code and key in ("", w["key"]) for w in warnings)
+        """Whether there is a warning of this code, about this key or about any."""
+        return any(
+            warning["code"] == code and key in ("", warning["key"])
+            for warning in self.summary.get("warnings", ())
+        )
 
 
 def _merge(held: dict[str, Any], new: dict[str, Any]) -> None:

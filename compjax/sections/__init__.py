@@ -1,1 +1,1 @@
-"""The sections of an analysis. Each computes one part of the results."""
+"""The sections of an analysis. Each is a `Section`, and computes one part of the results."""

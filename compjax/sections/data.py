@@ -4,32 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from compjax.concepts.design import Design
-from compjax.inputs.dataset import Dataset
 from compjax.messages import Notice, listing
 from compjax.numerics.features import Features
+from compjax.sections.inputs import Inputs
 
 _FEW_COLUMNS = 5
 # Among few columns, five hold most of the variance anyway: they must also tower over the rest.
 _TOWERING = 10
 
 
-def describe(dataset: Dataset, design: Design | None, checksum: str) -> dict[str, Any]:
+def describe(inputs: Inputs) -> dict[str, Any]:
+    """The entry `data` of the results, but for the checksums, which take time."""
+    dataset = inputs.dataset
     grid, targets = dataset.grid, dataset.targets
+    others = [concept for concept in grid.concepts if concept not in targets.concepts]
     return {
         "source": dataset.source,
         "rows": len(dataset.rows),
         "dim": dataset.embeddings.shape[1],
-        "fingerprint": dataset.fingerprint(),
-        "checksum": checksum,
         "concepts": [concept._asdict() for concept in targets.concepts],
-        "other_concepts": [c._asdict() for c in grid.concepts if c not in targets.concepts],
+        "other_concepts": [concept._asdict() for concept in others],
         "continuous": list(dataset.continuous),
         "domains": list(dataset.domain.values) if dataset.domain else [],
         "cells": len(grid.cells),
         "possible_cells": grid.possible_cells,
         "rows_per_cell": {"min": grid.cell_rows.min(), "max": grid.cell_rows.max()},
-        "design_rank": design.rank if design else 1,
+        "design_rank": inputs.design.rank if grid.sizes else 1,
         "groups": 0 if dataset.groups is None else dataset.groups.max() + 1,
         "dropped_rows": dataset.dropped,
         "left_out": dataset.left_out,
@@ -37,10 +37,27 @@ def describe(dataset: Dataset, design: Design | None, checksum: str) -> dict[str
     }
 
 
-def design_notices(dataset: Dataset, design: Design | None) -> list[Notice]:
-    if design is None or design.rank == design.full_rank:
+def row_arrays(inputs: Inputs) -> dict[str, np.ndarray]:
+    """What the results say of each row, whichever sections run."""
+    dataset = inputs.dataset
+    arrays = {
+        "row_ids": dataset.row_ids,
+        "row_positions": dataset.rows,
+        "labels": dataset.targets.labels,
+        "row_units": inputs.units,
+        "test_mask": inputs.test,
+    }
+    if inputs.other_labels.size:
+        arrays["other_labels"] = inputs.other_labels
+    return arrays
+
+
+def design_notices(inputs: Inputs) -> list[Notice]:
+    grid = inputs.dataset.grid
+    if not grid.sizes or inputs.design.rank == inputs.design.full_rank:
         return []
-    names = listing(repr(dataset.grid.names[i]) for i in design.confounded())
+    design = inputs.design
+    names = listing(repr(grid.names[concept]) for concept in design.confounded())
     message = (
         f"These concepts are confounded: {names}. The observed cells give the design rank "
         f"{design.rank}, not {design.full_rank}, so a readout of one can score by reading "

@@ -1,120 +1,241 @@
 """The factors, how well they explain the embeddings, and how they lie."""
 
-from functools import partial
+import logging
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from compjax.concepts.grid import Grid
 from compjax.messages import Notice, listing
 from compjax.metrics import Factors, factor_ranks, factor_spectra, orthogonality, principal_angles
-from compjax.metrics.factors import (
-    AdditiveFit,
-    centre_within_concepts,
-    factors_of,
-    fit_additive,
-    projected_errors,
-)
-from compjax.metrics.fit_quality import Errors
+from compjax.metrics.factors import AdditiveFit, centre_within_concepts, factors_of, fit_additive
 from compjax.metrics.held_out import pair_additivity
 from compjax.metrics.influence import across_influence, unseen_influence
 from compjax.metrics.uncertainty import Terms
-from compjax.metrics.variance import concept_shares, pair_interactions, split_variance
-from compjax.numerics.features import Features
-from compjax.readouts import fit_logistic
+from compjax.metrics.variance import (
+    VarianceSplit,
+    concept_shares,
+    pair_interactions,
+    split_variance,
+)
 from compjax.results import Results
-from compjax.sections import intervals
+from compjax.results.estimates import Estimate, record
+from compjax.sections.fitting import (
+    MODEL_TALLIES,
+    SWEEP_OPTIONS,
+    TASK,
+    any_failed,
+    fit_readouts,
+    options_of,
+    training_on,
+)
 from compjax.sections.inputs import Inputs
-from compjax.sections.readouts import ReadoutSweep
-from compjax.sweep.plan import devices_for
+from compjax.sections.projected import NO_VARIANCE, projected_r2, r2_terms
+from compjax.sections.section import Running, Section, too_few_concepts
+from compjax.sweep import Setup, Task
 
 # Figures for each pair take time and room that grow with the square of this.
 MOST_PAIRED_CONCEPTS = 64
+# A concept is faint below this share of the mean concept's variance.
+_FAINT = 0.1
 _TOO_MANY = f"Figures for each pair are computed for up to {MOST_PAIRED_CONCEPTS} concepts."
-_NO_VARIANCE = "The scored rows do not vary along the readout's directions."
 _NO_DIRECTION = "There are too few concepts, or too few factors that differ from zero."
-
 _NO_COMBINATION = (
     "This takes two concepts with a combination that the others determine, and with means that "
     "differ by more than noise."
 )
-# A concept is faint below this share of the mean concept's variance.
-_FAINT = 0.1
-_INFLUENCES = {
-    "factorization.r2_unseen": unseen_influence,
-    "orthogonality.across": across_influence,
-}
+_log = logging.getLogger("compjax")
 
-# From this many numbers on, fitting on half the rows saves more time than compiling for it takes.
-_WORTH_COMPILING = 2**25
-
-_fit = jax.jit(fit_logistic, static_argnames="sizes")
+Estimates = dict[str, Estimate]
 
 
-def measure(inputs: Inputs, sweep: ReadoutSweep | None) -> Results:
-    """`sweep` is needed for the paper's recipe alone, whose first readout gives the span."""
-    results, grid, features, test = Results(), inputs.dataset.targets, inputs.features, inputs.test
-    for place, order in (((), np.arange(len(test))), (("baselines",), inputs.shuffle)):
-        labels = grid.labels[order]
-        fit = fit_additive(features.values, labels, grid.sizes)
-        factors = factors_of(fit)
-        split = split_variance(features.values, grid.row_cells[order], fit, **inputs.nuisances)
-        fitted = partial(_on_fitted_span, results, inputs, labels)
-        scored = {
-            "r2": fit.errors,
-            "r2_projected": _on_first_span(inputs, sweep, labels) if sweep else fitted(test=None),
-            "r2_projected_heldout": fitted(test=test),
-        }
-        put = partial(_put, results, place)
-        for key, errors in scored.items():
-            put(f"factorization.{key}", errors and errors.r2, _NO_VARIANCE)
-            if errors and not place:
-                parts = np.zeros((len(test), 2))
-                parts[test if key.endswith("heldout") else slice(None)] = errors.row_parts
-                intervals.put_ratio(results, inputs.sampling, f"factorization.{key}", parts)
-        put("factorization.r2_cells", split.r2_cells, "The cell means differ by only noise.")
-        put("factorization.r2_unseen", split.r2_unseen, "No cell is determined by the others.")
-        for key in ("additive", "interaction", "within_cell"):
-            put(f"factorization.variance.{key}", getattr(split, key))
-        for key, value in orthogonality(factors)._asdict().items():
-            put(f"orthogonality.{key}", value, _NO_DIRECTION)
-        if not place:
-            _record_factors(results, grid, features, factors)
-            _record_shares(results, grid, fit)
-            _record_additivity(results, inputs, fit)
-            for key, influence in _INFLUENCES.items():
-                if (value := results.get(key)) is not None:
-                    terms = _terms(value, influence(features.values, grid.row_cells, fit))
-                    intervals.put(results, inputs.sampling, key, terms)
-            few = len(grid.sizes) <= MOST_PAIRED_CONCEPTS
-            pairs = _named(grid, pair_interactions(features.values, labels, fit)) if few else None
-            put("factorization.variance.pairs", pairs, _TOO_MANY)
-    values = sum(grid.sizes)
-    ceiling = min(1.0, (values - len(grid.sizes)) / min(values, features.values.shape[1]))
-    results.put("factorization.r2_projected_ceiling", ceiling if sweep else 1.0)
-    return results
+class _Model(NamedTuple):
+    """The additive model of the true labels, or of shuffled ones."""
+
+    fit: AdditiveFit
+    factors: Factors
+    variance: VarianceSplit
 
 
-def _put(results: Results, place: tuple[str, ...], key: str, value: object, why: str = "") -> None:
-    results.put(key, value, *place, undefined=why)
+class Geometry(Section):
+    """Closed forms on the host, apart from the logistic readouts that projected R² is about."""
+
+    @staticmethod
+    def obstacle(inputs: Inputs) -> str | None:
+        return too_few_concepts(inputs, 1)
+
+    def reads(self) -> frozenset[str]:
+        settings = self.inputs.settings
+        options = SWEEP_OPTIONS | options_of(settings.learner("logistic"))
+        # Its own fits never choose a penalty.
+        return options - {"l2"} if settings.l2 == "auto" else options
+
+    def measure(self, running: Running) -> Results:
+        _log.info("Measuring geometry.")
+        inputs, results = self.inputs, Results()
+        true = _additive_model(inputs, np.arange(len(inputs.units)))
+        shuffled = _additive_model(inputs, inputs.shuffle)
+        estimates = _projected(results, inputs)
+        estimates |= _variance(inputs, true, shuffled)
+        estimates |= _orthogonality(inputs, true, shuffled)
+        estimates |= _additivity_of_pairs(results, inputs, true.fit)
+        for key, estimate in estimates.items():
+            record(results, key, estimate, inputs.sampling)
+        # Only the paper's method, whose section comes later, has a lower one.
+        results.put("factorization.r2_projected_ceiling", 1.0)
+        results.put("orthogonality.matrix", orthogonality(true.factors).matrix)
+        results.put("orthogonality.matrix", orthogonality(shuffled.factors).matrix, "baselines")
+        _record_factors(results, inputs, true.factors)
+        _record_shares(results, inputs.dataset.targets, true.fit)
+        _record_pairs(results, inputs, true)
+        return results
+
+
+def _additive_model(inputs: Inputs, order: np.ndarray) -> _Model:
+    """Each row gets the labels of the row that `order` names."""
+    dataset, targets, values = inputs.dataset, inputs.dataset.targets, inputs.features.values
+    fit = fit_additive(values, targets.labels[order], targets.sizes)
+    variance = split_variance(
+        values,
+        targets.row_cells[order],
+        fit,
+        domains=dataset.domain.codes if dataset.domain else None,
+        groups=dataset.groups,
+    )
+    return _Model(fit, factors_of(fit), variance)
+
+
+def _projected(results: Results, inputs: Inputs) -> Estimates:
+    """On the spans of logistic readouts: one of all rows, and one of the training half."""
+    targets, test = inputs.dataset.targets, inputs.test
+    task = Task(
+        inputs.settings.learner("logistic"), inputs.embeddings, targets.labels, targets.sizes
+    )
+    splits = training_on(np.array([np.ones_like(test), ~test]))
+    setup = Setup({TASK: task}, splits, MODEL_TALLIES, inputs.resources, shares=False)
+    true = fit_readouts(setup, splits)
+    shuffled = fit_readouts(setup, splits, targets.labels[inputs.shuffle])
+    if any_failed(true.info.status) or any_failed(shuffled.info.status):
+        message = "A readout behind the projected R² did not converge. Raise --max-steps or --l2."
+        results.note(Notice("not_converged", "factorization.r2_projected", message))
+
+    def estimate(support: int, scored: np.ndarray | None) -> Estimate:
+        spans = [
+            centre_within_concepts(fitted.readouts.weights[support], targets.sizes)
+            for fitted in (true, shuffled)
+        ]
+        return projected_r2(inputs, targets.labels, targets.sizes, *spans, scored=scored)
+
+    return {
+        "factorization.r2_projected": estimate(0, scored=None),
+        "factorization.r2_projected_heldout": estimate(1, scored=test),
+    }
+
+
+def _variance(inputs: Inputs, true: _Model, shuffled: _Model) -> Estimates:
+    rows, cells = len(inputs.units), inputs.dataset.targets.row_cells
+    unseen_terms = None
+    if np.isfinite(true.variance.r2_unseen):
+        influence = unseen_influence(inputs.features.values, cells, true.fit)
+        unseen_terms = _terms(true.variance.r2_unseen, influence)
+    estimates = {
+        "factorization.r2": Estimate(
+            true.fit.errors.r2,
+            baseline=shuffled.fit.errors.r2,
+            terms=r2_terms(true.fit.errors, np.arange(rows), rows),
+            undefined=NO_VARIANCE,
+        ),
+        "factorization.r2_cells": Estimate(
+            true.variance.r2_cells,
+            baseline=shuffled.variance.r2_cells,
+            undefined="The cell means differ by only noise.",
+        ),
+        "factorization.r2_unseen": Estimate(
+            true.variance.r2_unseen,
+            baseline=shuffled.variance.r2_unseen,
+            terms=unseen_terms,
+            undefined="No cell is determined by the others.",
+        ),
+    }
+    for part in ("additive", "interaction", "within_cell"):
+        value, baseline = getattr(true.variance, part), getattr(shuffled.variance, part)
+        estimates[f"factorization.variance.{part}"] = Estimate(value, baseline)
+    return estimates
+
+
+def _orthogonality(inputs: Inputs, true: _Model, shuffled: _Model) -> Estimates:
+    cosines, baseline = orthogonality(true.factors), orthogonality(shuffled.factors)
+    terms = None
+    if np.isfinite(cosines.across):
+        cells = inputs.dataset.targets.row_cells
+        terms = _terms(cosines.across, across_influence(inputs.features.values, cells, true.fit))
+    return {
+        "orthogonality.within": Estimate(cosines.within, baseline.within, None, _NO_DIRECTION),
+        "orthogonality.across": Estimate(cosines.across, baseline.across, terms, _NO_DIRECTION),
+    }
+
+
+def _additivity_of_pairs(results: Results, inputs: Inputs, fit: AdditiveFit) -> Estimates:
+    """How well the factors predict each pair's combinations. It stores the list of pairs too."""
+    dataset, targets = inputs.dataset, inputs.dataset.targets
+    are_few = len(targets.sizes) <= MOST_PAIRED_CONCEPTS
+    found = pair_additivity(
+        inputs.features.values,
+        targets.labels,
+        targets.row_cells,
+        fit,
+        list(combinations(range(len(targets.sizes)), 2)) if are_few else [],
+        domains=dataset.domain.codes if dataset.domain else None,
+        groups=dataset.groups,
+    )
+    worst_first = sorted(found.pairs, key=lambda pair: np.nan_to_num(pair.score, nan=np.inf))
+    results.put("factorization.pairs", _with_names(targets, worst_first))
+
+    undefined = _NO_COMBINATION if are_few else _TOO_MANY
+    mean_terms = _terms(found.r2, found.influence["r2"])
+    mean = Estimate.of(mean_terms, baseline=found.null_r2, undefined=undefined)
+    worst = Estimate(np.nan, baseline=np.nan, undefined=undefined)
+    if found.worst is not None:
+        worst_terms = _terms(found.worst.r2, found.influence["worst_r2"])
+        worst = Estimate.of(worst_terms, baseline=found.worst.null_r2, undefined=undefined)
+    return {"factorization.r2_combinations": mean, "factorization.r2_worst_pair": worst}
 
 
 def _terms(value: float, influence: np.ndarray) -> Terms:
     return Terms(value, influence, np.ones(len(influence)))
 
 
-def _named(grid: Grid, pairs: list[Any]) -> list[dict[str, Any]]:
-    return [pair._asdict() | {"concepts": [grid.names[i] for i in pair.concepts]} for pair in pairs]
+def _with_names(targets: Grid, pairs: Sequence[Any]) -> list[dict[str, Any]]:
+    """Named tuples of pairs as dicts, with their concepts by name and not by position."""
+    return [
+        pair._asdict() | {"concepts": [targets.names[concept] for concept in pair.concepts]}
+        for pair in pairs
+    ]
 
 
-def _record_shares(results: Results, grid: Grid, fit: AdditiveFit) -> None:
-    shares = dict(zip(grid.names, concept_shares(fit), strict=True))
-    for name, value in shares.items():
-        results.put("factorization.variance_share", value, "per_concept", name)
+def _record_pairs(results: Results, inputs: Inputs, true: _Model) -> None:
+    targets = inputs.dataset.targets
+    interactions = angles = None
+    if len(targets.sizes) <= MOST_PAIRED_CONCEPTS:
+        found = pair_interactions(inputs.features.values, targets.labels, true.fit)
+        interactions = _with_names(targets, found)
+        angles = [
+            {"concepts": [targets.names[concept] for concept in pair], "degrees": degrees}
+            for pair, degrees in principal_angles(true.factors).items()
+        ]
+    results.put("factorization.variance.pairs", interactions, undefined=_TOO_MANY)
+    results.put("orthogonality.principal_angles", angles, undefined=_TOO_MANY)
+
+
+def _record_shares(results: Results, targets: Grid, fit: AdditiveFit) -> None:
+    shares = dict(zip(targets.names, concept_shares(fit), strict=True))
+    for name, share in shares.items():
+        results.put("factorization.variance_share", share, "per_concept", name)
     least = _FAINT * sum(shares.values()) / len(shares)
-    if faint := [f"{name!r} ({value:.2%})" for name, value in shares.items() if value < least]:
+    faint = [f"{name!r} ({share:.2%})" for name, share in shares.items() if share < least]
+    if faint:
         message = (
             f"These concepts hold almost none of the variance: {listing(faint)}. The pooled R² "
             "values and D1 say next to nothing of them. Read the figures of each concept and pair."
@@ -122,44 +243,18 @@ def _record_shares(results: Results, grid: Grid, fit: AdditiveFit) -> None:
         results.note(Notice("faint_concepts", "factorization.r2", message))
 
 
-def _record_additivity(results: Results, inputs: Inputs, fit: AdditiveFit) -> None:
-    grid, values = inputs.dataset.targets, inputs.features.values
-    few = len(grid.sizes) <= MOST_PAIRED_CONCEPTS
-    pairs = list(combinations(range(len(grid.sizes) if few else 0), 2))
-    found = pair_additivity(values, grid.labels, grid.row_cells, fit, pairs, **inputs.nuisances)
-    worst, why = found.worst, _NO_COMBINATION if few else _TOO_MANY
-    figures = {
-        "factorization.r2_combinations": (found.r2, found.null_r2, "r2"),
-        "factorization.r2_worst_pair": (*(worst[1:3] if worst else (np.nan,) * 2), "worst_r2"),
-    }
-    for key, (r2, null, name) in figures.items():
-        results.put(key, r2, undefined=why)
-        results.put(key, null, "baselines", undefined=why)
-        intervals.put(results, inputs.sampling, key, _terms(r2, found.influence[name]))
-    ranked = sorted(found.pairs, key=lambda pair: np.nan_to_num(pair.score, nan=np.inf))
-    results.put("factorization.pairs", _named(grid, ranked))
-
-
-def _record_factors(results: Results, grid: Grid, features: Features, factors: Factors) -> None:
+def _record_factors(results: Results, inputs: Inputs, factors: Factors) -> None:
+    names, features = inputs.dataset.targets.names, inputs.features
     ranks, spectra = factor_ranks(factors), factor_spectra(factors)
-    results.put("rank", dict(zip(grid.names, ranks, strict=True)))
-    matrix = orthogonality(factors).matrix
-    for i, name in enumerate(grid.names):
-        own = {
-            "rank": ranks[i],
-            "spectrum": spectra[i].shares,
-            "orthogonality.within": matrix[i, i],
-        }
-        for key, value in own.items():
-            results.put(key, value, "per_concept", name, undefined=_NO_DIRECTION)
-    angles = None
-    if len(grid.sizes) <= MOST_PAIRED_CONCEPTS:
-        angles = [
-            {"concepts": [grid.names[i] for i in pair], "degrees": degrees}
-            for pair, degrees in principal_angles(factors).items()
-        ]
-    results.put("orthogonality.principal_angles", angles, undefined=_TOO_MANY)
+    within = np.diagonal(orthogonality(factors).matrix)
+    results.put("rank", dict(zip(names, ranks, strict=True)))
+    for concept, name in enumerate(names):
+        place = ("per_concept", name)
+        results.put("rank", ranks[concept], *place)
+        results.put("spectrum", spectra[concept].shares, *place)
+        results.put("orthogonality.within", within[concept], *place, undefined=_NO_DIRECTION)
 
+    # The report draws each concept in its first two axes, even where it has fewer.
     planes = [np.pad(spectrum.coordinates, ((0, 0), (0, 2)))[:, :2] for spectrum in spectra]
     results.arrays |= {
         "factors": features.offsets_to_user(np.concatenate(factors.factors)),
@@ -167,43 +262,3 @@ def _record_factors(results: Results, grid: Grid, features: Features, factors: F
         "factor_ambiguity": factors.ambiguous,
         "factor_coordinates": np.concatenate(planes),
     }
-
-
-def _on_fitted_span(
-    results: Results, inputs: Inputs, labels: np.ndarray, test: np.ndarray | None
-) -> Errors | None:
-    """Projected R², on the span of a logistic readout that is fitted for the purpose."""
-    values, sizes, settings = inputs.features.values, inputs.dataset.targets.sizes, inputs.settings
-    trained = np.ones(len(labels), bool) if test is None else ~test
-    scored = np.flatnonzero(trained if test is None else test)
-    if not len(scored):
-        return None
-    # Weights pick a small half, so that one compiled fit serves all four.
-    rows = trained if test is not None and values.size > _WORTH_COMPILING else slice(None)
-    device = devices_for(values.dtype)[0]
-    with jax.enable_x64(values.dtype == np.float64), jax.default_device(device):
-        readout, info = _fit(
-            values[rows],
-            labels[rows],
-            sizes=sizes,
-            l2=settings.penalty,
-            row_weights=trained[rows].astype(values.dtype),
-            tolerance=settings.tolerance,
-            max_steps=settings.max_steps,
-        )
-    if not np.all(info.converged) and not results.warns_of("not_converged"):
-        message = "A readout behind the projected R² did not converge. Raise --max-steps or --l2."
-        results.note(Notice("not_converged", "factorization.r2_projected", message))
-    span = centre_within_concepts(np.asarray(readout.weights), sizes)
-    return projected_errors(values, labels, sizes, span, scored)
-
-
-def _on_first_span(inputs: Inputs, sweep: ReadoutSweep, labels: np.ndarray) -> Errors | None:
-    """The paper's projected R², on the span of the first support's readout."""
-    weights = np.concatenate([*sweep.weights(0, labels).weights.values()])
-    if not np.isfinite(weights).all():
-        return None
-    span, rows = inputs.features.weights_from_user(weights), np.arange(len(labels))
-    return projected_errors(
-        inputs.features.values, labels, inputs.dataset.targets.sizes, span, rows
-    )

@@ -1,22 +1,27 @@
 """What every section is given: checked data, and the random choices that they share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from compjax.concepts.design import Design
+from compjax.concepts.splits import Splits
+from compjax.concepts.splitting import SupportPredicate
 from compjax.inputs.dataset import Dataset
 from compjax.inputs.parts import Part
 from compjax.inputs.scenes import units_of
 from compjax.metrics.halves import random_test_half
 from compjax.metrics.uncertainty import Sampling
-from compjax.numerics.features import Features, features_in, prepare_features
+from compjax.numerics.features import Features, FeatureViews
 from compjax.readouts import Learner
-from compjax.sections.intervals import codes_of
+from compjax.results.estimates import codes_of
+from compjax.sections.supports import draw_splits
 from compjax.seeds import Stream, generator
 from compjax.settings import Settings
-from compjax.sweep.tally import Task, Tuning
+from compjax.sweep import Resources, Tally, Task
+from compjax.sweep.tally import Tuning
 
 # From the default outwards, so that an edge is chosen only where it is better.
 PENALTIES = (1e-4, 1e-3, 1e-5, 1e-2, 1e-1, 1e-6, 1.0)
@@ -24,84 +29,108 @@ PENALTIES = (1e-4, 1e-3, 1e-5, 1e-2, 1e-1, 1e-6, 1.0)
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """All that follows from the data and the settings is computed when it is first asked for."""
+
     dataset: Dataset
     settings: Settings
-    _views: dict[tuple[str, str], Features] = field(default_factory=dict)
+    accept: SupportPredicate | None = None
+    """The user's own filter of the rule's supports."""
+    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    """The user's own."""
 
     @cached_property
-    def features(self) -> Features:
-        return prepare_features(
+    def embeddings(self) -> FeatureViews:
+        """With a given split, its training rows alone decide the centre and the scale."""
+        parts = self.dataset.parts
+        return FeatureViews(
             self.dataset.embeddings,
-            dtype=self.settings.precision,
+            unit_norm=self.settings.unit_norm,
+            standardize=self.settings.standardize,
+            trained=None if parts is None else parts == Part.TRAIN,
+            precision=self.settings.precision,
             rank_matters=sum(self.dataset.grid.sizes),
-            **self._scaling,
         )
+
+    @property
+    def features(self) -> Features:
+        """The embeddings, centred and scaled, in their principal axes."""
+        return self.embeddings.principal
+
+    @cached_property
+    def design(self) -> Design:
+        """Of all concepts. There must be one at least."""
+        return Design(self.dataset.grid.cells, self.dataset.grid.sizes)
 
     @cached_property
     def units(self) -> np.ndarray:
+        """Each row's group, or else its scene. No split divides a unit."""
         return units_of(self.dataset.row_ids, self.dataset.groups)
 
     @cached_property
+    def splits(self) -> Splits:
+        """The supports of the rule, of the user's masks, or of the given split."""
+        return draw_splits(self.dataset, self.settings, self.design, self.units, self.accept)
+
+    @cached_property
     def test(self) -> np.ndarray:
+        """The random half of the rows on which geometry and linearity score."""
         return random_test_half(self.units, self.settings.seed)
 
     @cached_property
     def shuffle(self) -> np.ndarray:
+        """The order of the rows' labels in the baselines of shuffled labels."""
         return generator(self.settings.seed, Stream.SHUFFLE).permutation(len(self.units))
 
     @cached_property
     def other_labels(self) -> np.ndarray:
         """The codes of the concepts that are no targets."""
-        whole = self.dataset.grid
-        return whole.labels[:, ~np.isin(whole.names, self.dataset.targets.names)]
+        grid = self.dataset.grid
+        return grid.labels[:, ~np.isin(grid.names, self.dataset.targets.names)]
 
     @cached_property
     def sampling(self) -> Sampling:
-        return Sampling(
-            codes_of(np.hstack([self.dataset.targets.labels, self.other_labels]), self.units)
-        )
+        """What could have come out otherwise, for figures that rest on no supports."""
+        labels = np.hstack([self.dataset.targets.labels, self.other_labels])
+        return Sampling(codes_of(labels, self.units))
 
     @property
-    def nuisances(self) -> dict[str, np.ndarray | None]:
-        domain = self.dataset.domain
-        return {"domains": domain.codes if domain else None, "groups": self.dataset.groups}
+    def resources(self) -> Resources:
+        return Resources(memory=self.settings.memory_bytes(), chunk_size=self.settings.chunk_size)
 
-    @property
-    def weight_columns(self) -> int:
-        return len(self.dataset.targets.sizes) if self.settings.weight == "classes" else 1
+    def task(self, learner: Learner, *, validates: bool = True) -> Task:
+        """Reading the targets with this learner, weighted and tuned as the settings say.
 
-    def task(self, learner: Learner) -> Task:
-        """Reading the concepts with this learner."""
-        grid, whole, settings = self.dataset.targets, self.dataset.grid, self.settings
-        view = learner.axes, learner.precision or settings.precision
-        if view not in self._views:
-            embeddings = self.dataset.embeddings
-            self._views[view] = features_in(*view, embeddings, self.features, **self._scaling)
-        labels = grid.labels
-        classes = {"cells": whole.row_cells[:, None], "classes": labels}.get(settings.weight)
+        Unless it `validates`, a penalty is chosen by folds even where there are validation rows.
+        """
+        targets = self.dataset.targets
+        has_context = learner.joint and self.other_labels.size > 0
         return Task(
-            learner,
-            self._views[view],
-            labels,
-            grid.sizes,
-            settings.seed,
-            classes,
-            self.other_labels if self.other_labels.size and learner.joint else None,
-            self._tuning if settings.l2 == "auto" and hasattr(learner, "l2") else None,
+            learner=learner,
+            embeddings=self.embeddings,
+            labels=targets.labels,
+            sizes=targets.sizes,
+            seed=self.settings.seed,
+            classes=self._equally_weighted(),
+            context=self.other_labels if has_context else None,
+            tuning=self._tuning(learner, validates=validates),
         )
 
-    @property
-    def _tuning(self) -> Tuning:
-        validation = np.asarray(self.dataset.parts == Part.VALIDATION)
-        score = "balanced_accuracy" if self.settings.weight == "classes" else "accuracy"
-        return Tuning("l2", PENALTIES, self.units, validation if validation.any() else None, score)
+    def _equally_weighted(self) -> np.ndarray | None:
+        match self.settings.weight:
+            case "cells":
+                return self.dataset.grid.row_cells[:, None]
+            case "classes":
+                return self.dataset.targets.labels
+        return None
 
-    @property
-    def _scaling(self) -> dict[str, Any]:
-        settings, parts = self.settings, self.dataset.parts
-        trained = None if parts is None else parts == Part.TRAIN
-        return {
-            "unit_norm": settings.unit_norm,
-            "standardize": settings.standardize,
-            "trained": trained,
-        }
+    def _tuning(self, learner: Learner, *, validates: bool) -> Tuning | None:
+        if self.settings.l2 != "auto" or "l2" not in learner.options:
+            return None
+        validation = np.asarray(self.dataset.parts == Part.VALIDATION)
+        return Tuning(
+            option="l2",
+            values=PENALTIES,
+            units=self.units,
+            validation=validation if validates and validation.any() else None,
+            score="balanced_accuracy" if self.settings.weight == "classes" else "accuracy",
+        )

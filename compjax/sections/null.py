@@ -1,20 +1,16 @@
 """What the readouts score once the link between embeddings and labels is broken."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from compjax.concepts.design import Role
-from compjax.concepts.rules import parse_rule
-from compjax.concepts.shuffles import shuffled_sources
+from compjax import sweep
+from compjax.concepts import splitting
 from compjax.metrics.fit_quality import defined_mean
 from compjax.results import Results
+from compjax.results.estimates import Place
+from compjax.sections.fitting import TASK, options_of_chosen
 from compjax.sections.inputs import Inputs
-from compjax.sections.readouts import ReadoutSweep
-from compjax.seeds import Stream, generator
-from compjax.sweep.loop import Advance, Sweep
-from compjax.sweep.plan import plan_for, workload
-from compjax.sweep.schedule import Schedule
+from compjax.sections.section import Running, Section
+from compjax.sweep import Setup
 from compjax.sweep.tallies.outcomes import Accuracies
 
 _SUPPORTS = 8
@@ -22,56 +18,54 @@ _SUPPORTS = 8
 _LEVEL = 1e-9
 
 
-def supports_each(checked: ReadoutSweep) -> int:
-    """The first few supports stand for all, or one whole round of cross-validation does."""
-    rule = checked.splits.supports.rule
-    folds = rule.lower().startswith("folds")
-    return min(checked.schedule.total, int(parse_rule(rule).arguments[0]) if folds else _SUPPORTS)
+class Null(Section):
+    """The first supports again, under each shuffle of the labels."""
+
+    options = frozenset({"permutations"})
+    follows = ("readouts",)
+
+    @staticmethod
+    def obstacle(inputs: Inputs) -> str | None:
+        return None if inputs.settings.permutations else "needs --permutations."
+
+    def reads(self) -> frozenset[str]:
+        return self.options | options_of_chosen(self.inputs.settings)
+
+    def measure(self, running: Running) -> Results:
+        inputs, settings = self.inputs, self.inputs.settings
+        # The first few supports stand for all, or one whole round of cross-validation does.
+        supports = min(inputs.splits.total, inputs.splits.folds or _SUPPORTS)
+        splits = splitting.shuffled(
+            inputs.splits.first(supports),
+            inputs.units,
+            permutations=settings.permutations,
+            seed=settings.seed,
+        )
+        # Validation rows do not follow the shuffle, and nor would anything that supports share.
+        task = inputs.task(settings.learner(), validates=False)
+        tallies = {TASK: {"scores": Accuracies()}}
+        setup = Setup({TASK: task}, splits, tallies, inputs.resources, shares=False)
+        with running.progress(splits.total, "Shuffled supports") as advance:
+            accuracy = sweep.run(setup, advance=advance)[TASK]["scores"]["accuracy"]
+
+        # The first shuffle is none at all, so the data's own figure is found in the same way.
+        by_shuffle = accuracy.reshape(1 + settings.permutations, supports, -1)
+        scores = np.apply_along_axis(defined_mean, 1, by_shuffle)
+        results = Results(arrays={"null_accuracies": scores[1:].astype(np.float32)})
+        _record(results, scores.mean(axis=1), ())
+        for name, of_concept in zip(inputs.dataset.targets.names, scores.T, strict=True):
+            _record(results, of_concept, ("per_concept", name))
+        results.put("null.permutations", settings.permutations)
+        results.put("null.supports", supports)
+        return results
 
 
-def measure(inputs: Inputs, checked: ReadoutSweep, advance: Advance) -> Results:
-    settings, grid, each = inputs.settings, inputs.dataset.targets, supports_each(checked)
-    given = checked.schedule.draw(range(each)).roles
-
-    @lru_cache(64)
-    def sources(shuffle: int) -> np.ndarray:
-        """The first is no shuffle at all, so the data's own figure is found the same way."""
-        rng = generator(settings.seed, Stream.PERMUTATIONS, shuffle)
-        return shuffled_sources(inputs.units, rng) if shuffle else np.arange(len(inputs.units))
-
-    # A row takes its role along with its labels, so held-out cells stay held out.
-    shuffles = range(1 + settings.permutations)
-    most = max((given[:, sources(i)] == Role.TRAINED).sum(axis=1).max() for i in shuffles)
-    schedule = Schedule(
-        len(shuffles) * each,
-        lambda j: given[j % each, sources(j // each)],
-        int(most),
-        sources=lambda j: sources(j // each),
-    )
-    task = inputs.task(settings.learner())
-    # Validation rows do not follow the shuffle, so there the penalty is chosen by folds.
-    task = task._replace(tuning=task.tuning and task.tuning._replace(validation=None))
-    work = workload(
-        task.learner, inputs.dataset.embeddings.shape, grid.sizes, schedule, settings.precision
-    )
-    plan = plan_for(work, settings.memory_bytes(), settings.chunk_size)
-    # What the true labels' supports could share would not suit the others.
-    sweep = Sweep({"null": task}, schedule._replace(total=1), plan, checked.version)
-    found = sweep.run(schedule, {"null": {"scores": Accuracies()}}, advance).finish("null")[
-        "scores"
-    ]
-    by_support = found["accuracy"].reshape(len(shuffles), each, -1)
-    scores = np.array([[defined_mean(column) for column in part.T] for part in by_support])
-
-    results = Results(arrays={"null_accuracies": scores[1:].astype(np.float32)})
-    places = [(), *(("per_concept", name) for name in grid.names)]
-    for place, (observed, *null) in zip(places, [scores.mean(axis=1), *scores.T], strict=True):
-        # A shuffle that leaves nothing to score counts against the data.
-        as_good = np.sum(~(np.array(null) < observed - _LEVEL))
-        results.put("null.observed_accuracy", observed, *place)
-        results.put("null.accuracy", defined_mean(np.array(null)), *place)
-        results.put("null.range", np.nanpercentile(null, [2.5, 97.5]), *place)
-        results.put("null.p_value", (1 + as_good) / len(shuffles), *place)
-    results.put("null.permutations", settings.permutations)
-    results.put("null.supports", each)
-    return results
+def _record(results: Results, scores: np.ndarray, place: Place) -> None:
+    """`scores` has the accuracy under the true labels, and then under each shuffle."""
+    observed, shuffled = scores[0], scores[1:]
+    # A shuffle that leaves nothing to score counts against the data.
+    as_good = np.sum(~(shuffled < observed - _LEVEL))
+    results.put("null.observed_accuracy", observed, *place)
+    results.put("null.accuracy", defined_mean(shuffled), *place)
+    results.put("null.range", np.nanpercentile(shuffled, [2.5, 97.5]), *place)
+    results.put("null.p_value", (1 + as_good) / len(scores), *place)

@@ -1,0 +1,189 @@
+"""An estimate, how it is stored with its interval, and how its terms are read back."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from compjax.arrays import row_codes
+from compjax.metrics.fit_quality import defined_mean
+from compjax.metrics.intervals import FEWEST_UNITS
+from compjax.metrics.uncertainty import Family, Sampling, Terms, combined
+from compjax.results.keys import FIGURES, HEADLINES, Limits
+from compjax.results.store import TERMS, Results
+
+# The most bits in the masks of a family of supports. A longer family is known by its first ones.
+MOST_MASK_BITS = 2**24
+# The parts of the results whose figures rest on the supports of the rule.
+ON_SUPPORTS = ("transfer", "stability", "ridge")
+# The kinds of split in which the same cells train and are scored.
+_SPLITS_OF_ROWS = ("folds", "given")
+_TOO_FEW_UNITS = f"An interval takes at least {FEWEST_UNITS} scored rows or groups."
+
+Place = tuple[str, ...]
+"""Where in the results a key lies: () at the top, or below as ("per_concept", "color")."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One figure, with all that is known of it."""
+
+    value: float
+    """NaN where the figure is undefined."""
+    baseline: float | None = None
+    """What guessing or shuffled labels get, if the figure has such a baseline."""
+    terms: Terms | None = None
+    """The deviations that make up its error, if it has an interval."""
+    undefined: str = ""
+    """The reason to give if the value or the baseline is NaN."""
+
+    @classmethod
+    def of(cls, terms: Terms, *, baseline: float | None = None, undefined: str = "") -> Self:
+        """The figure that these terms belong to."""
+        return cls(terms.estimate, baseline, terms, undefined)
+
+
+def record(
+    results: Results, key: str, estimate: Estimate, sampling: Sampling, place: Place = ()
+) -> None:
+    """Store an estimate's value, baseline and interval, and the terms of a headline."""
+    results.put(key, estimate.value, *place, undefined=estimate.undefined)
+    if estimate.baseline is not None:
+        results.put(key, estimate.baseline, *place, "baselines", undefined=estimate.undefined)
+    terms = estimate.terms
+    if terms is None or not math.isfinite(terms.estimate):
+        return
+    interval = bounds(suited(sampling, results, key), key, terms)
+    results.put(key, interval, *place, "intervals", undefined=_TOO_FEW_UNITS)
+    if not place and key in HEADLINES:
+        _store_terms(results, key, terms, sampling)
+
+
+def record_by_concept(
+    results: Results,
+    key: str,
+    estimates: Mapping[str, Estimate],
+    sampling: Sampling,
+    *,
+    overall: Estimate | None = None,
+    intervals: bool = True,
+) -> None:
+    """Store each concept's estimate, and their mean unless `overall` takes its place.
+
+    Without `intervals`, only the mean gets one.
+    """
+    overall = overall or mean_of(list(estimates.values()))
+    record(results, key, overall, sampling)
+    for name, estimate in estimates.items():
+        if math.isnan(overall.value):
+            estimate = replace(estimate, undefined="")  # The reason was given once already.
+        if not intervals:
+            estimate = replace(estimate, terms=None)
+        record(results, key, estimate, sampling, ("per_concept", name))
+
+
+def estimates_of(
+    names: Iterable[str], values: Iterable[float], undefined: str = ""
+) -> dict[str, Estimate]:
+    """Figures that have neither a baseline nor an interval, by their concepts' names."""
+    return {
+        name: Estimate(value, undefined=undefined)
+        for name, value in zip(names, values, strict=True)
+    }
+
+
+def mean_of(estimates: list[Estimate]) -> Estimate:
+    """The mean of those that are defined. It has an interval only if all of them are."""
+    baselines = [estimate.baseline for estimate in estimates if estimate.baseline is not None]
+    terms = [estimate.terms for estimate in estimates if estimate.terms is not None]
+    return Estimate(
+        value=defined_mean(np.array([estimate.value for estimate in estimates], float)),
+        baseline=float(np.mean(baselines)) if baselines else None,
+        terms=combined(terms) if terms else None,
+        undefined=estimates[0].undefined,
+    )
+
+
+def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
+    """The 95% interval of a figure, within the limits that the table of keys gives it."""
+    _, low, high = sampling.interval(terms)
+    if np.isnan(low):
+        return None
+    match FIGURES[key].limits:
+        case Limits.RATE:
+            # The rule of three: rows that all agree do not prove that others would.
+            scored_units = np.count_nonzero(np.bincount(sampling.codes["units"], terms.weights))
+            reach = 3 / scored_units
+            return [max(min(low, 1 - reach), 0), min(max(high, reach), 1)]
+        case Limits.SHARE:
+            return [max(low, 0), min(high, 1)]
+        case Limits.AT_MOST_ONE:
+            return [low, min(high, max(terms.estimate, 1))]
+        case Limits.NONE:
+            return [low, high]
+
+
+def suited(sampling: Sampling, results: Results, key: str) -> Sampling:
+    """The sampling as it applies to one key."""
+    rests_on_supports = key.partition(".")[0] in (*ON_SUPPORTS, "split")
+    if rests_on_supports and results.get("readouts.kind") in _SPLITS_OF_ROWS:
+        # The same cells train and are scored, so they are fixed and only the rows are a sample.
+        sampling = replace(sampling, codes={"units": sampling.codes["units"]})
+    return replace(sampling, training=FIGURES[key].training)
+
+
+def codes_of(labels: np.ndarray, units: np.ndarray) -> dict[str, np.ndarray]:
+    """Each row's unit and cell, which are what a `Sampling` takes to be drawn."""
+    if labels.shape[1] < 2:
+        # With one concept, a cell's own effect is its value's factor, which stays fixed.
+        return {"units": units}
+    return {"units": units, "cells": row_codes(labels)}
+
+
+def stored_sampling(results: Results) -> Sampling:
+    """The sampling behind the stored terms."""
+    codes = codes_of(results.cell_labels, results.arrays["row_units"])
+    families = {}
+    for name, total in _arrays_below(results, "total").items():
+        holds = {
+            kind: np.unpackbits(bits, axis=1, count=int(codes[kind].max()) + 1).view(bool)
+            for kind, bits in _arrays_below(results, f"holds.{name}").items()
+        }
+        families[name] = Family(int(total), holds)
+    return Sampling(codes, families)
+
+
+def stored_terms(results: Results, key: str) -> Terms | None:
+    """The terms of a headline, by which it is paired with another analysis's."""
+    stored = _arrays_below(results, key)
+    if not stored:
+        return None
+    rows, weights = stored["rows"].astype(float)
+    supports = {
+        family: deviations.astype(float)
+        for family, deviations in _arrays_below(results, f"{key}.supports").items()
+    }
+    return Terms(results.get(key), rows, weights, supports, stored["refits"])
+
+
+def _store_terms(results: Results, key: str, terms: Terms, sampling: Sampling) -> None:
+    arrays = results.arrays
+    arrays[f"{TERMS}{key}.rows"] = np.array([terms.rows, terms.weights], np.float32)
+    arrays[f"{TERMS}{key}.refits"] = np.asarray(terms.refits, np.float32)
+    for name, deviations in terms.supports.items():
+        family = sampling.families[name]
+        arrays[f"{TERMS}{key}.supports.{name}"] = np.asarray(deviations, np.float32)
+        arrays[f"{TERMS}total.{name}"] = np.array(family.total)
+        for kind, masks in family.holds.items():
+            arrays[f"{TERMS}holds.{name}.{kind}"] = np.packbits(masks, axis=1)
+
+
+def _arrays_below(results: Results, path: str) -> dict[str, np.ndarray]:
+    start = f"{TERMS}{path}."
+    return {
+        name.removeprefix(start): array
+        for name, array in results.arrays.items()
+        if name.startswith(start)
+    }

@@ -1,0 +1,1 @@
+"""The composition section: do readouts work on combinations that they never saw?"""

@@ -1,0 +1,1 @@
+"""The linearity section: forward and reverse probes, and their transfer beyond a domain."""

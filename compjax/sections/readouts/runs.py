@@ -1,0 +1,159 @@
+"""The finished sweeps of the readouts section, and the terms of the figures that rest on them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from compjax.concepts.splits import Kind, Splits
+from compjax.metrics.fit_quality import defined_mean
+from compjax.metrics.halves import deal
+from compjax.metrics.uncertainty import (
+    Family,
+    Sampling,
+    Terms,
+    jackknife,
+    scored_terms,
+    training_deviations,
+)
+from compjax.readouts import Status
+from compjax.results.estimates import MOST_MASK_BITS
+from compjax.sections.fitting import TASK
+from compjax.sections.inputs import Inputs
+from compjax.seeds import Stream
+from compjax.sweep import Agreed, Transferred
+from compjax.sweep.tallies.stability import SAMPLED_SUPPORTS
+
+ONE_SUPPORT = "There is one support, and this compares several."
+NO_CONTROL = "There is no i.i.d. control under --controls 0 or --split."
+NOT_LINEAR = "This readout is not linear, so it has no weights."
+# Fewer supports cannot show what their training rows do, so they are refitted without each fold.
+_FEWEST_SUPPORTS = 4
+_REFIT_FOLDS = 8
+_FEWEST_SAMPLED = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The finished tallies of one family of supports."""
+
+    name: str
+    found: Mapping[str, Mapping[str, Any]]
+    """For each task, each tally's result."""
+    family: Family
+    sampled_scored: np.ndarray
+    """(supports, rows): which rows the first supports score."""
+
+    @classmethod
+    def of(
+        cls, name: str, found: Mapping[str, Mapping[str, Any]], splits: Splits, inputs: Inputs
+    ) -> Self:
+        codes = inputs.sampling.codes
+        # What a support takes whole is what can move it as training data.
+        wholes = {}
+        if splits.kind is Kind.CELLS and "cells" in codes:
+            wholes["cells"] = codes["cells"]
+        if not wholes or inputs.dataset.groups is not None:
+            wholes["units"] = codes["units"]
+        room = max(_FEWEST_SAMPLED, MOST_MASK_BITS // len(inputs.units))
+        sample = splits.sides_of(range(min(splits.total, SAMPLED_SUPPORTS, room)))
+        return cls(name, found, Family.of(splits.total, sample.trained, wholes), sample.scored)
+
+    @property
+    def transfer(self) -> Transferred:
+        return self.found[TASK]["transfer"]
+
+    @property
+    def agreement(self) -> Agreed:
+        return self.found[TASK]["agreement"]
+
+    @property
+    def table(self) -> dict[str, np.ndarray]:
+        """The columns of supports.csv: (supports, concepts), or (supports, 1)."""
+        return self.transfer.supports
+
+    @property
+    def supports(self) -> int:
+        return self.family.total
+
+    @property
+    def has_optimum(self) -> bool:
+        """Whether the fits have one to converge to."""
+        return not np.isin(self.table["status"], (Status.FINISHED, Status.NOT_FINITE)).all()
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """How much each row counts in a mean over the supports."""
+        return self.transfer.accuracy_parts[:, 1]
+
+    def held_out_terms(
+        self, by_support: np.ndarray, by_row: np.ndarray, counts: np.ndarray | float = 1
+    ) -> Terms:
+        """The terms of a mean over held-out rows, from its means by support and by row.
+
+        `counts` weighs the rows within a support.
+        """
+        terms = scored_terms(defined_mean(by_support), by_row, self.row_weights * counts)
+        if self.supports < _FEWEST_SUPPORTS:
+            return terms
+        deviations = training_deviations(
+            by_support, by_row, self.sampled_scored, counts, self.transfer.times_scored
+        )
+        return replace(terms, supports={self.name: deviations})
+
+    def agreement_terms(self, by_row: np.ndarray, influence: np.ndarray) -> Terms:
+        """The terms of a figure of stability, from its rows and the sampled supports' influence."""
+        terms = scored_terms(defined_mean(by_row), by_row, np.ones(len(by_row)))
+        if self.supports < _FEWEST_SUPPORTS:
+            return terms
+        deviations = np.full(SAMPLED_SUPPORTS, np.nan)
+        deviations[self.agreement.sampled] = influence
+        return replace(terms, supports={self.name: deviations[: len(self.sampled_scored)]})
+
+
+Figure = Callable[[Run], list[Terms]]
+"""Finds one figure in a run: for each concept, or once for all of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    main: Run
+    control: Run | None
+    refits: list[Run]
+    """The main supports without each fold of their training rows, if they are very few."""
+    codes: Mapping[str, np.ndarray]
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        runs = [self.main] if self.control is None else [self.main, self.control]
+        return Sampling(self.codes, {run.name: run.family for run in runs})
+
+    def terms(self, figure: Figure) -> list[Terms]:
+        """The figure in the main run, with the spread that the refits show."""
+        found = figure(self.main)
+        if not self.refits:
+            return found
+        refitted = np.array([[terms.estimate for terms in figure(run)] for run in self.refits])
+        return [
+            replace(terms, refits=deviations)
+            for terms, deviations in zip(found, jackknife(refitted).T, strict=True)
+        ]
+
+
+def refit_splits(splits: Splits, inputs: Inputs) -> list[Splits]:
+    """The supports without each fold of the rows, if they are too few to do without."""
+    if splits.total >= _FEWEST_SUPPORTS:
+        return []
+    # Whole cells are left out where supports have many to spare, and else rows or groups.
+    cells = inputs.dataset.grid.row_cells
+    trained_cells = len(np.unique(cells[splits.sides(0).trained]))
+    by_cells = (
+        splits.kind is Kind.CELLS
+        and inputs.dataset.groups is None
+        and trained_cells >= 4 * inputs.design.rank
+    )
+    units = cells if by_cells else inputs.units
+    folds = deal(units, _REFIT_FOLDS, inputs.settings.seed, Stream.REFITS)
+    return [splits.without(folds == fold) for fold in range(_REFIT_FOLDS)]

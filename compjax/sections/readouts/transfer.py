@@ -1,0 +1,111 @@
+"""Transfer: how often the supports' readouts are right on their held-out rows."""
+
+from functools import partial
+
+import numpy as np
+
+from compjax.arrays import safe_divide
+from compjax.concepts.grid import Grid
+from compjax.metrics.fit_quality import defined_mean
+from compjax.metrics.predictions import binary_concepts
+from compjax.metrics.uncertainty import Terms, combined
+from compjax.results import Results
+from compjax.results.estimates import Estimate, Place, estimates_of, record, record_by_concept
+from compjax.sections.readouts.runs import NO_CONTROL, ONE_SUPPORT, Figure, Run, Runs
+
+# The kinds of held-out row, and why the accuracy on each may be undefined.
+_KINDS_OF_ROW = {
+    "determined": "No held-out cell was determined by its support.",
+    "undetermined": "No held-out cell had all its values seen and yet was undetermined.",
+    "unseen_value": "No held-out cell had a value that its support lacked.",
+}
+
+
+def record_transfer(results: Results, targets: Grid, runs: Runs) -> None:
+    table, names, sampling = runs.main.table, targets.names, runs.sampling
+    _record_accuracy(results, targets, runs, _accuracy, "accuracy", "gap")
+    balanced = partial(_balanced_accuracy, labels=targets.labels)
+    _record_accuracy(results, targets, runs, balanced, "balanced_accuracy", "balanced_gap")
+
+    joint = Estimate.of(
+        combined(runs.terms(_joint_accuracy)), baseline=table["baseline_joint_accuracy"].mean()
+    )
+    record(results, "transfer.joint_accuracy", joint, sampling)
+    on_training_rows = estimates_of(names, table["train_accuracy"].mean(axis=0))
+    record_by_concept(results, "transfer.train_accuracy", on_training_rows, sampling)
+    _record_auroc(results, targets, runs)
+
+    # At the top this is the spread of the mean over concepts, and not the mean of their spreads.
+    _record_spread(results, table["accuracy"].mean(axis=1), ())
+    for name, accuracies in zip(names, table["accuracy"].T, strict=True):
+        _record_spread(results, accuracies, ("per_concept", name))
+
+    for kind, undefined in _KINDS_OF_ROW.items():
+        rows = table[f"{kind}_rows"]
+        hits = np.nansum(table[f"{kind}_accuracy"] * rows, axis=0)
+        estimates = estimates_of(names, safe_divide(hits, rows.sum()), undefined)
+        record_by_concept(results, f"transfer.{kind}_accuracy", estimates, sampling)
+        results.put(f"transfer.{kind}_share", rows.sum() / table["held_out_rows"].sum())
+
+
+def _accuracy(run: Run) -> list[Terms]:
+    by_row = safe_divide(run.transfer.hits, run.transfer.times_scored)
+    return list(map(run.held_out_terms, run.table["accuracy"].T, by_row))
+
+
+def _balanced_accuracy(run: Run, labels: np.ndarray) -> list[Terms]:
+    by_row = safe_divide(run.transfer.hits, run.transfer.times_scored)
+    rarity = [safe_divide(1, np.bincount(codes, run.row_weights), 0)[codes] for codes in labels.T]
+    return list(map(run.held_out_terms, run.table["balanced_accuracy"].T, by_row, rarity))
+
+
+def _joint_accuracy(run: Run) -> list[Terms]:
+    by_row = safe_divide(run.transfer.joint_hits, run.transfer.times_scored)
+    return [run.held_out_terms(run.table["joint_accuracy"][:, 0], by_row)]
+
+
+def _record_accuracy(
+    results: Results, targets: Grid, runs: Runs, figure: Figure, name: str, gap_name: str
+) -> None:
+    """One kind of accuracy: on the supports, on their controls, and the gap between the two."""
+    names, sampling = targets.names, runs.sampling
+    main = runs.terms(figure)
+    baselines = runs.main.table[f"baseline_{name}"].mean(axis=0)
+    estimates = {
+        concept: Estimate.of(terms, baseline=baseline)
+        for concept, terms, baseline in zip(names, main, baselines, strict=True)
+    }
+    record_by_concept(results, f"transfer.{name}", estimates, sampling)
+
+    control_key, gap_key = f"transfer.iid_{name}", f"transfer.{gap_name}"
+    if runs.control is None:
+        undefined = estimates_of(names, np.full(len(names), np.nan), NO_CONTROL)
+        record_by_concept(results, control_key, undefined, sampling)
+        record_by_concept(results, gap_key, undefined, sampling)
+        return
+    control = figure(runs.control)
+    accuracies = np.array([terms.estimate for terms in control])
+    overall = Estimate.of(combined(control))
+    record_by_concept(
+        results, control_key, estimates_of(names, accuracies), sampling, overall=overall
+    )
+    gaps = accuracies - [terms.estimate for terms in main]
+    overall = Estimate.of(combined(control) - combined(main))
+    record_by_concept(results, gap_key, estimates_of(names, gaps), sampling, overall=overall)
+
+
+def _record_auroc(results: Results, targets: Grid, runs: Runs) -> None:
+    undefined = "AUROC needs a concept of two values, with both among the held-out rows."
+    binary = binary_concepts(targets.sizes)
+    areas = np.array([defined_mean(runs.main.table["auroc"][:, concept]) for concept in binary])
+    estimates = estimates_of([targets.names[concept] for concept in binary], areas, undefined)
+    overall = Estimate(defined_mean(areas), baseline=0.5, undefined=undefined)
+    record_by_concept(results, "transfer.auroc", estimates, runs.sampling, overall=overall)
+
+
+def _record_spread(results: Results, accuracies: np.ndarray, place: Place) -> None:
+    """How the supports' accuracies differ."""
+    spread = accuracies.std(ddof=1) if len(accuracies) > 1 else None
+    results.put("transfer.accuracy_std", spread, *place, undefined="" if place else ONE_SUPPORT)
+    results.put("transfer.worst_accuracy", accuracies.min(), *place)
+    results.put("transfer.worst_support", accuracies.argmin(), *place)
