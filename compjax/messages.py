@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import NamedTuple
 
+OTHER_WORDS = {"recipe": "readout"}
+"""Names that people try for an option, and that no likeness of spelling would lead them from."""
+
 
 class InputError(ValueError):
     """The input cannot be used. The message names the cause and the fix."""
@@ -31,7 +34,7 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     known = list(choices)
-    close = get_close_matches(name, known, n=1)
+    close = get_close_matches(OTHER_WORDS.get(name, name), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(known, 40)}.")
 

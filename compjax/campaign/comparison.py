@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from compjax.analysis import Analysis, write_figures
-from compjax.campaign import contrasts
+from compjax.campaign import contrasts, doubts
 from compjax.campaign.long_table import long_table
 from compjax.campaign.roster import Roster, of_names
-from compjax.campaign.stored import TOO_FEW, stored_analyses
+from compjax.campaign.stored import TOO_FEW, Analyses, stored_analyses
 from compjax.files.spreadsheet import write_csv
 from compjax.messages import InputError, listing
 from compjax.report import axes, latex
@@ -199,47 +199,69 @@ def compare(
             such as "layer=12", or a list of them. Several values of one column are all kept, in
             the order given.
     """
-    if isinstance(analyses, str | os.PathLike):
-        roster, results = stored_analyses(Path(analyses))
-    elif isinstance(analyses, Analysis) or len(analyses) < 2:
-        raise InputError(TOO_FEW)
-    else:
-        given = dict(analyses) if isinstance(analyses, Mapping) else _named(analyses)
-        roster, results = of_names([*map(str, given)]), [*map(_results_of, given.values())]
-    if clusters is not None and len(clusters) != len(results):
-        raise InputError(f"There are {len(results)} analyses, but {len(clusters)} clusters.")
-    kept, clusters = (
-        axes.picked(roster.table, where),
-        [*(roster.clusters if clusters is None else clusters)],
+    found = _gathered(analyses)
+    count = len(found.results)
+    if clusters is None:
+        clusters = found.roster.clusters
+    if len(clusters) != count:
+        raise InputError(f"There are {count} analyses, but {len(clusters)} clusters.")
+    kept = axes.picked(found.roster.table, where)
+    all_clusters = list(clusters)
+    roster = Roster(
+        table=kept.reset_index(drop=True),
+        axes=found.roster.axes,
+        clusters=[all_clusters[row] for row in kept.index],
     )
-    roster = Roster(kept.reset_index(drop=True), roster.axes, [clusters[i] for i in kept.index])
-    return tabulate(roster, [results[i] for i in kept.index], reference)
+    return tabulate(roster, [found.results[row] for row in kept.index], reference, found.left_out)
 
 
 def tabulate(
-    roster: Roster, results: Sequence[Results], reference: str | None = None
+    roster: Roster,
+    results: Sequence[Results],
+    reference: str | None = None,
+    earlier_warnings: Sequence[str] = (),
 ) -> Comparison:
-    """`results` go with the roster, row for row."""
+    """Compare results that go with the roster, row for row."""
     references = roster.references(reference)
     named = dict(zip(roster.table["name"], results, strict=True))
-    figures = pd.DataFrame(map(_row, results)).drop(columns=[*roster.table], errors="ignore")
+    figures = pd.DataFrame(map(_row, results)).drop(columns=list(roster.table), errors="ignore")
     table = pd.concat([roster.table, figures], axis=1)
+
     alike = contrasts.alike(named)
     differences = contrasts.differences(alike, references)
     best = contrasts.best(alike if "layer" in roster.axes else [])
     correlations = contrasts.correlations(table, np.array(list(map(str, roster.clusters))))
-    warnings = list(contrasts.warnings(named, roster.axes))
+
+    warnings = [*earlier_warnings, *doubts.warnings(named, roster.axes)]
     paired = set(differences["name"])
     if alone := [name for name in references or () if name not in paired]:
         warnings.append(
             f"The reference {reference} has nothing with the rows, labels and other settings of "
             f"{listing(alone)}, so these have no differences."
         )
-    settings = [axis for axis in roster.axes if axis in Settings().to_dict()]
-    long = long_table(named, table, differences, correlations, best)
-    return Comparison(
-        views.Tables(table, differences, correlations, warnings, roster.axes, best, long, settings)
+    options = Settings().to_dict()
+    tables = views.Tables(
+        table=table,
+        differences=differences,
+        correlations=correlations,
+        warnings=warnings,
+        axes=roster.axes,
+        best=best,
+        long=long_table(named, table, differences, correlations, best),
+        settings=[axis for axis in roster.axes if axis in options],
     )
+    return Comparison(tables)
+
+
+def _gathered(analyses: Mapping[str, Given] | Sequence[Given] | str | os.PathLike[str]) -> Analyses:
+    """The results behind what `compare` was given, and their names."""
+    if isinstance(analyses, str | os.PathLike):
+        return stored_analyses(Path(analyses))
+    if isinstance(analyses, Analysis) or len(analyses) < 2:
+        raise InputError(TOO_FEW)
+    named = analyses if isinstance(analyses, Mapping) else _named(analyses)
+    names = [str(name) for name in named]
+    return Analyses(of_names(names), [_results_of(given) for given in named.values()])
 
 
 def _results_of(given: Given) -> Results:
@@ -249,17 +271,20 @@ def _results_of(given: Given) -> Results:
 
 
 def _named(analyses: Sequence[Given]) -> dict[str, Given]:
-    def candidates(given: Given) -> tuple[str, str]:
-        path = Path(given["data.source"] if isinstance(given, Analysis) else given)
-        return path.absolute().name, str(path)
-
-    for names in zip(*map(candidates, analyses), strict=True):
-        if len(set(names)) == len(analyses):
-            return dict(zip(names, analyses, strict=True))
-    return {f"{i}: {candidates(given)[0]}": given for i, given in enumerate(analyses, 1)}
+    """Name analyses by their files or folders, as briefly as tells them apart."""
+    paths = [
+        Path(given["data.source"] if isinstance(given, Analysis) else given) for given in analyses
+    ]
+    names = [path.absolute().name for path in paths]
+    if len(set(names)) < len(names):
+        names = [str(path) for path in paths]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {path.absolute().name}" for number, path in enumerate(paths, 1)]
+    return dict(zip(names, analyses, strict=True))
 
 
 def _row(results: Results) -> dict[str, Any]:
+    """One analysis's sizes and headline figures, as a row of the main table."""
     row = {"rows": results.get("data.rows"), "dim": results.get("data.dim")}
     if readouts := results.get("readouts"):
         row |= {key: readouts[key] for key in ("rule", "supports", "fits", "converged")}

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from compjax.campaign.comparison import Comparison
-from compjax.campaign.config import job_of
-from compjax.campaign.jobs import run_jobs
+from compjax.campaign.job import Job, job_of
 from compjax.campaign.patterns import Match, expand
+from compjax.campaign.running import run_jobs
 from compjax.inputs.sources import layers_along
 from compjax.limits import MAX_JOBS, check_limit
 from compjax.messages import InputError
@@ -27,6 +27,8 @@ def analyze_layers(
 ) -> Comparison:
     """Analyse each layer on the same supports, and set them side by side.
 
+    A layer whose rows are all equal is left out, with a warning.
+
     Args:
         layers: A dict from a layer's name to its array or file; a pattern such as
             "x-{layer}.npz"; or, with `layer_axis`, one array or file that holds them all.
@@ -38,36 +40,47 @@ def analyze_layers(
             five are paired each with each, and more with the first.
         **options: Any option of `analyze` that is a field of `Settings`.
     """
-    settings = Settings.from_options(options)
-    named = _named(layers, layer_axis, settings.key)
+    jobs = layer_jobs(layers, labels, layer_axis, Settings.from_options(options))
+    folder = None if out is None else Path(out)
+    return run_jobs(jobs, folder, progress=progress, reference=reference)
+
+
+def layer_jobs(layers: object, labels: object, axis: int | None, settings: Settings) -> list[Job]:
+    """A job for each layer. The arguments are those of `analyze_layers`."""
+    named = _named(layers, axis, settings.key)
+    if len(dict(named)) < len(named):
+        raise InputError("Several files or arrays have the same layer name. Narrow them down.")
     if len(named) < 2:
         raise InputError(f"This takes two layers or more, and there are {len(named)}.")
     check_limit(len(named), MAX_JOBS, "Layers", "Pick some.")
-    jobs = [
-        job_of(Match(f"layer {name}", {"layer": name}), given, labels, settings, [])
-        for name, given in named.items()
+    return [
+        job_of(Match(f"layer {name}", {"layer": name}), embeddings, labels, settings)
+        for name, embeddings in named
     ]
-    return run_jobs(jobs, None if out is None else Path(out), progress, reference)
 
 
-def _named(layers: Any, axis: int | None, key: str | None) -> dict[str, Any]:
+def _named(layers: object, axis: int | None, key: str | None) -> list[tuple[str, object]]:
+    """Each layer's name, with its embeddings."""
     if axis is not None:
-        if isinstance(layers, Mapping) or isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        is_whole_number = hasattr(axis, "__index__") and not isinstance(axis, bool)
+        if isinstance(layers, Mapping) or not is_whole_number:
             raise InputError("--layer-axis is a whole number, for one array or file.")
-        return {str(i): layer for i, layer in enumerate(layers_along(layers, axis, key))}
+        return [(str(index), layer) for index, layer in enumerate(layers_along(layers, axis, key))]
     if isinstance(layers, Mapping):
-        # `embed` names its files by layer and pooling.
-        pools = {name[1:] if isinstance(name, tuple) else None for name in layers}
-        short = len(pools) == 1 and None not in pools
-        names = [str(name[0] if short else name) for name in layers]
-        found = list(zip(names, layers.values(), strict=True))
-    elif isinstance(layers, str | os.PathLike) and "{layer}" in (pattern := os.fspath(layers)):
-        found = [(match.captures["layer"], match.name) for match in expand(pattern, Path())]
-    else:
-        raise InputError(
-            'Give a pattern such as "x-{layer}.npz", one file with --layer-axis, or in Python a '
-            "dict of layers."
-        )
-    if len(dict(found)) < len(found):
-        raise InputError("Several files or arrays have the same layer name. Narrow them down.")
-    return dict(found)
+        return list(zip(_names_of(list(layers)), layers.values(), strict=True))
+    if isinstance(layers, str | os.PathLike) and "{layer}" in os.fspath(layers):
+        matches = expand(os.fspath(layers), Path())
+        return [(match.captures["layer"], match.name) for match in matches]
+    raise InputError(
+        'Give a pattern such as "x-{layer}.npz", one file with --layer-axis, or in Python a '
+        "dict of layers."
+    )
+
+
+def _names_of(keys: list[Any]) -> list[str]:
+    """`embed` names its files by (layer, pooling). Under one pooling, the layer is name enough."""
+    if all(isinstance(key, tuple) and len(key) == 2 for key in keys):
+        poolings = {pooling for _, pooling in keys}
+        if len(poolings) == 1:
+            return [str(layer) for layer, _ in keys]
+    return [str(key) for key in keys]

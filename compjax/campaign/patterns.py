@@ -17,27 +17,51 @@ class Match(NamedTuple):
 
 
 def is_pattern(text: str) -> bool:
-    return bool(_CAPTURE.search(text))
+    """Whether a path has a capture or a `*`."""
+    return _CAPTURE.search(text) is not None
 
 
 def expand(pattern: str, base: Path) -> list[Match]:
-    """In natural order: layer2 comes before layer10. `*` matches without capturing."""
+    """The files that a pattern matches, in natural order: layer2 comes before layer10.
+
+    `*` matches without capturing. A name that is no pattern is its own match, found or not.
+    """
     pattern = Path(pattern).expanduser().as_posix()
     if not is_pattern(pattern):
         return [Match(pattern, {})]
-    first, *rest = _CAPTURE.split(pattern)
-    wildcard, expression = glob.escape(first), re.escape(first)
-    for name, literal in zip(rest[::2], rest[1::2], strict=True):
-        wildcard += "*" + glob.escape(literal)
-        capture = f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>[^/]+?)"
-        expression += (capture if name else "[^/]*") + re.escape(literal)
+    wildcard, expression = _translated(pattern)
+    matches = []
     # Path.glob takes no absolute patterns.
-    found = (Path(name).as_posix() for name in glob.glob(wildcard, root_dir=base))  # noqa: PTH207
-    matches = [Match(n, match.groupdict()) for n in found if (match := re.fullmatch(expression, n))]
+    for found in glob.glob(wildcard, root_dir=base):  # noqa: PTH207
+        name = Path(found).as_posix()
+        if match := re.fullmatch(expression, name):
+            matches.append(Match(name, match.groupdict()))
     if not matches:
         raise InputError(f"No file matches {pattern!r}, looking from {base}.")
     return sorted(matches, key=lambda match: _natural(match.name))
 
 
+def _translated(pattern: str) -> tuple[str, str]:
+    """A wildcard that finds the files, and a regular expression that takes their names apart."""
+    # After the first literal, names and literals take turns. The name of a `*` is None.
+    first, *rest = _CAPTURE.split(pattern)
+    wildcard = glob.escape(first)
+    expression = re.escape(first)
+    seen = set()
+    for name, literal in zip(rest[::2], rest[1::2], strict=True):
+        if name is None:
+            part = "[^/]*"
+        elif name in seen:
+            part = f"(?P={name})"
+        else:
+            part = f"(?P<{name}>[^/]+?)"
+        seen.add(name)
+        wildcard += "*" + glob.escape(literal)
+        expression += part + re.escape(literal)
+    return wildcard, expression
+
+
 def _natural(name: str) -> list[int | str]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", name))]
+    """A sort key in which each run of digits counts as a number."""
+    parts = re.split("([0-9]+)", name)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from compjax.cli import analyze, compare, embed, plan
-from compjax.messages import InputError
+from compjax.messages import OTHER_WORDS, InputError
 from compjax.report.terminal import printable
 from compjax.version import __version__
 
@@ -46,7 +46,7 @@ class _Formatter(logging.Formatter):
         return prefix + printable(record.getMessage())
 
 
-def _take_over_process() -> None:
+def _tune_garbage_collector() -> None:
     # Imports and tracing make millions of objects that live on. Searching them for cycles, again
     # and again and once more at the exit, takes a fifth of a short run.
     gc.freeze()
@@ -54,19 +54,31 @@ def _take_over_process() -> None:
     atexit.register(gc.freeze)
 
 
+def _refuse_other_words(arguments: list[str]) -> None:
+    """Typer suggests only flags that are spelt alike."""
+    flags = {argument.partition("=")[0] for argument in arguments}
+    for word, option in OTHER_WORDS.items():
+        if f"--{word}" in flags:
+            raise InputError(f"Unknown option --{word}. Did you mean --{option}?")
+
+
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Without `arguments`, it is the process's own, and reads `sys.argv`."""
     if arguments is None:
-        _take_over_process()
+        arguments = sys.argv[1:]
+        _tune_garbage_collector()
     # A label that the terminal cannot show must not lose a finished run.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
-    log, handler = logging.getLogger("compjax"), logging.StreamHandler(sys.stderr)
+    log = logging.getLogger("compjax")
+    handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     # A library may give the root logger a handler, which would repeat every line.
     log.propagate = False
     try:
+        _refuse_other_words(arguments)
         app(arguments, prog_name="compjax")
     except InputError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)

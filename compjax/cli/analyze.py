@@ -2,29 +2,32 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from compjax import analysis
-from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
+from compjax.campaign.job_folders import checkpoint_of
+from compjax.cli.folders import output_folder
+from compjax.cli.options import Figures, flag, show, start, with_hosts, with_settings
 from compjax.data import demo_path
-from compjax.messages import Occupied
-from compjax.results.folder import replace_files
+from compjax.results.folder import check_destination, replace_files, result_files
+from compjax.settings import Settings
+from compjax.study import Study
 from compjax.sweep import cluster
+from compjax.sweep.checkpoint import Found
 
 Out = Annotated[
-    str | None,
+    Path | None,
     typer.Option(metavar="DIR", help="The results folder. Default: a new one, compjax-results."),
 ]
 _OUTPUT = "Output"
 AsJson = Annotated[bool, flag(_OUTPUT, "Print results.json, and nothing else.", "--json")]
 NoReport = Annotated[bool, flag(_OUTPUT, "Do not write report.html.", "--no-report")]
-Restart = Annotated[bool, flag(_OUTPUT, "Discard the checkpoint in --out.", "--restart")]
+Restart = Annotated[
+    bool, flag(_OUTPUT, "Start afresh, and discard the checkpoint in --out.", "--restart")
+]
 
 
 @with_hosts
@@ -50,21 +53,20 @@ def analyze(
     A concept is a label column, and a readout is a classifier of one concept.
     A cell is one value of each concept, and a support is the cells to train on.
     """
-    start(options)
-    for folder in [Path(out)] if out else unfinished_folders("compjax-results", "results.json"):
-        try:
-            result = analysis.analyze(
-                embeddings,
-                labels,
-                out=folder,
-                report=not no_report,
-                restart=restart,
-                **given(options),
-            )
-            break
-        except Occupied:
-            if out:
-                raise
+    settings = Settings.from_options(start(options))
+    if out is not None:
+        cluster.on_primary(lambda: check_destination(out))
+    study = Study(embeddings, labels, settings)
+
+    def goes_on_in(folder: Path) -> bool:
+        if restart or cluster.decided(lambda: bool(result_files(folder))):
+            return False
+        return checkpoint_of(study, folder) is Found.OWN
+
+    with output_folder(out, "compjax-results", goes_on_in) as folder:
+        result = analysis.carry_out(
+            study, folder, report=not no_report, restart=restart, progress=None
+        )
     if not cluster.is_primary():
         return
     if as_json:
@@ -80,7 +82,7 @@ def demo(
     out: Out = None, as_json: AsJson = False, no_report: NoReport = False, **options: Any
 ) -> None:
     """Analyse the bundled DINOv2 embeddings of 5,400 sprites, offline."""
-    analyze(str(demo_path()), None, out, as_json, no_report, **options)
+    analyze(str(demo_path()), out=out, as_json=as_json, no_report=no_report, **options)
 
 
 def report(
@@ -92,12 +94,3 @@ def report(
     written = result.save_figures(folder / "figures", suffix=figures) if figures else []
     replace_files(folder, {"report.html": result.report()})
     print(*written, folder / "report.html", sep="\n")
-
-
-def unfinished_folders(stem: str, last_file: str) -> Iterator[Path]:
-    """Finished work is replaced only where the user names its folder."""
-    for number in count(1):
-        path = Path(stem if number == 1 else f"{stem}-{number}")
-        taken = path.is_file() or (path / last_file).exists()
-        if not cluster.gather({"taken": np.array(taken)})[0]["taken"]:
-            yield path

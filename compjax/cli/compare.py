@@ -6,17 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
-from compjax.campaign import comparison, jobs
+from compjax.campaign import comparison, running
 from compjax.campaign.config import read_jobs
-from compjax.campaign.layers import analyze_layers
-from compjax.cli.analyze import unfinished_folders
+from compjax.campaign.job_folders import holds_only_work_of
+from compjax.campaign.layers import layer_jobs
+from compjax.cli.folders import output_folder
 from compjax.cli.options import Figures, flag, given, show, start, with_hosts, with_settings
-from compjax.files.ownership import COMPARISON_FILES, foreign_files
-from compjax.messages import InputError
+from compjax.files.ownership import COMPARISON_FILES
+from compjax.messages import InputError, listing
+from compjax.options import flag_of
 from compjax.report.terminal import printable
 from compjax.results.folder import check_replaceable, replace_files
+from compjax.settings import Settings
 from compjax.sweep import cluster
 
+_PAGE = "comparison.html"
 _TABLE = "The LaTeX table, comparison.tex"
 _MORE = "Less often needed"
 Reference = Annotated[
@@ -69,16 +73,11 @@ def compare(
         raise InputError("--lines needs --figures.")
     if where and out and len(folders) == 1 and out.resolve() == Path(folders[0]).resolve():
         raise InputError("With --where, the sweep's table would lose jobs. Choose another --out.")
-    titles = [name.strip() for name in names.split(",")] if names else []
-    if titles and not len(folders) == len(titles) == len(set(titles)):
-        raise InputError(f"--names needs {len(folders)} different names, one for each folder.")
-    unused = unfinished_folders("compjax-comparison", "comparison.html")
-    folder = out or next(path for path in unused if not foreign_files(path, COMPARISON_FILES))
-    check_replaceable(folder, COMPARISON_FILES)
-    several = dict(zip(titles, folders, strict=True)) if titles else folders
+    if out is not None:
+        check_replaceable(out, COMPARISON_FILES)
     result = comparison.compare(
-        folders[0] if len(folders) == 1 and not titles else several,
-        clusters=[name.strip() for name in clusters.split(",")] if clusters else None,
+        _analyses(folders, names),
+        clusters=_entries(clusters) if clusters else None,
         reference=reference,
         where=where or (),
     )
@@ -86,10 +85,11 @@ def compare(
     table = result.to_latex(
         columns, rows=rows, pivot=pivot, digits=digits, intervals=intervals, bold=bold
     )
-    if figures:
-        result.save_figures(folder / "figures", suffix=figures, columns=columns, lines=lines)
-    result.save(folder)
-    replace_files(folder, {"comparison.tex": table})
+    with output_folder(out, "compjax-comparison") as folder:
+        if figures:
+            result.save_figures(folder / "figures", suffix=figures, columns=columns, lines=lines)
+        result.save(folder)
+        replace_files(folder, {"comparison.tex": table})
     _finish(result, folder)
 
 
@@ -109,12 +109,16 @@ def sweep(
     """Analyse many files under many rules, penalties and seeds. Run it again to resume."""
     _check_format(figures)
     if dry_run:
-        print(printable(jobs.survey(read_jobs(config), out, reference).to_string(index=False)))
+        if unused := given({"figures": figures, **options}):
+            flags = listing(map(flag_of, unused))
+            raise InputError(f"--dry-run runs nothing, so it has no use for {flags}.")
+        jobs = running.survey(read_jobs(config), out, reference)
+        print(printable(jobs.to_string(index=False)))
         return
     if out is None:
         raise InputError("Name a folder for the results with --out, or use --dry-run.")
     start(options)
-    result = jobs.run_sweep(config, out, reference=reference)
+    result = running.run_sweep(config, out, reference=reference)
     if cluster.is_primary():
         _finish(result, out, figures)
 
@@ -136,16 +140,35 @@ def layers(
 ) -> None:
     """Analyse each layer of a model on the same supports. Run it again to resume."""
     _check_format(figures)
-    start(options)
-    folder = out or next(unfinished_folders("compjax-layers", "comparison.html"))
-    result = analyze_layers(
-        embeddings, labels, layer_axis=layer_axis, out=folder, reference=reference, **given(options)
-    )
+    settings = Settings.from_options(start(options))
+    jobs = layer_jobs(embeddings, labels, layer_axis, settings)
+
+    def goes_on_in(folder: Path) -> bool:
+        is_finished = cluster.decided((folder / _PAGE).exists)
+        return not is_finished and holds_only_work_of(jobs, folder)
+
+    with output_folder(out, "compjax-layers", goes_on_in) as folder:
+        result = running.run_jobs(jobs, folder, progress=None, reference=reference)
     if cluster.is_primary():
         _finish(result, folder, figures)
 
 
+def _analyses(folders: list[str], names: str | None) -> dict[str, str] | list[str] | str:
+    """The arguments of the command, as `compjax.compare` takes them."""
+    if not names:
+        return folders[0] if len(folders) == 1 else folders
+    titles = _entries(names)
+    if not len(folders) == len(titles) == len(set(titles)):
+        raise InputError(f"--names needs {len(folders)} different names, one for each folder.")
+    return dict(zip(titles, folders, strict=True))
+
+
+def _entries(text: str) -> list[str]:
+    return [entry.strip() for entry in text.split(",")]
+
+
 def _check_format(suffix: str | None) -> None:
+    """Refuse an unknown format of figures before any work. Only then is matplotlib imported."""
     if suffix is not None:
         from compjax.report import canvas
 
@@ -156,4 +179,4 @@ def _finish(result: comparison.Comparison, folder: Path, figures: str | None = N
     if figures:
         result.save_figures(folder / "figures", suffix=figures)
     show(result.summary)
-    print(f"Saved in {folder}. Open {folder / 'comparison.html'}", file=sys.stderr)
+    print(f"Saved in {folder}. Open {folder / _PAGE}", file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from compjax import embedding
-from compjax.cli.options import Command, flag, given, with_flags
+from compjax.cli.options import Command, Flag, flag, given, with_flags
 from compjax.messages import InputError
 
 Dataset = Annotated[
@@ -33,6 +33,7 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "continuous": (str, "Your own table: the columns that are continuous factors."),
     "group": (str, "Your own table: a column whose groups no split may divide."),
     "domain": (str, "Your own table: a column of styles or sources."),
+    "missing": (str, "Your own table: labels that mark a missing value, as NA,-1."),
     "drop_missing": (bool, "Your own table: leave out rows with an empty label."),
     "max_rows": (int, "Take a seeded sample of at most this many rows."),
     "seed": (int, "Of the scenes and the sample. Default: 0."),
@@ -66,7 +67,7 @@ _MAIN_OPTIONS = ("labels", "text", "layer", "pool")
 
 def _with_flags(options: dict[str, tuple[Any, str]], panel: str) -> Callable[[Command], Command]:
     flags = {
-        name: (kind, flag(None if name in _MAIN_OPTIONS else panel, text))
+        name: Flag(kind, flag(None if name in _MAIN_OPTIONS else panel, text))
         for name, (kind, text) in options.items()
     }
     return partial(with_flags, flags=flags)

@@ -6,11 +6,12 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from compjax import compiling
+from compjax.options import flag_of
 from compjax.settings import Settings
 from compjax.sweep import cluster
 
@@ -20,24 +21,37 @@ _HOSTS = "Several hosts (found without flags under Slurm and on TPU pods)"
 Command = Callable[..., None]
 
 
+class Flag(NamedTuple):
+    """A flag that a command's signature does not spell out."""
+
+    kind: Any
+    """The type of its value."""
+    option: Any
+    """What `flag` returns."""
+
+
 def flag(panel: str | None, text: str, *names: str, **looks: Any) -> Any:
+    """A flag's line in `--help`, under the heading `panel` or else at the top."""
     return typer.Option(*names, help=text, rich_help_panel=panel, **looks)
 
 
 _HOST_FLAGS = {
-    "coordinator": (str, flag(_HOSTS, "The address of process 0.", metavar="HOST:PORT")),
-    "processes": (int, flag(_HOSTS, "How many processes there are. 1 stays local.")),
-    "process_id": (int, flag(_HOSTS, "This process's number, from 0.")),
+    "coordinator": Flag(str, flag(_HOSTS, "The address of process 0.", metavar="HOST:PORT")),
+    "processes": Flag(int, flag(_HOSTS, "How many processes there are. 1 stays local.")),
+    "process_id": Flag(int, flag(_HOSTS, "This process's number, from 0.")),
 }
 Figures = Annotated[
     str | None, typer.Option(metavar="FORMAT", help="Also save each figure: pdf, svg or png.")
 ]
 
 
-def with_flags(command: Command, flags: Mapping[str, tuple[Any, Any]]) -> Command:
-    """Add flags, each with its type. The command gets them in `**options`, as None where unset."""
-    own = inspect.signature(command).parameters.values()
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.kind is not p.VAR_KEYWORD]
+def with_flags(command: Command, flags: Mapping[str, Flag]) -> Command:
+    """Add flags to a command, which gets them in `**options`, as None where they are not given."""
+    parameters = [
+        parameter.replace(kind=Parameter.KEYWORD_ONLY)
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.kind is not Parameter.VAR_KEYWORD
+    ]
     for name, (kind, option) in flags.items():
         hint: Any = Annotated[kind | None, option]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
@@ -49,32 +63,41 @@ def with_flags(command: Command, flags: Mapping[str, tuple[Any, Any]]) -> Comman
 def with_settings(command: Command, names: Collection[str] = ()) -> Command:
     """Offer these settings, or all, as flags."""
     offered = [option for option in fields(Settings) if not names or option.name in names]
-    return with_flags(command, {o.name: (o.metadata["flag"], _flag_of(o)) for o in offered})
+    return with_flags(command, {option.name: _flag_of(option) for option in offered})
 
 
 def with_hosts(command: Command) -> Command:
+    """Offer the flags that join several hosts. `start` uses them."""
     return with_flags(command, _HOST_FLAGS)
 
 
-def _flag_of(option: Field) -> Any:
-    panel = None if option.name in _MAIN_SETTINGS else option.metadata["panel"]
-    shown = str(option.default) if type(option.default) in (int, float, str) else False
-    return flag(
-        panel, option.metadata["help"], "--" + option.name.replace("_", "-"), show_default=shown
+def _flag_of(option: Field) -> Flag:
+    about = option.metadata
+    panel = None if option.name in _MAIN_SETTINGS else about["panel"]
+    default = str(option.default) if type(option.default) in (int, float, str) else False
+    return Flag(
+        about["flag"], flag(panel, about["help"], flag_of(option.name), show_default=default)
     )
 
 
-def start(options: dict[str, Any]) -> None:
-    """Set up JAX for a command, which uses up the hosts' flags. From Python, the caller does."""
-    cluster.join(*(options.pop(name, None) for name in _HOST_FLAGS))
+def start(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Set up JAX for a command, and return the options given that are not about hosts.
+
+    From Python, it is the caller who sets up JAX.
+    """
+    cluster.join(options.get("coordinator"), options.get("processes"), options.get("process_id"))
     if not cluster.is_primary():
         logging.getLogger("compjax").setLevel(logging.ERROR)
     compiling.use_disk_cache()
+    return {name: value for name, value in given(options).items() if name not in _HOST_FLAGS}
 
 
 def show(summary: Callable[[int], str]) -> None:
-    print("\n" + summary(max(80, shutil.get_terminal_size((100, 0)).columns)), flush=True)
+    """Print a summary, as wide as the terminal."""
+    width = max(80, shutil.get_terminal_size((100, 0)).columns)
+    print("\n" + summary(width), flush=True)
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's `**options` that the user gave."""
     return {name: value for name, value in options.items() if value is not None}

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from compjax import planning
-from compjax.cli.analyze import unfinished_folders
-from compjax.cli.options import given, show, start, with_settings
+from compjax.cli.folders import output_folder
+from compjax.cli.options import show, start, with_settings
 from compjax.planning.planner import OPTIONS
 from compjax.sweep import cluster
 
@@ -47,20 +47,20 @@ def plan(
     **options: Any,
 ) -> None:
     """Choose which combinations to collect next, and measure how many are enough."""
-    start(options)
-    out = out or next(unfinished_folders("compjax-plan", ""))
-    result = planning.plan(
-        data,
-        labels,
-        add=add,
-        values=",".join(values) if values else None,
-        exclude=exclude or (),
-        pool=pool,
-        accuracy=accuracy,
-        sizes=sizes,
-        out=out,
-        **given(options),
-    )
+    options = start(options)
+    with output_folder(out, "compjax-plan") as destination:
+        result = planning.plan(
+            data,
+            labels,
+            add=add,
+            values=",".join(values) if values else None,
+            exclude=exclude or (),
+            pool=pool,
+            accuracy=accuracy,
+            sizes=sizes,
+            out=destination,
+            **options,
+        )
     if cluster.is_primary():
         show(result.summary)
-        print(f"Saved in {out}", file=sys.stderr)
+        print(f"Saved in {destination}", file=sys.stderr)

@@ -9,6 +9,8 @@ from pathlib import Path
 from compjax.files.atomic import replacing
 
 _RECORD = ".compjax-files"
+_HEAD_BYTES = 2048
+_TAIL_BYTES = 2**18
 _PAGE_TITLE = b"\n<title>compjax: "
 # Version 0.1.0 kept no record. Its tables are known by how they begin, beside their page.
 _OPENINGS = {
@@ -25,9 +27,11 @@ def foreign_files(folder: Path, names: Collection[str]) -> list[str]:
     """Those of these files that exist, and that someone else wrote or changed."""
     recorded = _recorded(folder)
     present = [name for name in names if os.path.lexists(folder / name)]
-    # Its figures are known by their maker, and by coming as a set.
-    figures = [n for n in present if n not in recorded and b"Matplotlib" in _ends(folder / n)]
-    figures = figures if len(figures) >= min(len(names), 2) else []
+    # Version 0.1.0's figures are known by their maker, and by coming as a set.
+    unrecorded = [name for name in present if name not in recorded]
+    figures = [name for name in unrecorded if b"Matplotlib" in _ends(folder / name)]
+    if len(figures) < min(len(names), 2):
+        figures = []
 
     def is_own(name: str) -> bool:
         path = folder / name
@@ -44,7 +48,10 @@ def foreign_files(folder: Path, names: Collection[str]) -> list[str]:
 
 
 def record(folder: Path, new: Mapping[str, Path]) -> None:
-    """Call before `new` replaces the files of these names. Until then, old and new both count."""
+    """Note the checksums of new files, before they replace the folder's files of these names.
+
+    The old files' checksums stay too, so that both count as compjax's if the run is killed.
+    """
     recorded = _recorded(folder)
     for name, path in new.items():
         if path.suffix != ".html":
@@ -55,8 +62,10 @@ def record(folder: Path, new: Mapping[str, Path]) -> None:
 
 
 def _recorded(folder: Path) -> dict[str, list[str]]:
+    """The checksums that each file may have. A damaged record vouches for none."""
     try:
-        return {name: [*sums] for name, sums in json.loads((folder / _RECORD).read_bytes()).items()}
+        stored = json.loads((folder / _RECORD).read_bytes())
+        return {name: list(checksums) for name, checksums in stored.items()}
     except (OSError, ValueError, TypeError, AttributeError):
         return {}
 
@@ -70,8 +79,8 @@ def _ends(path: Path) -> bytes:
     if not path.is_file():
         return b""
     with path.open("rb") as file:
-        first = file.read(2048)
-        file.seek(max(len(first), path.stat().st_size - 2**18))
+        first = file.read(_HEAD_BYTES)
+        file.seek(max(len(first), path.stat().st_size - _TAIL_BYTES))
         return first + file.read()
 
 

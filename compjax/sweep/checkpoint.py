@@ -1,6 +1,7 @@
 """When a sweep saves its running totals, and which saved totals it may go on from."""
 
 import json
+import logging
 import time
 from collections.abc import Mapping
 from enum import StrEnum, auto
@@ -20,6 +21,7 @@ from compjax.sweep.totals import State, Totals
 _WORTH_KEEPING_SECONDS = 5.0
 # Saving takes at most about a twentieth of a run's time.
 _WORK_PER_SAVING = 20
+_log = logging.getLogger("compjax")
 
 
 class Checkpoints:
@@ -95,8 +97,13 @@ class Checkpoints:
         """The saved totals if they are this run's, and else none."""
         found = None if restart else checkpoint_folder.read(self._folder)
         if found is not None:
-            differences = _differences(found.about, self._identity, self._splits)
+            differences = _differences(found, self._identity, self._splits)
             if not differences:
+                if found.has_unchecked_code:
+                    _log.warning(
+                        "The checkpoint is from an earlier compjax, so it cannot tell whether your "
+                        "own readout or tallies changed since. If they did, use restart=True."
+                    )
                 return found.totals
             if not found.finished:
                 raise Occupied(
@@ -127,14 +134,17 @@ def find(folder: Path, identity: Mapping[str, Any], splits: Splits) -> Found:
         return Found.IN_THE_WAY
     if found is None:
         return Found.NOTHING
-    if not _differences(found.about, _as_stored(identity), splits):
+    if not _differences(found, _as_stored(identity), splits):
         return Found.OWN
     return Found.NOTHING if found.finished else Found.IN_THE_WAY
 
 
-def _differences(about: About, identity: Mapping[str, Any], splits: Splits) -> list[str]:
+def _differences(found: Checkpoint, identity: Mapping[str, Any], splits: Splits) -> list[str]:
     """What keeps a run from going on from a checkpoint."""
+    about = found.about
     differences = differing_keys(about.identity, identity)
+    if found.has_unchecked_code and not identity.get("own_code"):
+        differences.append("own_code")
     if about.done > splits.total:
         differences.append("supports (fewer than are done)")
     # A predicate or a file of masks can change without its name changing.

@@ -41,15 +41,15 @@ def read(folder: Path) -> Checkpoint | None:
         Occupied: If it is damaged.
     """
     try:
-        newest = _newest(folder)
-        if newest is None:
+        step = newest(folder)
+        if step is None:
             return None
-        if (newest / _ITEM).exists():
-            found = _read_step(newest, folder)
+        if (step / _ITEM).exists():
+            found = _read_step(step, folder)
         else:
             with _orbax_silenced():
-                found = checkpoint_migrations.read_older(newest, folder)
-        return found._replace(finished=found.finished or (newest / _FINISHED).exists())
+                found = checkpoint_migrations.read_older(step, folder)
+        return found._replace(finished=found.finished or (step / _FINISHED).exists())
     except InputError:
         raise
     except Exception as error:  # Damaged files raise every kind there is.
@@ -79,9 +79,9 @@ def mark_finished(folder: Path) -> None:
     """Record that the results of the newest checkpoint's run are stored."""
     # Without the mark a checkpoint is only kept for longer, which is no reason to fail a run.
     with suppress(OSError):
-        newest = _newest(folder)
-        if newest is not None:
-            (newest / _FINISHED).touch()
+        step = newest(folder)
+        if step is not None:
+            (step / _FINISHED).touch()
 
 
 def discard(folder: Path) -> None:
@@ -106,8 +106,8 @@ def set_aside(folder: Path) -> Path:
     return aside
 
 
-def _newest(folder: Path) -> Path | None:
-    """The numbered folder that counts."""
+def newest(folder: Path) -> Path | None:
+    """The numbered folder that counts, if a results folder has any."""
     if not (folder / FOLDER).exists():
         return None  # Most runs get by without Orbax, which is slow to import.
     with _manager(folder, writing=False) as manager:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from compjax.identity import Identity
 from compjax.messages import InputError
 from compjax.packing import unpack
-from compjax.readouts import Status
+from compjax.readouts import Learner, Status
 from compjax.readouts.learners import LEARNERS
 from compjax.results.folder import load_results
+from compjax.settings import Settings
 from compjax.sweep.checkpoint_record import About, Checkpoint, differing_keys
 from compjax.sweep.tallies.weights import sampled
 from compjax.sweep.totals import State
@@ -61,57 +63,68 @@ def read_older(step: Path, folder: Path) -> Checkpoint:
     else:
         identity = _identity_of_analysis(about.identity)
         finished = finished and _has_its_results(about, folder)
-    return Checkpoint(about._replace(identity=identity), totals, finished)
+    # The hash of a user's code covers compjax's kernels too, which have changed. An unfinished run
+    # goes on with a warning. A finished one loses nothing by starting afresh.
+    has_unchecked_code = identity["own_code"] != "" and not finished
+    if has_unchecked_code:
+        del identity["own_code"]
+    return Checkpoint(about._replace(identity=identity), totals, finished, has_unchecked_code)
 
 
 def _has_its_results(about: About, folder: Path) -> bool:
     """Whether the results beside a checkpoint are its run's. These versions left no mark."""
     try:
-        results = load_results(folder, whole=False)
+        stored = Identity.of(load_results(folder, whole=False))
     except InputError:
         return False
-    settings = {name: value for name, value in results.get("settings").items() if value is not None}
-    inputs = {"embeddings": results.get("data.checksum"), "labels": results.get("data.fingerprint")}
-    same_supports = results.get("readouts.fingerprint") == about.supports
-    return same_supports and not differing_keys(about.identity, settings | inputs)
+    identity = {"embeddings": stored.embeddings, "labels": stored.labels, **stored.options}
+    return stored.supports == about.supports and not differing_keys(about.identity, identity)
 
 
 def _identity_of_analysis(old: dict[str, Any]) -> dict[str, Any]:
-    """`recipe` repeated `readout`, and `learner` was the repr of a learner given as an instance."""
-    identity = {key: value for key, value in old.items() if key not in ("recipe", "learner")}
-    # The hash of the user's own code covers its learner's fields.
-    if old.get("learner") and not old["own_code"]:
-        identity |= _described_by(old["learner"])
+    """`recipe` repeated `readout`, and `learner` was the repr of any instance, built in or not."""
+    identity = {key: value for key, value in old.items() if key != "recipe"}
+    learner = _built_in_learner(old.get("learner", ""))
+    if learner is None:
+        return identity
+    settings = Settings(readout=learner, l2="auto" if old["l2"] == "auto" else Settings.l2)
+    values = settings.to_dict()
+    identity |= {option: values[option] for option in learner.options.keys() & values.keys()}
+    identity["readout"] = settings.readout_name
+    identity["learner"] = "" if settings.own_learner is None else repr(learner)
     return identity
 
 
 def _identity_of_sweep_run(old: dict[str, Any]) -> dict[str, Any]:
     """`readout` was the hash of the user's own code, or else the learner's repr."""
-    identity = dict(old)
-    readout = identity.pop("readout")
-    if readout.isalnum():
-        return identity | {"own_code": readout}
-    return identity | {"own_code": ""} | _described_by(readout)
+    identity = old | {"own_code": ""}
+    if old["readout"].isalnum():
+        identity["own_code"] = identity.pop("readout")
+    elif (learner := _built_in_learner(old["readout"])) is not None:
+        identity |= {"readout": learner.name, **learner.options}
+    return identity
 
 
-def _described_by(text: str) -> dict[str, Any]:
-    """The readout's name and options in a repr such as "Logistic(l2=np.float64(0.1), ...)".
+def _built_in_learner(text: str) -> Learner | None:
+    """The learner whose repr this is, such as "Logistic(l2=np.float64(0.1), _shared=None)".
 
-    What cannot be read stays as text. It then equals nothing, so it is never resumed by mistake.
+    Any other repr stays in the identity as text, so it is never resumed by mistake.
     """
-    class_name, _, arguments = text.partition("(")
-    names = {learner.__name__: name for name, learner in LEARNERS.items()}
-    described = {"readout": names[class_name]} if class_name in names else {}
+    classes = {learner.__name__: learner for learner in LEARNERS.values()}
+    class_name = text.partition("(")[0]
+    if class_name not in classes:
+        return None
     try:
-        call = ast.parse(f"learner({arguments}", mode="eval").body
+        call = ast.parse(text, mode="eval").body
         assert isinstance(call, ast.Call)
+        options = {}
         for field in call.keywords:
             if field.arg and not field.arg.startswith("_"):
                 value = field.value.args[0] if isinstance(field.value, ast.Call) else field.value
-                described[field.arg] = ast.literal_eval(value)
-    except (SyntaxError, ValueError, IndexError):
-        return {"readout": text}
-    return json.loads(json.dumps(described))
+                options[field.arg] = ast.literal_eval(value)
+        return classes[class_name](**options)
+    except (SyntaxError, ValueError, IndexError, TypeError):
+        return None
 
 
 def _totals_of_version_1(about: About, old: State) -> State:
@@ -123,6 +136,7 @@ def _totals_of_version_1(about: About, old: State) -> State:
     stopped = Status.FINISHED if about.identity["readout"] == "paper" else Status.STEP_LIMIT
     status = np.where(columns["converged"], Status.CONVERGED, stopped)
     columns["status"] = np.where(columns["finite"], status, Status.NOT_FINITE).astype(np.int32)
+    columns["rarest_rows"] = np.zeros_like(columns["held_out_rows"])
     for name, column in columns.items():
         new[f"readouts/transfer/per_support/{name}"] = column
     for name in ("scored", "joint"):
@@ -153,4 +167,6 @@ def _totals_of_version_1(about: About, old: State) -> State:
         new["ridge/directions/overall/count"] = old["sums.ridge_directed"]
         new["ridge/residuals/overall/residuals"] = residuals
         new["ridge/residuals/overall/squares"] = np.broadcast_to(squares, residuals.shape)
+        for name in ("heldout_squares", "scored"):
+            new[f"ridge/residuals/overall/{name}"] = np.zeros(residuals.shape[1])
     return new

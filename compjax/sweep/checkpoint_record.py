@@ -25,6 +25,8 @@ class Checkpoint(NamedTuple):
     totals: State
     finished: bool = False
     """Whether its run went on to store its results, so that nothing is lost with it."""
+    has_unchecked_code: bool = False
+    """Whether it is of the user's own code, with no hash of it that today's can be set against."""
 
 
 def differing_keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 
 import compjax
-from compjax.campaign import comparison, jobs
+from compjax.campaign import comparison
 from compjax.campaign.config import read_jobs
+from compjax.campaign.running import survey
 from compjax.files.ownership import COMPARISON_FILES
 from tests.references import toy
 
@@ -36,7 +37,7 @@ def stored_job(tmp_path):
 
 
 def status(folder):
-    return jobs.survey(read_jobs(folder / "sweep.toml"), folder / "out")["status"].item()
+    return survey(read_jobs(folder / "sweep.toml"), folder / "out")["status"].item()
 
 
 def halve(path):
@@ -97,7 +98,7 @@ def test_a_damaged_job_runs_again_with_a_warning_and_its_files_are_kept(tmp_path
 
 @pytest.mark.parametrize("name", COMPARISON_FILES)
 def test_a_users_file_is_refused_before_any_work(name, tmp_path, command, monkeypatch):
-    monkeypatch.setattr(jobs, "Study", None)
+    monkeypatch.setattr("compjax.campaign.job.Study", None)
     monkeypatch.setattr(comparison, "compare", None)
     np.save(tmp_path / "x.npy", toy()[0])
     # The sweep's own labels stand where its output would go.

@@ -3,7 +3,9 @@
 import re
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,8 +14,6 @@ import pytest
 
 import compjax
 from compjax import InputError
-from compjax.campaign import roster
-from compjax.campaign.comparison import tabulate
 from compjax.report.figures.curves import all_curves
 from tests import analyses
 from tests.report.test_figures import assert_legible
@@ -32,10 +32,11 @@ NOISE = {
 
 
 def of(noises, *axes):
-    """As a pattern's comparison, without its folders."""
-    captures = [dict(zip(axes, map(str, values), strict=True)) for values in noises]
-    results = [analyses.plain(noise)._results for noise in noises.values()]
-    return tabulate(roster.of_captures(list(map(str, noises)), captures), results)
+    """The comparison of a pattern that captures these axes."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        for values, noise in noises.items():
+            analyses.plain(noise).save(Path(*map(str, values)), report=False)
+        return compjax.compare("/".join(f"{{{axis}}}" for axis in axes))
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 import re
 import shutil
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,8 @@ import pytest
 
 import compjax
 from compjax.campaign.config import read_jobs
-from compjax.study import _UNREAD, Study
+from compjax.sections.composition.section import Composition
+from compjax.study import Study
 from tests import analyses
 from tests.references import toy
 from tests.report.test_figures import assert_legible
@@ -132,33 +132,28 @@ def test_new_folders_spell_out_their_settings_and_old_ones_keep_their_names(
     )
 
 
-def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(tmp_path, monkeypatch):
+def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(tmp_path, monkeypatch, caplog):
     np.savez(tmp_path / "x.npz", embeddings=toy()[0], **toy()[1])
     (config := tmp_path / "sweep.toml").write_text(
         'embeddings = "x.npz"\nsupports = 16\ncontrols = 2\n'
         'l2 = [1e-2, 1e-4]\nrule = ["size:12", "auto"]'
     )
-    runs, once = [], Study._once
-
-    def watched(self, section, measure):
-        def measured():
-            runs.append(section)
-            with monkeypatch.context() as patch:
-                patch.setattr(compjax.Settings, "__getattribute__", refusing(_UNREAD[section]))
-                return measure()
-
-        return once(self, section, measured)
-
-    def refusing(unread):
-        return lambda self, name: (
-            pytest.fail(name) if name in unread else object.__getattribute__(self, name)
-        )
-
     alone = analyses.plain()
-    monkeypatch.setattr(Study, "_once", watched)
+    measured = []
+    measure = Composition.measure
+
+    def counted(section, running):
+        measured.append(section)
+        return measure(section, running)
+
+    monkeypatch.setattr(Composition, "measure", counted)
     monkeypatch.setattr(compjax.Comparison, "save", lambda *_: None)
-    table = compjax.run_sweep(config, tmp_path / "out").table
-    assert Counter(runs) == {"composition": 2, "geometry": 2, "linearity": 1}
+    caplog.clear()
+    with caplog.at_level("INFO", "compjax"):
+        table = compjax.run_sweep(config, tmp_path / "out").table
+    # Of four jobs: once for each penalty, and once for all.
+    assert len(measured) == caplog.messages.count("Measuring geometry.") == 2
+    assert caplog.messages.count("Measuring linearity.") == 1
     # The last job measured none of the three itself.
     last = compjax.load(tmp_path / "out" / table["folder"].iloc[-1])
     assert last.to_dict() | {"data": None} == alone.to_dict() | {"data": None}
@@ -211,6 +206,7 @@ def test_a_bad_last_job_is_refused_before_the_first_runs(config):
         ("[1e-4, 1e-2]", "[1e-4, 0.0001]", "comes up twice"),
         ("[1e-4, 1e-2]", '"small"', "--l2 must be a number"),
         ("supports = 6", "supports = [6, 7]", "one value"),
+        ("supports = 6", 'recipe = "paper"', "Did you mean 'readout'"),
         ("supports = 6", "[run]", "without sections"),
         ("supports = 6", "supports = ", "no valid TOML"),
         ("acts/", "missing/", "No file matches"),

@@ -56,6 +56,9 @@ def test_the_summary_and_a_new_folder_for_each_run(command):
         ((*INPUT, "--rule", "diagnal"), "Unknown rule 'diagnal'"),
         ((*INPUT, "--rule", "size:24"), "needs 1 to 23"),
         ((*INPUT, "--concepts", "colour"), "Did you mean 'color'"),
+        ((*INPUT, "--recipe=paper"), "Did you mean --readout"),
+        (("sweep", "sweep.toml", "--dry-run", "--figures", "pdf"), "no use for --figures"),
+        (("sweep", "sweep.toml", "--dry-run", "--processes", "2"), "no use for --processes"),
         ((*INPUT, "--out", "x.npy/results"), "Cannot write results"),
     ],
 )

@@ -1,0 +1,99 @@
+"""Sweeps that earlier releases left behind. See tests/data/stored-work/README.md."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import compjax
+from compjax.campaign.config import read_jobs
+from compjax.campaign.running import survey
+
+STORED = Path(__file__).parents[1] / "data/stored-work"
+RELEASES = ["f8300ef", "3ca219a"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "work"))
+
+
+def upgraded(release):
+    """The release's configuration, after the one step that the changelog asks for."""
+    config = Path(f"sweep-{release}.toml")
+    config.write_text(config.read_text().replace("recipe", "readout"))
+    return config
+
+
+def stored_results(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("results.json")}
+
+
+@pytest.mark.parametrize(
+    ("release", "statuses"),
+    [("f8300ef", ["finished", "to run"] * 2), ("3ca219a", ["finished"] * 4 + ["to run"] * 2)],
+)
+def test_finished_jobs_are_known(release, statuses):
+    found = survey(read_jobs(upgraded(release)), Path(f"sweep-{release}"))
+    assert found["status"].tolist() == statuses
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_folder_is_compared_as_it_was(release):
+    then = pd.read_csv(f"sweep-{release}/comparison.csv").rename(columns={"recipe": "readout"})
+    comparison = compjax.compare(f"sweep-{release}", reference="readout=logistic")
+    columns = ["name", "readout", "l2", "folder", "transfer.accuracy", "transfer.accuracy.low"]
+    pd.testing.assert_frame_equal(comparison.table[columns], then[columns])
+    assert not comparison.differences.empty
+    too_narrow = [warning for warning in comparison.warnings if "too narrow" in warning]
+    assert comparison.warnings == too_narrow
+    assert bool(too_narrow) == (release == "f8300ef")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_sweep_resumes_and_extends(release):
+    config, folder = upgraded(release), Path(f"sweep-{release}")
+    finished = stored_results(folder)
+    (stopped,) = (job for job in folder.glob("jobs/*") if job / "results.json" not in finished)
+    table = compjax.run_sweep(config, folder).table
+    assert stored_results(folder).items() > finished.items()
+    assert compjax.load(stopped)["settings.resumed_supports"] == 4
+    assert set(folder.glob("jobs/*")) == {folder / place for place in table["folder"]}
+    pd.testing.assert_frame_equal(compjax.compare(folder).table, table)
+
+    first = folder / table["folder"][0]
+    before = compjax.load(first).supports["accuracy"]
+    config.write_text(config.read_text().replace("supports = 8", "supports = 12"))
+    compjax.run_sweep(config, folder)
+    extended = compjax.load(first)
+    assert extended["settings.resumed_supports"] == 8
+    assert extended["readouts.supports"] == 12
+    np.testing.assert_allclose(extended.supports["accuracy"][: len(before)], before)
+
+
+def test_layers_are_finished_and_more_can_be_added():
+    options = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4}
+    finished = stored_results("layers-3ca219a")
+    assert compjax.compare("layers-3ca219a").table["layer"].tolist() == [0, 1]
+    np.save("x-2.npy", np.load("x-0.npy") + np.load("x-1.npy"))
+    found = compjax.analyze_layers("x-{layer}.npy", "labels.csv", out="layers-3ca219a", **options)
+    assert found.table["layer"].tolist() == [0, 1, 2]
+    assert found.warnings == []
+    assert stored_results("layers-3ca219a").items() > finished.items()
+
+
+def test_digests_are_those_of_the_release():
+    config = Path("digests.toml")
+    config.write_text(
+        'embeddings = "x-0.npy"\nreadout = ["factor", "mlp"]\nepochs = 7\npairs = 3\n'
+        "permutations = [0, 9]\nalpha = 0.5\ncontrols = 1\nconcepts = 'a,b'\nencoding = 'ordinal'"
+    )
+    assert [job.folder for job in read_jobs(config)] == [
+        "x-0_readout=factor_permutations=0_2287a93c77",
+        "x-0_readout=factor_permutations=9_48418343de",
+        "x-0_readout=mlp_permutations=0_41a0a8b229",
+        "x-0_readout=mlp_permutations=9_5b1e7d9835",
+    ]
