@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from compjax import concepts, metrics, readouts, sweep
 from compjax.analysis import Analysis, analyze, load
 from compjax.campaign.comparison import Comparison, compare
-from compjax.campaign.running import run_sweep
 from compjax.campaign.layers import analyze_layers
+from compjax.campaign.running import run_sweep
 from compjax.data import demo_path
 from compjax.messages import InputError
 from compjax.settings import Settings

@@ -177,7 +177,7 @@ class Study:
             **settings.to_dict(),
             **dict.fromkeys(unread),
             "readout": settings.readout_name,
-            "readout_options": {} if "readout" in unread else readout_options,
+            "readout_options": readout_options,
             "only": self._named_sections(),
             "unread": unread,
             "versions": _versions(),

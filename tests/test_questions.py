@@ -13,7 +13,7 @@ from compjax.concepts.folds import deal_strata, strata_of
 from compjax.metrics.seen_unseen import seen_unseen_curve
 from compjax.sections.inputs import PENALTIES
 from compjax.seeds import Stream, generator
-from compjax.sweep.tally import Tuning
+from compjax.sweep.task import Tuning
 from compjax.sweep.tuning import inner_splits
 from tests import analyses
 from tests.references import normalised, sklearn_posteriors, toy, warning_codes

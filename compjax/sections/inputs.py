@@ -21,7 +21,7 @@ from compjax.sections.supports import draw_splits
 from compjax.seeds import Stream, generator
 from compjax.settings import Settings
 from compjax.sweep import Resources, Tally, Task
-from compjax.sweep.tally import Tuning
+from compjax.sweep.task import Tuning
 
 # From the default outwards, so that an edge is chosen only where it is better.
 PENALTIES = (1e-4, 1e-3, 1e-5, 1e-2, 1e-1, 1e-6, 1.0)

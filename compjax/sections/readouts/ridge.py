@@ -24,12 +24,18 @@ _ALL = slice(None)
 def task(inputs: Inputs, alpha: float) -> Task:
     """Predicting the centred factors."""
     factors = _centred_factors(inputs)
-    return Task(Ridge(alpha=alpha), inputs.embeddings, factors, (1,) * factors.shape[1])
+    return Task(
+        learner=Ridge(alpha=alpha),
+        embeddings=inputs.embeddings,
+        labels=factors,
+        sizes=(1,) * factors.shape[1],
+        features_of=inputs.settings.learner(),
+    )
 
 
 def chosen_alpha(inputs: Inputs) -> float:
     """One alpha serves all supports: the user's, or the best within the first support."""
-    features, settings = inputs.features, inputs.settings
+    settings, features = inputs.settings, inputs.task(inputs.settings.learner()).features
     if settings.alpha is not None:
         return settings.alpha / features.unit**2
     rows = np.flatnonzero(inputs.splits.sides(0).trained)
