@@ -146,6 +146,7 @@ class Study:
     def _named_sections(self) -> list[str]:
         """Those that `--only` has a name for, in the user's order."""
         running = [name for name in self._sections if name in NAMED_SECTIONS]
+        running.sort(key=lambda name: name != "composition")  # It has the headline.
         return list(self.settings.only or running)
 
     def _opening(self) -> Results:

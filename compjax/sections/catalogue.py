@@ -37,15 +37,15 @@ _LISTED_OPTIONS = READOUT_OPTIONS.union(
 COMMON_OPTIONS = frozenset(SCOPES) - _LISTED_OPTIONS
 """Those that every section reads, such as the ones that pick and scale the rows."""
 
-# What else makes use of an option, or keeps its section from doing so.
-_BESIDES = {
-    "l2": " Geometry uses a number too, but auto needs a readout with a penalty.",
-    "tolerance": " Geometry uses it too.",
-    "max_steps": " Geometry uses it too.",
-    "shrinkage": " Composition uses it too.",
-    "alpha": " The readouts of continuous factors use it too.",
-    "supports": " --split gives one support.",
-    "controls": " There are none with --split.",
+# How the refusal of an option goes on, where more than its own section or readout decides.
+_FURTHER_CONDITIONS = {
+    "l2": ". Geometry uses a number too, but auto needs a readout with a penalty",
+    "tolerance": "; or the geometry section",
+    "max_steps": "; or the geometry section",
+    "shrinkage": "; or the composition section",
+    "alpha": "; or continuous factors in the readouts section",
+    "supports": ", and a rule in place of --split",
+    "controls": ", and a rule in place of --split",
 }
 
 
@@ -90,5 +90,5 @@ def _refusal(option: str) -> str:
         needs = f"the {owners[0]} section"
     else:
         needs = fitting
-    flag = flag_of(option)
-    return f"{flag} needs {needs}.{_BESIDES.get(option, '')} No part of this run would use {flag}."
+    needs += _FURTHER_CONDITIONS.get(option, "")
+    return f"{flag_of(option)} needs {needs}. No part of this run would use it."
