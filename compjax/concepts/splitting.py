@@ -1,6 +1,6 @@
 """Every way to split rows: each public function here returns a `Splits`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -239,6 +239,20 @@ def of_pair(
     drawn = islice(combinations.supports(units, most_rows, rng), count)
     roles = [Sides(sides.trained, sides.seen | sides.unseen).to_roles() for sides in drawn]
     return of_roles(np.stack(roles), most_rows=most_rows)
+
+
+def joined(
+    parts: Sequence[Splits], grid: Grid, design: Design, *, groups: np.ndarray | None, seed: int
+) -> Splits:
+    """The supports of several rules, which were drawn without groups, for one sweep over all."""
+    places = [(part, j) for part in parts for j in range(part.total)]
+
+    def roles(j: int) -> np.ndarray:
+        part, place = places[j]
+        return part.sides(place).to_roles()
+
+    splits = Splits(total=len(places), roles=stacked(roles))
+    return graded(dealt(splits, groups, deals=1, seed=seed), grid, design)
 
 
 def controls(splits: Splits, count: int, *, groups: np.ndarray | None, seed: int) -> Splits:
