@@ -1,79 +1,124 @@
 """The host's work for each support: `python -m experiments.benchmarks.host`.
 
-An accelerator can go no faster than its host draws supports and adds up their results. Here the
-devices cost nothing: their kernels run once, on a few supports, and those answers are repeated.
+An accelerator can go no faster than its host draws supports and adds up their results. This times
+an analysis of the readouts, from drawing the supports to the tables and intervals, on an
+accelerator's plan. The devices cost nothing: each program runs once, on a few supports, and those
+answers are repeated.
 """
 
 import argparse
 import logging
 import tempfile
 import time
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Hashable
+from functools import partial
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
-import compjax
-from compjax.sweep import kernels, plan, resident, runner
+from compjax import compiling
+from compjax.settings import Settings
+from compjax.study import Study
 from experiments.benchmarks import harness, shapes
 from experiments.benchmarks.shapes import Shape
 
-_CHUNK, _REAL = 512, 4
+_CHUNK = 512
+_REAL_SUPPORTS = 4
+# What a sweep takes of an H100 by default.
+_MEMORY = "40GB"
+# The first chunks also serve the intervals, which is paid once.
+_FIRST_CHUNKS = 2
+
+
+class Case(NamedTuple):
+    shape: Shape | None
+    """None stands for the demo."""
+    rule: str
+    chunks: int = 8
+    repeats: int = 1
+
+
 _CASES = {
-    "the demo": (None, "fraction:0.1"),
-    "PUG: Animals": (Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
-    "dSprites": (Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
-    "attributes and objects": (shapes.CASES["attributes"].shape, "auto"),
-    "faces": (shapes.CASES["faces"].shape, "fraction:0.9"),
+    "the demo": Case(None, "fraction:0.1", chunks=48, repeats=3),
+    "PUG: Animals": Case(Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
+    "dSprites": Case(Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
+    "attributes and objects": Case(shapes.CASES["attributes"].shape, "auto"),
+    "faces": Case(shapes.CASES["faces"].shape, "fraction:0.9"),
 }
 
 
-def _answering_once(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """The kernel on a few supports, with its answers repeated for a whole chunk ever after."""
-    answers: list[Any] = []
+class FreeDevices:
+    """Answers each launch of a program as it answered the first with the same shapes."""
 
-    def repeated(part: jax.Array) -> jax.Array:
-        if len(part) != _REAL:
-            return part
-        return jax.device_put(np.concatenate([part] * (_CHUNK // _REAL)), part.sharding)
+    def __init__(self) -> None:
+        self.answers: dict[Hashable, PyTree] = {}
 
-    def answer(shared: Any, per_support: Any, **options: Any) -> Any:
-        if not answers:
-            few = jax.tree.map(lambda part: np.asarray(part)[:_REAL], per_support)
-            options |= {"width": 1} if kernel is kernels.fit_chunk else {}
-            answers.append(jax.tree.map(repeated, kernel(shared, few, **options)))
-        return answers[0]
-
-    return answer
+    def launch(self, launch: compiling.Launch) -> PyTree:
+        # Handing its arrays over is the host's work.
+        jax.block_until_ready(jax.device_put(launch.arguments))
+        signature = launch.signature()
+        if signature not in self.answers:
+            self.answers[signature] = jax.tree.map(_for_whole_chunk, _on_few(launch).run())
+        return self.answers[signature]
 
 
-def host_seconds(path: Path, rule: str, chunks: int, repeats: int) -> np.ndarray:
+def _on_few(launch: compiling.Launch) -> compiling.Launch:
+    """The same launch on a few supports. A sweep's programs take theirs as the last argument."""
+    *shared, per_support = launch.arguments
+    few = jax.tree.map(lambda part: np.asarray(part)[:_REAL_SUPPORTS], per_support)
+    static: dict[str, Any] = dict(launch.static)
+    if "fitting" in static:
+        static["fitting"] = static["fitting"]._replace(width=1)
+    return launch._replace(arguments=(*shared, few), static=static)
+
+
+def _for_whole_chunk(answer: jax.Array) -> jax.Array:
+    if len(answer) != _REAL_SUPPORTS:
+        return answer  # A total over the supports.
+    return jax.device_put(np.concatenate([answer] * (_CHUNK // _REAL_SUPPORTS)), answer.sharding)
+
+
+def _clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
+def _analysis_seconds(path: Path, rule: str, chunks: int) -> np.ndarray:
+    options = shapes.options_of(rule, chunks * _CHUNK)
+    settings = Settings(chunk_size=_CHUNK, memory=_MEMORY, **options)
+    start = _clocks()
+    study = Study(path, None, settings)
+    drawing = _clocks() - start
+
+    # The principal axes take the same time for any number of supports, and would only add noise.
+    study.prepare()
+
+    start = _clocks()
+    study.run(None, restart=False, progress=False)
+    return drawing + _clocks() - start
+
+
+def host_seconds(path: Path, case: Case) -> np.ndarray:
     """For one more support: by the clock, and in processor time over all threads."""
     logging.getLogger("compjax").setLevel(logging.ERROR)
+    devices = FreeDevices()
 
-    def clocks() -> np.ndarray:
-        return np.array([time.perf_counter(), time.process_time()])
+    def seconds(chunks: int) -> np.ndarray:
+        """The best of the runs in which no program really ran."""
+        timings: list[np.ndarray] = []
+        while len(timings) < case.repeats:
+            known = len(devices.answers)
+            taken = _analysis_seconds(path, case.rule, chunks)
+            if len(devices.answers) == known:
+                timings.append(taken)
+        return np.min(timings, axis=0)
 
-    def seconds(count: int) -> np.ndarray:
-        start, options = clocks(), shapes.options_of(rule, count * _CHUNK)
-        compjax.analyze(path, progress=False, chunk_size=_CHUNK, **options)
-        return clocks() - start
-
-    made = resident._kernel
-    with (
-        patch.object(plan, "_CPU", plan._ACCELERATOR),
-        patch.object(runner, "fit_chunk", _answering_once(kernels.fit_chunk)),
-        patch.object(runner, "tally_chunk", _answering_once(kernels.tally_chunk)),
-        patch.object(resident, "_kernel", cache(lambda *a, **k: _answering_once(made(*a, **k)))),
-    ):
-        seconds(1)
-        # The first two chunks also serve the intervals, which is paid once.
-        few, many = np.min([(seconds(2), seconds(2 + chunks)) for _ in range(repeats)], axis=0)
-    return (many - few) / (chunks * _CHUNK)
+    with compiling.as_if_on("gpu"), compiling.intercepting(devices.launch):
+        few = seconds(_FIRST_CHUNKS)
+        many = seconds(_FIRST_CHUNKS + case.chunks)
+    return (many - few) / (case.chunks * _CHUNK)
 
 
 def main() -> None:
@@ -81,14 +126,23 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=list(_CASES), default=list(_CASES))
     parser.add_argument("--quick", action="store_true", help="only show that it runs")
     options = parser.parse_args()
+    cases = {name: _CASES[name] for name in options.cases}
+    if options.quick:
+        cases = {"the demo": _CASES["the demo"]._replace(chunks=2, repeats=1)}
+
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in ["the demo"] if options.quick else options.cases:
-            shape, rule = _CASES[name]
-            effort = (2, 1) if options.quick else (8, 1) if shape else (24, 2)
-            measure = partial(host_seconds, shapes.file_of(shape, Path(folder)), rule, *effort)
-            clock, processor = (f"{s * 1e3:.3f} ms" for s in harness.in_fresh_process(measure))
-            rows.append({"case": name, "rule": rule, "a support": clock, "processor": processor})
+        for name, case in cases.items():
+            path = shapes.file_of(case.shape, Path(folder))
+            clock, processor = harness.in_fresh_process(partial(host_seconds, path, case))
+            rows.append(
+                {
+                    "case": name,
+                    "rule": case.rule,
+                    "a support": f"{clock * 1e3:.3f} ms",
+                    "processor": f"{processor * 1e3:.3f} ms",
+                }
+            )
     print(f"{harness.hardware(())}\n\n{harness.markdown_table(rows)}")
 
 
