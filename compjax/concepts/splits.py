@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -81,11 +81,6 @@ class Splits:
     """Each support's `SUMMARY`, if they were made while the supports were drawn."""
     ungraded_roles: Callable[[range], np.ndarray] | None = None
     """Quicker than `roles`, if there is such a way: all scored rows count as determined."""
-
-    def __new__(cls, *old: Any, **_: Any) -> Any:
-        from compjax.concepts.old_splits import OldSplits
-
-        return OldSplits(*old) if old else super().__new__(cls)
 
     def sides_of(self, supports: range) -> Sides:
         """The masks of several supports, each of shape (supports, rows)."""

@@ -237,7 +237,7 @@ def of_pair(
     They also score rows of the combinations that they train on, from other units.
     """
     drawn = islice(combinations.supports(units, most_rows, rng), count)
-    roles = [Sides(sides.trained, sides.seen | sides.unseen).to_roles() for sides in drawn]
+    roles = [sides.to_roles() for sides in drawn]
     return of_roles(np.stack(roles), most_rows=most_rows)
 
 

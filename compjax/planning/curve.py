@@ -48,7 +48,9 @@ def learning_curve(
     points = list(product(sizes or default_sizes(design), RULES))
     wanted = settings.supports or DEFAULT_SUPPORTS
     drawn = [
-        splitting.of_rule(f"{RULES[choice]}:{size}", grid, design, wanted=wanted, seed=settings.seed)
+        splitting.of_rule(
+            f"{RULES[choice]}:{size}", grid, design, wanted=wanted, seed=settings.seed
+        )
         for size, choice in points
     ]
 

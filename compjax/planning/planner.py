@@ -1,12 +1,13 @@
 """What the user has in, one `Plan` out."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,12 @@ from compjax.inputs.formats.table_files import is_label_table
 from compjax.messages import InputError, check_known
 from compjax.planning import wording
 from compjax.planning.coverage import Choice, Coverage, choose_cells
-from compjax.planning.curve import RULES, enough_cells, learning_curve
+from compjax.planning.curve import DEFAULT_SUPPORTS, RULES, enough_cells, learning_curve
 from compjax.planning.entries import Entries
 from compjax.planning.request import read_request
 from compjax.report.terminal import as_text
 from compjax.results.folder import check_replaceable, replace_files
+from compjax.sections.fitting import options_of_chosen
 from compjax.sections.inputs import Inputs
 from compjax.settings import Settings
 from compjax.sweep import cluster
@@ -39,8 +41,19 @@ OPTIONS = tuple(
     if option.name in ("supports", "seed", "memory")
     or (option.metadata["panel"] in ("Data", "Readouts") and option.name != "keep_weights")
 )
-_BESIDE = ("-unseen.csv", "-curve.csv", "-curve.png")
+# What the curve reads, besides the options of its readout.
+_CURVE_OPTIONS = frozenset({"unit_norm", "standardize", "precision", "supports"})
 _MOST_SAVED_PAIRS = 1_000_000
+
+
+class _Files(NamedTuple):
+    """The names of a plan's files."""
+
+    cells: str
+    unseen_pairs: str
+    options: str
+    curve: str
+    figure: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +65,8 @@ class Plan:
     curve: pd.DataFrame | None
     """Given embeddings, a row for each number of cells, random and chosen."""
     _accuracy: float | None
+    options: dict[str, Any]
+    """The seed, the options for data that were given, and all that the curve was fitted with."""
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -101,23 +116,27 @@ class Plan:
 
     def save(self, out: str | os.PathLike[str]) -> list[Path]:
         """Write the cells to a .csv file, or to plan.csv in a folder, and the rest beside it."""
-        folder, names = _files(out)
-        tables = [self.cells, self._pairs(_MOST_SAVED_PAIRS)]
-        writers: list[Callable[[Path], object]] = [partial(write_csv, table) for table in tables]
+        folder, files = _destination(out)
+        contents: dict[str, str | Callable[[Path], object]] = {
+            files.cells: partial(write_csv, self.cells),
+            files.unseen_pairs: partial(write_csv, self._pairs(_MOST_SAVED_PAIRS)),
+            files.options: json.dumps(self.options, indent=2) + "\n",
+        }
         if self.curve is not None:
             from compjax.report import canvas
 
-            writers += [partial(write_csv, self.curve), partial(canvas.save, self.figure())]
+            contents[files.curve] = partial(write_csv, self.curve)
+            contents[files.figure] = partial(canvas.save, self.figure())
 
         def write() -> None:
             _check_destination(out)
-            replace_files(folder, dict(zip(names, writers, strict=False)))
+            replace_files(folder, contents)
             # An earlier plan's curve would pass for this one's.
-            for name in names[len(writers) :]:
+            for name in set(files) - set(contents):
                 (folder / name).unlink(missing_ok=True)
 
         cluster.on_primary(write)
-        return [folder / name for name in names[: len(writers)]]
+        return [folder / name for name in contents]
 
     def _curve(self) -> pd.DataFrame:
         if self.curve is None:
@@ -125,9 +144,11 @@ class Plan:
         return self.curve
 
     def _pairs(self, most: int | None) -> pd.DataFrame:
+        """The first unseen pairs by name, or all."""
         named = np.array([(c.name, value) for c in self._concepts for value in c.values], object)
+        pairs = named[self._choice.unseen[:most]]
         columns = ["concept", "value", "other_concept", "other_value"]
-        return pd.DataFrame(named[self._choice.unseen[:most]].reshape(-1, 4), columns=columns)
+        return pd.DataFrame(pairs.reshape(-1, len(columns)), columns=columns)
 
 
 def plan(
@@ -159,6 +180,7 @@ def plan(
         out: Where to `save`. It is checked before the work starts.
         progress: As in `analyze`.
         options: Those of `analyze` for data and readouts, and `supports`, `seed` and `memory`.
+            One that no part of this plan would use is refused.
 
     >>> found = plan(values={"color": ["red", "green", "blue"], "shape": 3}, add=5)
     >>> found.cells.shape, found.after.determined, found.after.unseen_pairs
@@ -169,12 +191,14 @@ def plan(
     count = 0 if add is None else whole(add, "add", 1, MAX_CHOSEN_CELLS)
     if accuracy is not None and not (isinstance(accuracy, Real) and 0 < accuracy <= 1):
         raise InputError(f"--accuracy must be above 0 and at most 1, not {accuracy!r}.")
-    points = [whole(int(n) if n.isdecimal() else n, "sizes", 1) for n in items(sizes)]
-    wants_curve = accuracy is not None or bool(points)
+    curve_sizes = _read_sizes(sizes)
+    wants_curve = accuracy is not None or bool(curve_sizes)
     if data is None and wants_curve:
         raise InputError("--accuracy and --sizes need embeddings, to measure a learning curve on.")
-    if labels is None and settings.key is None and not wants_curve and is_label_table(data):
-        data, labels = None, data
+    meant_as_embeddings = labels is not None or settings.key is not None or wants_curve
+    if not meant_as_embeddings and is_label_table(data):
+        labels = data
+        data = None
     if data is None and labels is None and add is None:
         raise InputError("Say how many cells to choose, and of what: --add 20 --values a=6,b=3.")
     if out is not None:
@@ -185,26 +209,49 @@ def plan(
     choice = choose_cells(request, count, settings.seed)
     curve = None
     if dataset is not None:
-        curve = learning_curve(Inputs(dataset, settings), sorted(set(points)), progress)
-    result = Plan(request.concepts, choice, curve, accuracy)
+        curve = learning_curve(Inputs(dataset, settings), curve_sizes, progress)
+    used = _used_options(settings, has_curve=curve is not None)
+    result = Plan(request.concepts, choice, curve, accuracy, used)
     if out is not None:
         result.save(out)
     return result
 
 
+def _read_sizes(sizes: str | Sequence[int] | None) -> list[int]:
+    """The distinct numbers of cells on the curve, from the fewest."""
+    numbers = [int(text) if text.isdecimal() else text for text in items(sizes)]
+    return sorted({whole(number, "sizes", 1) for number in numbers})
+
+
+def _used_options(settings: Settings, *, has_curve: bool) -> dict[str, Any]:
+    """The values in force. An option that was given is used, or the plan would have refused it."""
+    values = settings.to_dict() | {"supports": settings.supports or DEFAULT_SUPPORTS}
+    used = settings.given() | {"seed"}
+    if has_curve:
+        used |= _CURVE_OPTIONS | options_of_chosen(settings)
+    return {name: values[name] for name in OPTIONS if name in used}
+
+
 def _check_destination(out: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:
     """Refuse what would destroy an input, or a file that someone else wrote or changed."""
-    folder, names = _files(out)
+    folder, files = _destination(out)
     read = {Path(given).resolve() for given in inputs if isinstance(given, str | os.PathLike)}
-    for name in names:
+    for name in files:
         if (folder / name).resolve() in read:
             raise InputError(f"{folder / name} is an input of this plan. Choose another --out.")
-    check_replaceable(folder, names)
+    check_replaceable(folder, files)
 
 
-def _files(out: str | os.PathLike[str]) -> tuple[Path, list[str]]:
+def _destination(out: str | os.PathLike[str]) -> tuple[Path, _Files]:
+    """The folder that `out` is or lies in, and the plan's files there."""
     path = Path(out)
     if path.suffix.lower() in (".tsv", ".xlsx", ".parquet", ".json", ".txt"):
         raise InputError(f"A plan is saved as CSV, not {path.name}. Name a .csv file or a folder.")
     table = path if path.suffix.lower() == ".csv" else path / "plan.csv"
-    return table.parent, [table.name, *(table.stem + ending for ending in _BESIDE)]
+    return table.parent, _Files(
+        cells=table.name,
+        unseen_pairs=f"{table.stem}-unseen.csv",
+        options=f"{table.stem}-options.json",
+        curve=f"{table.stem}-curve.csv",
+        figure=f"{table.stem}-curve.png",
+    )

@@ -5,6 +5,7 @@ import pytest
 
 from compjax import InputError
 from compjax.concepts import splitting
+from compjax.concepts.combinations import Combinations
 from compjax.concepts.splits import Kind
 from tests.concepts.worlds import world_of
 from tests.references import full_grid, one_hot
@@ -219,3 +220,17 @@ def test_work_is_shared_out_only_while_the_splits_are_made(groups):
     assert splits.first(3).fingerprint() == alone.fingerprint(3)
     assert splits.without(LABELS[:, 0] == 0).fingerprint() != alone.fingerprint()
     assert not shared_out
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_supports_of_a_pair_hold_out_half_the_combinations_and_determine_them(seed):
+    rng = np.random.default_rng(seed)
+    cells = rng.permutation(full_grid((6, 5)))[:22]
+    labels = np.repeat(cells, rng.geometric(0.1, 22) + 5, axis=0)
+    observed, design = Combinations.of(labels), one_hot(labels)
+    splits = splitting.of_pair(observed, np.arange(len(labels)), count=4, most_rows=60, rng=rng)
+    for trained, scored in map(splits.sides, range(4)):
+        assert 0 < trained.sum() <= 60
+        assert len(set(observed.of_row[trained])) == 11
+        assert np.linalg.matrix_rank(design[trained]) == np.linalg.matrix_rank(design)
+        assert np.array_equal(scored, ~trained)

@@ -1,3 +1,4 @@
+import json
 from itertools import combinations, product
 
 import numpy as np
@@ -124,6 +125,8 @@ def test_huge_grids_are_planned_without_being_listed():
         ("--values a=2,b=2 --add 1 --accuracy 0.9", "need embeddings"),
         ("--values a=2,b=2 --add 1 --accuracy 90", "at most 1"),
         ("--values a=2,b=2 --add 1 --out plan.xlsx", "saved as CSV"),
+        ("--values a=2,b=2 --add 1 --l2 0.1", "--l2 needs embeddings"),
+        ("labels.csv --add 1 --supports 4", "--supports needs embeddings"),
         ("labels.csv --add 3", "2 are at hand. Ask for 2 or fewer"),
         ("labels.csv --add 1 --values color=6", "the labels show 2: green, red"),
         ("labels.csv --add 1 --values size=1,2", "Unknown column in labels.csv"),
@@ -190,8 +193,15 @@ def test_the_learning_curve_is_the_accuracy_of_both_rules(tmp_path):
     assert f"about {found.enough(0.8)['random']} random cells" in found.summary(200)
     assert found.enough(1) == {"random": None, "chosen": None}
 
+    scaling = {"unit_norm": False, "standardize": False, "precision": "float32"}
+    fitting = {"readout": "means", "weight": "rows", "supports": 6, "memory": None}
+    assert found.options == {"seed": 3} | fitting | scaling
+    assert json.loads((tmp_path / "plan-options.json").read_text()) == found.options
+    with pytest.raises(InputError, match="--l2 needs --readout logistic"):
+        plan(embeddings, labels, l2=0.1, **options)
+
     assert (tmp_path / "plan-curve.png").exists()
-    plan(values="a=2,b=2", add=1, out="plan.csv")
+    assert plan(values="a=2,b=2", add=1, out="plan.csv").options == {"seed": 0}
     assert not list(tmp_path.glob("plan-curve*"))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 
 from compjax.cli import main
-from compjax.concepts import supports
+from compjax.concepts import drawing
 from compjax.sweep import cluster, plan
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.totals import Totals
@@ -70,7 +70,7 @@ def prepare(mishap):
         case "few draws":
             cluster._WORTH_POOLING = 2
             cluster._CROSS_CHECKED = 2
-            before_call(supports, "_digest", 37, die)
+            before_call(drawing, "summary_of", 37, die)
         case "accelerators":
             plan._CPU = plan._ACCELERATOR
         case _:
