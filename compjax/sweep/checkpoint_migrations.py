@@ -136,7 +136,7 @@ def _totals_of_version_1(about: About, old: State) -> State:
     stopped = Status.FINISHED if about.identity["readout"] == "paper" else Status.STEP_LIMIT
     status = np.where(columns["converged"], Status.CONVERGED, stopped)
     columns["status"] = np.where(columns["finite"], status, Status.NOT_FINITE).astype(np.int32)
-    columns["rarest_rows"] = np.zeros_like(columns["held_out_rows"])
+    columns["rarest_rows"] = np.zeros_like(columns["absent_values"])
     for name, column in columns.items():
         new[f"readouts/transfer/per_support/{name}"] = column
     for name in ("scored", "joint"):

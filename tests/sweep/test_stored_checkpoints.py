@@ -9,7 +9,7 @@ import pytest
 
 import compjax
 from compjax import sweep
-from compjax.readouts import Logistic
+from compjax.readouts import Logistic, fit_logistic
 
 STORED = Path(__file__).parents[1] / "data/stored-work"
 OPTIONS = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4}
@@ -76,14 +76,37 @@ def test_a_damaged_checkpoint_of_an_earlier_format_says_so(tmp_path):
         analyze(out)
 
 
-def test_a_checkpoint_of_sweep_run_goes_on(tmp_path, caplog):
+def test_a_first_checkpoint_that_lacks_only_its_results_gives_them(tmp_path):
+    job = STORED / "sweep-f8300ef/jobs/x-0-8d9b3236c3"
+    shutil.copytree(job / ".compjax-checkpoint", tmp_path / ".compjax-checkpoint")
+    resumed = analyze(tmp_path)
+    assert resumed["settings.resumed_supports"] == 8
+    assert resumed["transfer.accuracy"] == compjax.load(job)["transfer.accuracy"]
+
+
+def accuracies(readout, out):
     codes = pd.read_csv(STORED / "labels.csv").apply(lambda column: pd.factorize(column)[0])
     inputs = np.load(STORED / "x-0.npy"), codes.to_numpy(), np.load(STORED / "masks.npy")
+    found = sweep.run(readout, *inputs, {"transfer": sweep.Transfer()}, out=out, chunk_size=4)
+    return found["transfer"].supports["accuracy"]
 
-    def accuracies(readout, out):
-        found = sweep.run(readout, *inputs, {"transfer": sweep.Transfer()}, out=out, chunk_size=4)
-        return found["transfer"].supports["accuracy"]
 
+@pytest.mark.slow
+def test_a_checkpoint_of_own_code_goes_on_with_a_warning(tmp_path, caplog):
+    def own(key, features, labels, **options):
+        return fit_logistic(features, labels, l2=0.1, **options)
+
+    out = copy_of("own-3ca219a", tmp_path)
+    with pytest.raises(compjax.InputError, match="differs from this one in: own_code"):
+        accuracies("logistic", out)
+    with caplog.at_level("INFO", "compjax"):
+        resumed = accuracies(own, out)
+    assert "checkpoint of 4 supports" in caplog.text
+    assert "cannot tell whether your own readout or tallies changed" in caplog.text
+    np.testing.assert_allclose(resumed, accuracies(own, None))
+
+
+def test_a_checkpoint_of_sweep_run_goes_on(tmp_path, caplog):
     out = copy_of("run-3ca219a", tmp_path)
     with pytest.raises(compjax.InputError, match="differs from this one in: l2"):
         accuracies(Logistic(l2=0.1), out)
