@@ -1,5 +1,6 @@
 """What several readouts say about some rows: the input of accuracy and stability."""
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,6 +14,8 @@ from compjax.numerics.stacking import concept_reduce, spread
 _ROUNDING = 64
 # Far beyond any logit, and far enough below the largest float32 that sums of it stay finite.
 HUGE = 1e30
+_FEW_VALUES = 8
+_REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
 
 
 class Predictions(NamedTuple):
@@ -35,6 +38,22 @@ class Votes(NamedTuple):
     leaders: Numbers
 
 
+def over_values(combine: str, stacked: Numbers, sizes: tuple[int, ...]) -> Numbers:
+    """Combine each concept's values by "add", "maximum" or "minimum".
+
+    A few values are combined one by one. Unlike a reduction, that fuses with the work around it.
+    """
+    xp = namespace(stacked)
+    pairwise, reduction = getattr(xp, combine), getattr(xp, _REDUCTIONS[combine])
+
+    def reduce(runs: Numbers, axis: int) -> Numbers:
+        if runs.shape[axis] > _FEW_VALUES:
+            return reduction(runs, axis=axis)
+        return functools.reduce(pairwise, xp.unstack(runs, axis=axis))
+
+    return concept_reduce(reduce, stacked, sizes)
+
+
 def votes_of(scores: Numbers, sizes: tuple[int, ...], least: Numbers | None = None) -> Votes:
     """Share each concept's vote equally among the values that have its highest score.
 
@@ -45,9 +64,9 @@ def votes_of(scores: Numbers, sizes: tuple[int, ...], least: Numbers | None = No
     """
     xp = namespace(scores)
     if least is None:
-        least = concept_reduce(xp.max, scores, sizes)
+        least = over_values("maximum", scores, sizes)
     leads = scores >= spread(least, sizes)
-    leaders = concept_reduce(xp.sum, leads.astype(scores.dtype), sizes)
+    leaders = over_values("add", leads.astype(scores.dtype), sizes)
     share = 1 / xp.maximum(leaders, 1)
     return Votes(xp.where(leads, spread(share, sizes), 0), leaders)
 
@@ -65,14 +84,14 @@ def predict(
     doubt: Float[Array, "concepts supports 1"],
 ) -> Predictions:
     """Turn logits into predictions. A value ties if it trails by at most `doubt` and rounding."""
-    top = concept_reduce(jnp.max, logits, sizes)
+    top = over_values("maximum", logits, sizes)
     margin = jnp.minimum(doubt, HUGE).astype(logits.dtype) + rounding(top)
     votes = votes_of(logits, sizes, top - margin)
 
     below_top = logits - spread(top, sizes)
     odds = jnp.exp(below_top)
-    total = concept_reduce(jnp.sum, odds, sizes)
-    surprise = concept_reduce(jnp.sum, jnp.where(odds > 0, -odds * below_top, 0), sizes)
+    total = over_values("add", odds, sizes)
+    surprise = over_values("add", jnp.where(odds > 0, -odds * below_top, 0), sizes)
     return Predictions(
         posteriors=odds / spread(total, sizes),
         votes=votes.shares,

@@ -196,13 +196,16 @@ def tally_chunk(
             def block_of(array: Array, axis: int = 0) -> Array:
                 return jax.lax.dynamic_slice_in_dim(array, start, block_rows, axis)
 
+            roles = block_of(fitted.roles, 1)
+            if rows % block_rows:
+                # The last block is moved back to end with the rows, and so repeats some.
+                is_new = jnp.arange(block_rows) >= start + block_rows - rows
+                roles = jnp.where(is_new[None, :], roles, np.int8(Role.UNUSED))
             shuffled = None if fitted.sources is None else data.labels[block_of(fitted.sources, 1)]
-            # The last block is moved back to end with the rows, and so repeats some.
-            is_new = jnp.arange(block_rows) >= start + block_rows - rows
             block = Block(
                 logits=stacked_logits(learner, fitted.models, block_of(data.features), sizes),
                 labels=block_of(data.labels),
-                roles=jnp.where(is_new[None, :], block_of(fitted.roles, 1), np.int8(Role.UNUSED)),
+                roles=roles,
                 scored_rows=scored_rows,
                 info=fitted.info,
                 sizes=sizes,
@@ -210,29 +213,57 @@ def tally_chunk(
             )
             return {name: Counts(*map(dict, each.update(block))) for name, each in tallies.items()}
 
-        join = partial(_join, rows=rows)
-        by_block = jax.lax.map(tally_block, np.arange(0, rows, block_rows, dtype=np.int32))
+        counted = tally_block(0) if block_rows == rows else _in_blocks(tally_block, rows, block_rows)
         return {
-            name: Counts(
-                per_support=jax.tree.map(lambda part: part.sum(axis=0), counts.per_support),
-                overall=jax.tree.map(lambda part: join(part)[None], counts.overall),
-                passing=jax.tree.map(join, counts.passing),
-            )
-            for name, counts in by_block.items()
+            name: counts._replace(overall=jax.tree.map(lambda part: part[None], counts.overall))
+            for name, counts in counted.items()
         }
 
     counts: dict[str, Counts] = on_each_device(tally_share, mesh)((learner, data, tallies), fitted)
     return counts
 
 
-def _join(blocks: Array, rows: int) -> Array:
-    """From (blocks, ..., rows of a block) to (..., rows), without what the last block repeats."""
-    count, *middle, width = blocks.shape
-    repeated = count * width - rows
-    if not repeated:
-        return jnp.moveaxis(blocks, 0, -2).reshape(*middle, rows)
-    whole = jnp.moveaxis(blocks[:-1], 0, -2).reshape(*middle, (count - 1) * width)
-    return jnp.concatenate([whole, blocks[-1, ..., repeated:]], axis=-1)
+def _in_blocks(
+    tally_block: Callable[[Array], dict[str, Counts]], rows: int, block_rows: int
+) -> dict[str, Counts]:
+    """Add up the blocks' arrays by support, and write those by row side by side."""
+    # Jitted, so that asking for its shapes does not trace it a second time.
+    count_block = jax.jit(tally_block)
+    blocks = -(-rows // block_rows)
+
+    def for_all_rows(part: jax.ShapeDtypeStruct) -> Array:
+        return jnp.zeros((*part.shape[:-1], rows), part.dtype)
+
+    def for_sum(part: jax.ShapeDtypeStruct) -> Array:
+        # Booleans and narrow integers add up in a wider type.
+        return jnp.zeros((0, *part.shape), part.dtype).sum(axis=0)
+
+    def add_block(done: Array, held: dict[str, Counts]) -> dict[str, Counts]:
+        # From the end, so that the rows which the last block repeats are written over.
+        start = ((blocks - 1 - done) * block_rows).astype(np.int32)
+
+        def write(whole: Array, part: Array) -> Array:
+            return jax.lax.dynamic_update_slice_in_dim(whole, part, start, -1)
+
+        return {
+            name: Counts(
+                per_support=jax.tree.map(jnp.add, held[name].per_support, new.per_support),
+                overall=jax.tree.map(write, held[name].overall, new.overall),
+                passing=jax.tree.map(write, held[name].passing, new.passing),
+            )
+            for name, new in count_block(start).items()
+        }
+
+    nothing = {
+        name: Counts(
+            per_support=jax.tree.map(for_sum, shapes.per_support),
+            overall=jax.tree.map(for_all_rows, shapes.overall),
+            passing=jax.tree.map(for_all_rows, shapes.passing),
+        )
+        for name, shapes in count_block.eval_shape(np.int32(0)).items()
+    }
+    counts: dict[str, Counts] = jax.lax.fori_loop(np.int32(0), np.int32(blocks), add_block, nothing)
+    return counts
 
 
 def stacked_logits(

@@ -91,7 +91,7 @@ _CPU = _Appetite(
     batch=1, supports=16, block_bytes=2**18, full_product=16, spare_multiplications=2e10
 )
 _ACCELERATOR = _Appetite(
-    batch=512, supports=512, block_bytes=2**28, full_product=64, spare_multiplications=2e12
+    batch=512, supports=512, block_bytes=2**29, full_product=64, spare_multiplications=2e12
 )
 # What gathering adds to a step, in rows of a product; and what a softmax adds, in columns.
 _GATHERING, _SOFTMAX = 8, 64

@@ -12,12 +12,11 @@ from jaxtyping import PyTree
 
 from compjax.arrays import Numbers
 from compjax.concepts.design import Role
-from compjax.metrics.predictions import Predictions, binary_concepts, predict
-from compjax.numerics.stacking import concept_reduce, first_values, one_hot
+from compjax.metrics.predictions import Predictions, binary_concepts, over_values, predict
+from compjax.numerics.stacking import first_values, one_hot
 from compjax.pytrees import Pytree
 from compjax.readouts.status import FitInfo, lead_doubt
 from compjax.sweep.task import Task
-from compjax.sweep.task import Tuning as Tuning  # OLD
 
 
 @dataclass(eq=False)
@@ -80,7 +79,7 @@ class Block:
         dtype = self.logits.dtype
         codes = np.concatenate([np.arange(size) for size in self.sizes]).astype(dtype)
         picked = jnp.where(self.predictions.votes > 0, codes[:, None, None], jnp.inf)
-        first = concept_reduce(jnp.min, picked, self.sizes)
+        first = over_values("minimum", picked, self.sizes)
         # Logits that are NaN vote for nothing.
         return jnp.where(first < jnp.inf, first, 0)
 
@@ -88,7 +87,7 @@ class Block:
     def right(self) -> Array:
         """(concepts, supports, rows): 1 if the label is likeliest, 1 / k if it is one of k tied."""
         hits = jnp.where(self.own_targets, self.predictions.votes, 0)
-        return concept_reduce(jnp.sum, hits, self.sizes)
+        return over_values("add", hits, self.sizes)
 
     @cached_property
     def log_odds(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from compjax.arrays import Numbers, safe_divide
 from compjax.concepts.design import Role
+from compjax.metrics.predictions import over_values
 from compjax.metrics.stability import (
     Stability,
     agreeing_pairs,
@@ -15,7 +16,7 @@ from compjax.metrics.stability import (
     row_totals,
     vote_totals,
 )
-from compjax.numerics.stacking import concept_reduce, first_values, one_hot, spread
+from compjax.numerics.stacking import first_values, one_hot, spread
 from compjax.seeds import Stream, generator
 from compjax.sweep.resident import fetch, resident
 from compjax.sweep.tally import Block, Chunk, Counts, Tally
@@ -61,7 +62,7 @@ class Agreement(Tally):
             predictions, block.scored[None]
         )
         codes = block.chosen + _TIED * (predictions.leaders > 1)
-        sureness = concept_reduce(jnp.max, block.posteriors, block.sizes) * _SURE
+        sureness = over_values("maximum", block.posteriors, block.sizes) * _SURE
         said = jnp.concatenate([codes, sureness]).astype(jnp.uint16)
         return Counts({}, totals, {"said": said.swapaxes(0, 1)})
 

@@ -48,7 +48,7 @@ class Transfer(Tally):
         all_right = right.prod(axis=0) * scored
         roles = np.arange(len(Role), dtype=np.int8)
         has_role = (block.roles[:, None, :] == roles[None, :, None]).astype(dtype)
-        hits = jnp.where(block.targets[:, None, :], block.predictions.votes, 0) * scored[None]
+        hits = jnp.where(block.own_targets & block.scored[None], block.predictions.votes, 0)
 
         def rows_of_values(side: Array) -> Array:
             # Zeros and ones are exact at any precision of the product.
