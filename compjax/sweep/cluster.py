@@ -21,7 +21,9 @@ from compjax.progress import with_progress
 State = dict[str, np.ndarray]
 _Plain = TypeVar("_Plain")
 UNLIKE = "The processes of this run were given different inputs or settings."
-_WORTH_POOLING, _CROSS_CHECKED = 8192, 16
+WORTH_POOLING = 8192
+"""For fewer items, each process is quicker to work out all than to wait for the others."""
+_CROSS_CHECKED = 16
 TERMINATED = 128 + signal.SIGTERM
 _log = logging.getLogger("compjax")
 
@@ -55,7 +57,8 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
 
 
 def _join_detected() -> None:
-    if (tasks := os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    if tasks != "1":
         if "SLURM_PTY_PORT" in os.environ:
             _log.info("This is an interactive Slurm step, so its other tasks take no part.")
             return
@@ -70,6 +73,7 @@ def _join_detected() -> None:
 def _slurm_gpus() -> list[int] | None:
     """This task's share of its node's GPUs: [] for all that it sees, None for JAX's own choice."""
     variables = os.environ
+    # As in "4(x2),3": four tasks on each of two nodes, and three on the next.
     counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", variables.get("SLURM_STEP_TASKS_PER_NODE", ""))
     by_node = [int(tasks) for tasks, nodes in counts for _ in range(int(nodes or 1))]
     if "JAX_LOCAL_DEVICE_IDS" in variables or not by_node:
@@ -85,8 +89,9 @@ def _slurm_gpus() -> list[int] | None:
 @contextmanager
 def noting_termination() -> Iterator[threading.Event]:
     """A SIGTERM sets the event, and ends the program only once the block is left."""
-    asked, main = threading.Event(), threading.current_thread() is threading.main_thread()
-    if not main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+    asked = threading.Event()
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield asked
         return
     signal.signal(signal.SIGTERM, lambda *_: asked.set())
@@ -123,7 +128,7 @@ def pooled(
 ) -> Iterable[bytes]:
     """`map`, with each process doing its share if the items are many. Digests have one length."""
     hosts = jax.process_count()
-    if hosts == 1 or len(items) < _WORTH_POOLING:
+    if hosts == 1 or len(items) < WORTH_POOLING:
         return map(digest, with_progress(items, len(items), what))
     own = items[jax.process_index() :: hosts]
     found = b"".join(map(digest, with_progress(own, len(own), f"{what} here")))
@@ -138,16 +143,16 @@ def pooled(
 
 def on_primary(work: Callable[[], Mapping[str, np.ndarray] | None]) -> State:
     """Let the writing process do something, and give everyone its arrays or its refusal."""
-    state: Mapping[str, np.ndarray] = {}
     try:
-        state = (work() or {}) if is_primary() else {}
+        state = work() if is_primary() else None
     except InputError as error:
         gather({"refusal": np.array([type(error).__name__, str(error)])})
         raise
-    shared = gather(state)[0]
+    shared = gather(state or {})[0]
     if "refusal" in shared:
         kind, message = shared["refusal"].tolist()
-        raise (Occupied if kind == Occupied.__name__ else InputError)(message)
+        refusal = Occupied if kind == Occupied.__name__ else InputError
+        raise refusal(message)
     return shared
 
 

@@ -21,6 +21,4 @@ class Drawn(NamedTuple):
 
 def draw(splits: Splits, supports: range) -> Drawn:
     """Work out the rows of some supports. None is stored, so each is drawn when it is needed."""
-    if not isinstance(splits, Splits):  # OLD
-        return Drawn(*splits.draw(supports))
     return Drawn(splits.roles(supports), splits.sources(supports))

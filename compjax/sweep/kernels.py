@@ -140,11 +140,11 @@ def _fit_support(learner: Learner, data: Data, fitting: Fitting, job: Jobs) -> F
 
 def _gather(trained: Array, count: int) -> tuple[Array, Array]:
     """The indices of the trained rows, padded with zeros; and which of them are no padding."""
-    seen = jnp.cumsum(trained, dtype=jnp.int32)
-    places = jnp.where(trained, seen - 1, count)
-    numbers = jnp.arange(len(trained), dtype=jnp.int32)
-    rows = jnp.zeros(count, jnp.int32).at[places].set(numbers, mode="drop")
-    return rows, jnp.arange(count) < seen[-1]
+    # Of equal entries, the earlier comes first.
+    marks, rows = jax.lax.top_k(trained.astype(jnp.float32), min(count, len(trained)))
+    padding = (0, count - len(rows))
+    real = jnp.pad(marks > 0, padding)
+    return jnp.where(real, jnp.pad(rows, padding), 0), real
 
 
 def _balanced(weights: Array, classes: Array, codes: int) -> Array:
@@ -191,6 +191,8 @@ def tally_chunk(
         learner, data, tallies = shared
         scored_rows = jnp.sum(fitted.roles >= Role.DETERMINED.value, axis=1)
         rows = len(data.features)
+        # Turned once, so that the kernels of each block read along rows.
+        labels_by_concept = data.labels.T
 
         def tally_block(start: Array | int) -> dict[str, Counts]:
             def block_of(array: Array, axis: int = 0) -> Array:
@@ -204,7 +206,7 @@ def tally_chunk(
             shuffled = None if fitted.sources is None else data.labels[block_of(fitted.sources, 1)]
             block = Block(
                 logits=stacked_logits(learner, fitted.models, block_of(data.features), sizes),
-                labels=block_of(data.labels),
+                labels=block_of(labels_by_concept, 1).T,
                 roles=roles,
                 scored_rows=scored_rows,
                 info=fitted.info,
@@ -213,7 +215,9 @@ def tally_chunk(
             )
             return {name: Counts(*map(dict, each.update(block))) for name, each in tallies.items()}
 
-        counted = tally_block(0) if block_rows == rows else _in_blocks(tally_block, rows, block_rows)
+        counted = (
+            tally_block(0) if block_rows == rows else _in_blocks(tally_block, rows, block_rows)
+        )
         return {
             name: counts._replace(overall=jax.tree.map(lambda part: part[None], counts.overall))
             for name, counts in counted.items()

@@ -178,28 +178,3 @@ def _secure(totals: Totals, checkpoints: Checkpoints, ending: bool) -> None:
         message = "Asked to end. %s supports are saved, and the same command goes on from them."
         _log.warning(message, f"{totals.supports:,}")
         raise SystemExit(cluster.TERMINATED)
-
-
-class Sweep(Loop):  # OLD
-    def __init__(self, tasks, schedule, plan, version=""):
-        super().__init__(tasks, schedule, plan, version, shares=True)
-
-    def run(self, schedule, tallies, advance=None, checkpoints=None):
-        return super().run(schedule, tallies, advance=advance, checkpoints=checkpoints)
-
-    def fit_one(self, task, roles, labels=None):
-        from compjax.concepts.splitting import of_roles
-        from compjax.sweep.tallies.outcomes import Statuses
-        from compjax.sweep.tally import Counts, Tally
-
-        class Models(Tally):
-            def collect(self, counts, chunk, task):
-                return Counts(chunk.models._asdict())
-
-        loop = self
-        if labels is not None:
-            loop = Sweep({task: self.tasks[task]._replace(labels=labels)}, self._splits, self.plan)
-        found = loop.run(of_roles(roles[None]), {task: {"m": Models(), "s": Statuses()}})
-        found = found.finish(task)
-        model = (found["m"]["weights"][0], found["m"]["bias"][0])
-        return model, jax.tree.map(lambda part: part[0], found["s"])

@@ -340,16 +340,3 @@ def _round_up(count: int, step: int) -> int:
 
 def _power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
-
-
-# OLD
-def workload(learner, shape, sizes, schedule, dtype):
-    rows, dim = shape
-    dim = min(rows, dim) if learner.axes == "principal" else dim
-    number_bytes = np.dtype(learner.precision or dtype).itemsize
-    counts = schedule.most_rows, schedule.total
-    return Workload(rows, dim, sizes, *counts, number_bytes, learner.shares_rows)
-
-
-def plan_for(work, budget, chunk_size):
-    return plan_here(work, Resources(budget, chunk_size))

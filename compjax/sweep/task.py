@@ -57,8 +57,6 @@ class Task:
     @property
     def features(self) -> Features:
         """The embeddings as the learner sees them. They are computed when first asked for."""
-        if isinstance(self.embeddings, Features):  # OLD
-            return self.embeddings
         return self.embeddings.view(self.view.axes, self.view.precision)
 
     @property
@@ -70,8 +68,6 @@ class Task:
     @property
     def dtype(self) -> np.dtype:
         """The type that the learner computes in."""
-        if isinstance(self.embeddings, Features):  # OLD
-            return np.dtype(self.needs.precision or self.embeddings.values.dtype)
         return np.dtype(self.needs.precision or self.embeddings.precision)
 
     @property
@@ -104,8 +100,3 @@ class Task:
             context=None if self.context is None else self.context[rows],
             tuning=tuning,
         )
-
-    def _replace(self, **changes):  # OLD
-        if "features" in changes:
-            changes["embeddings"] = changes.pop("features")
-        return replace(self, **changes)

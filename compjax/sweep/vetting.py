@@ -152,12 +152,3 @@ def _blaming(culprit: str) -> Iterator[None]:
         first_line = str(error).partition("\n")[0]
         cause = f"{type(error).__name__}: {first_line}"
         raise InputError(f"{culprit} cannot be traced ({cause}). {_PURE}") from error
-
-
-def vet(learner, tallies, work, weights=1):  # OLD
-    from compjax.numerics.features import FeatureViews
-
-    shape = np.broadcast_to(0.0, (work.rows, work.dim))
-    views = FeatureViews(shape, precision=f"float{8 * work.number_bytes}")
-    task = Task(learner, views, None, work.sizes, classes=np.zeros((1, weights)))
-    return _vet(task, tallies, work.support_rows)

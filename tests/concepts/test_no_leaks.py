@@ -13,7 +13,7 @@ from compjax.concepts.combinations import Combinations
 from compjax.concepts.design import Role
 from compjax.concepts.folds import deal_strata, strata_of
 from compjax.concepts.rules import EXAMPLES
-from compjax.sweep.tally import Tuning
+from compjax.sweep.task import Tuning
 from compjax.sweep.tuning import inner_splits
 from tests.concepts.worlds import World, world_of
 from tests.references import full_grid, one_hot
