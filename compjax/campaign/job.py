@@ -48,6 +48,11 @@ class Job(NamedTuple):
         """It only finds the job's folder. Whether that holds this run is for `Identity` to say."""
         return self.folder[-DIGEST_LENGTH:]
 
+    @property
+    def stem(self) -> str:
+        """How the folders of all jobs of its file begin."""
+        return _stem(self.axes["file"])
+
     def study(self, measured: Measured | None = None) -> Study:
         """Read and check the job's input. An option that it does not use may serve another job."""
         try:
@@ -91,9 +96,13 @@ def _digest(file_name: str, values: Mapping[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
-def _folder_name(file_name: str, own_values: Mapping[str, Any], digest: str) -> str:
+def _stem(file_name: str) -> str:
     without_suffix = file_name.rpartition(".")[0] or file_name
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", without_suffix)[-_LONGEST_STEM:].strip("-")
+    return re.sub(r"[^A-Za-z0-9]+", "-", without_suffix)[-_LONGEST_STEM:].strip("-")
+
+
+def _folder_name(file_name: str, own_values: Mapping[str, Any], digest: str) -> str:
+    stem = _stem(file_name)
     if not own_values:
         return f"{stem}-{digest}"
     parts = [stem]

@@ -7,11 +7,13 @@ import os
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from compjax.campaign import roster
 from compjax.campaign.comparison import tabulate
 from compjax.campaign.job import DIGEST_LENGTH, Job
 from compjax.campaign.stored import JOBS
+from compjax.identity import Identity
 from compjax.inputs.formats.reading import Unreadable, reading
 from compjax.messages import InputError
 from compjax.results.folder import check_complete, check_destination, load_results, result_files
@@ -30,12 +32,67 @@ class Status(StrEnum):
     DAMAGED = "damaged"
 
 
-def places_of(jobs: Sequence[Job], folder: Path) -> list[str]:
-    """Each job's folder, relative to the sweep's. One that ends in the job's digest is its own."""
-    # Of a folder and its copies, such as "old-" and its name, the shortest name comes last.
-    names = sorted(_job_folders(folder), key=lambda name: (-len(name), name))
-    by_digest = {name[-DIGEST_LENGTH:]: name for name in names}
-    return [f"{JOBS}/{by_digest.get(job.digest, job.folder)}" for job in jobs]
+class Place(NamedTuple):
+    """A job's folder."""
+
+    path: str
+    """Relative to the sweep's folder."""
+    status: Status
+
+
+class JobFolders:
+    """Hands out the folders of one sweep to its jobs."""
+
+    def __init__(self, jobs: Sequence[Job], folder: Path) -> None:
+        self._folder = folder
+        names = _job_folders(folder)
+        self._by_digest = _by_digest(names)
+        digests = {job.digest for job in jobs}
+        self._spare = [name for digest, name in self._by_digest.items() if digest not in digests]
+        self._stored: dict[str, Identity | None] = {}
+
+    def place_of(self, job: Job, study: Study) -> Place:
+        """The folder that ends in the job's digest, or else a spare one of its run, or a new one.
+
+        One run has several digests if options that it does not use come or go.
+        """
+        name = self._by_digest.get(job.digest) or self._adopt(job, study) or job.folder
+        return Place(f"{JOBS}/{name}", status_of(study, self._folder / JOBS / name))
+
+    def _adopt(self, job: Job, study: Study) -> str | None:
+        for name in self._spare:
+            if name.startswith(job.stem) and self._holds(study, name):
+                self._spare.remove(name)
+                return name
+        return None
+
+    def _holds(self, study: Study, name: str) -> bool:
+        """Whether a folder holds a study's results, or work that the study only has to extend."""
+        folder = self._folder / JOBS / name
+        identity = study.identity
+        differences = cluster.decided(lambda: self._differences(identity, name))
+        if not set(differences) <= {"supports", "sections"}:
+            return False
+        try:
+            status = status_of(study, folder)
+        except InputError:
+            return False  # What is wrong with a spare folder need not stop the sweep.
+        if status is Status.FINISHED:
+            return True
+        is_extended = status is Status.CHANGED and differences == ["supports"]
+        return (status is Status.NEW or is_extended) and checkpoint_of(study, folder) is Found.OWN
+
+    def _differences(self, identity: Identity, name: str) -> list[str]:
+        """How a run differs from the results in a folder, if any. Each folder is read once."""
+        if name not in self._stored:
+            folder = self._folder / JOBS / name
+            try:
+                with reading(folder, "results"):
+                    self._stored[name] = Identity.of(load_results(folder, whole=False))
+            except InputError:
+                self._stored[name] = None
+        stored = self._stored[name]
+        return [] if stored is None else identity.differences(stored)
 
 
 def status_of(study: Study, folder: Path) -> Status:
@@ -75,12 +132,12 @@ def checkpoint_of(study: Study, folder: Path) -> Found:
 
 def holds_only_work_of(jobs: Sequence[Job], folder: Path) -> bool:
     """Whether a sweep's folder holds some work of these jobs, and none of any other run."""
-    by_place = dict(zip(places_of(jobs, folder), jobs, strict=True))
-    places = [f"{JOBS}/{name}" for name in _job_folders(folder)]
-    begun = cluster.decided(lambda: [place for place in places if _holds_work(folder / place)])
-    if not begun or not by_place.keys() >= set(begun):
+    names = _job_folders(folder)
+    begun = cluster.decided(lambda: [name for name in names if _holds_work(folder / JOBS / name)])
+    by_folder = {job.folder: job for job in jobs}
+    if not begun or not by_folder.keys() >= set(begun):
         return False
-    return all(_is_work_of(by_place[place].study(), folder / place) for place in begun)
+    return all(_is_work_of(by_folder[name].study(), folder / JOBS / name) for name in begun)
 
 
 def _is_work_of(study: Study, folder: Path) -> bool:
@@ -92,6 +149,12 @@ def _is_work_of(study: Study, folder: Path) -> bool:
 
 def _holds_work(folder: Path) -> bool:
     return bool(result_files(folder)) or checkpoint_folder.newest(folder) is not None
+
+
+def _by_digest(names: Sequence[str]) -> dict[str, str]:
+    """Of a folder and its copies, such as "old-" and its name, the shortest name counts."""
+    longest_first = sorted(names, key=lambda name: (-len(name), name))
+    return {name[-DIGEST_LENGTH:]: name for name in longest_first}
 
 
 def _job_folders(folder: Path) -> list[str]:

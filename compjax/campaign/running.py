@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from compjax.campaign import roster, stored
 from compjax.campaign.comparison import Comparison, tabulate
 from compjax.campaign.config import read_jobs
 from compjax.campaign.job import Job
-from compjax.campaign.job_folders import Status, checkpoint_of, places_of, status_of
+from compjax.campaign.job_folders import JobFolders, Place, Status, checkpoint_of
 from compjax.files.ownership import COMPARISON_FILES
 from compjax.messages import InputError, byte_size
 from compjax.numerics.features import ConstantEmbeddings
@@ -59,32 +60,45 @@ def run_jobs(
 ) -> Comparison:
     """Check all jobs, run them, and compare them. Without a folder, nothing is stored."""
     if folder is None:
-        survey(jobs, None, reference)
+        _check(jobs, None, reference)
         return _run_in_memory(jobs, progress, reference)
     cluster.on_primary(lambda: check_replaceable(folder, COMPARISON_FILES))
-    statuses = [Status(status) for status in survey(jobs, folder, reference)["status"]]
+    places = [checked.place for checked in _check(jobs, folder, reference)]
     with ExitStack() as held:
         cluster.on_primary(lambda: held.enter_context(claim(folder)))
-        return _run_in_folder(jobs, statuses, folder, progress, reference)
+        return _run_in_folder(jobs, places, folder, progress, reference)
 
 
 def survey(jobs: Sequence[Job], folder: Path | None, reference: str | None = None) -> pd.DataFrame:
     """Check every job's input, and say what it needs and whether it is done."""
+    return pd.DataFrame(
+        {"job": job.name, **checked.needs, "status": checked.place.status.value}
+        for job, checked in zip(jobs, _check(jobs, folder, reference), strict=True)
+    )
+
+
+class _Checked(NamedTuple):
+    needs: dict[str, int | str]
+    place: Place
+
+
+def _check(jobs: Sequence[Job], folder: Path | None, reference: str | None) -> list[_Checked]:
+    """Refuse all that can be refused before any work. One job's input is held at a time."""
     _roster(jobs).references(reference)
-    places = [] if folder is None else [folder / place for place in places_of(jobs, folder)]
-    rows = []
+    folders = None if folder is None else JobFolders(jobs, folder)
+    checked = []
     used: set[str] = set()
     unused: dict[str, str] = {}
-    for index, job in enumerate(jobs):
+    for job in jobs:
         study = job.study()
         used |= job.settings.given() - study.unused.keys()
         unused = study.unused | unused
-        status = status_of(study, places[index]) if places else Status.NEW
-        rows.append({"job": job.name, **_needs(study), "status": status.value})
+        place = Place("", Status.NEW) if folders is None else folders.place_of(job, study)
+        checked.append(_Checked(_needs(study), place))
     for option, message in unused.items():
         if option not in used:
             raise InputError(f"No job uses {option}. {message}")
-    return pd.DataFrame(rows)
+    return checked
 
 
 def _needs(study: Study) -> dict[str, int | str]:
@@ -119,28 +133,27 @@ def _run_in_memory(jobs: Sequence[Job], progress: bool | None, reference: str | 
 
 def _run_in_folder(
     jobs: Sequence[Job],
-    statuses: Sequence[Status],
+    places: Sequence[Place],
     folder: Path,
     progress: bool | None,
     reference: str | None,
 ) -> Comparison:
     """Run the jobs that are not finished, in a folder that is claimed."""
-    places = places_of(jobs, folder)
     done = {}
     left_out = []
     for index, (job, measured) in enumerate(_sharing(jobs)):
-        status = statuses[index]
+        path, status = places[index]
         _log.info("Job %d of %d (%s): %s", index + 1, len(jobs), status, job.name)
         try:
             if status is not Status.FINISHED:
-                _run(job, measured, status, folder / places[index], progress)
+                _run(job, measured, status, folder / path, progress)
         except ConstantEmbeddings as error:
             left_out.append(_leave_out(job, error))
         else:
-            done[job.name] = places[index]
+            done[job.name] = path
 
     cluster.gather({})  # No host may read a folder before it is written.
-    results = {name: load_results(folder / place, whole=False) for name, place in done.items()}
+    results = {name: load_results(folder / path, whole=False) for name, path in done.items()}
     comparison = _compare(jobs, results, list(done.values()), left_out, reference)
 
     def save() -> None:

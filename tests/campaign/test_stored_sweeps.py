@@ -74,6 +74,29 @@ def test_the_sweep_resumes_and_extends(release):
     np.testing.assert_allclose(extended.supports["accuracy"][: len(before)], before)
 
 
+@pytest.mark.slow
+def test_a_job_keeps_its_folder_when_an_unused_option_goes():
+    config, folder = upgraded("3ca219a"), Path("sweep-3ca219a")
+    # As if l2 had been 0.01 throughout: no digest is then that of a job without l2.
+    shutil.rmtree(*folder.glob("jobs/*means_l2=0.0001*"))
+    (stopped,) = folder.glob("jobs/*factor*")
+    stopped = stopped.rename(folder / "jobs/x-0_recipe=factor_l2=0.01_0123456789")
+    (finished,) = folder.glob("jobs/*means*")
+    text = config.read_text().replace('"logistic", ', "").replace("l2 = [1e-4, 1e-2]", "")
+    config.write_text(text)
+    before = stored_results(folder)
+    table = compjax.run_sweep(config, folder).table
+    assert [folder / place for place in table["folder"]] == [finished, stopped]
+    assert compjax.load(stopped)["settings.resumed_supports"] == 4
+    assert stored_results(folder).items() > before.items()
+
+
+def test_a_job_never_takes_the_folder_of_other_results_for_its_checkpoint():
+    config, folder = upgraded("3ca219a"), Path("sweep-3ca219a")
+    config.write_text(config.read_text() + "permutations = 9")
+    assert set(survey(read_jobs(config), folder)["status"]) == {"to run"}
+
+
 def test_layers_are_finished_and_more_can_be_added():
     options = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4}
     finished = stored_results("layers-3ca219a")

@@ -132,7 +132,9 @@ def test_new_folders_spell_out_their_settings_and_old_ones_keep_their_names(
     )
 
 
-def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(tmp_path, monkeypatch, caplog):
+def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(
+    tmp_path, monkeypatch, caplog
+):
     np.savez(tmp_path / "x.npz", embeddings=toy()[0], **toy()[1])
     (config := tmp_path / "sweep.toml").write_text(
         'embeddings = "x.npz"\nsupports = 16\ncontrols = 2\n'
