@@ -11,7 +11,11 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 
+# NumPy's own alias has no tuples when it is checked at run time.
+ArrayLike: TypeAlias = npt.ArrayLike | tuple
+"""What a user may pass: an array of any framework, or nested sequences of numbers."""
 Numbers: TypeAlias = Any
 """A NumPy array, or a JAX array where the input was traced."""
 Scalar: TypeAlias = Any
@@ -63,6 +67,11 @@ def root(squares: Any) -> Numbers:
     """The square root, with a gradient of 0 at 0."""
     xp = namespace(squares)
     return xp.where(squares == 0, 0, xp.sqrt(xp.where(squares == 0, 1, squares)))
+
+
+def row_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The inner product of each row with the other matrix's row of the same place."""
+    return np.einsum("ij,ij->i", left, right)
 
 
 def row_codes(rows: Numbers) -> Numbers:

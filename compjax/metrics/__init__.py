@@ -15,9 +15,10 @@ from compjax.metrics.geometry import (
     orthogonality,
     principal_angles,
 )
-from compjax.metrics.held_out import Additivity, PairAdditivity, held_out_additivity
+from compjax.metrics.held_out import Additivity, held_out_additivity
 from compjax.metrics.intervals import Interval, rank_correlation
 from compjax.metrics.monitor import GeometryMonitor
+from compjax.metrics.pair_score import PairAdditivity
 from compjax.metrics.penalty import GeometryPenalty, geometry_penalty
 from compjax.metrics.probes import Linearity, linearity
 from compjax.metrics.shift import ProbeTransfer, probe_transfer

@@ -3,18 +3,18 @@
 Of a traced array only the shape and the type are known, so bad values there give NaN.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, floats, namespace, traced
+from compjax.arrays import ArrayLike, Numbers, Scalar, floats, namespace, traced
 from compjax.messages import InputError
 
 
-def real_matrix(values: Any, name: str, rows: int | None = None) -> Numbers:
+def real_matrix(values: ArrayLike, name: str, rows: int | None = None) -> Numbers:
+    """Finite real numbers as (rows, columns). A vector is taken as one column."""
     array = namespace(values).asarray(values)
-    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim == 1:
+        array = array[:, None]
     if array.ndim != 2 or not array.size or rows not in (None, len(array)):
         expected = "rows" if rows is None else rows
         raise InputError(f"{name} has shape {array.shape}. It needs shape ({expected}, columns).")
@@ -26,7 +26,7 @@ def real_matrix(values: Any, name: str, rows: int | None = None) -> Numbers:
 
 
 def codes(
-    labels: Any, rows: int | None = None, sizes: Any = None
+    labels: ArrayLike, rows: int | None = None, sizes: ArrayLike | None = None
 ) -> tuple[Numbers, tuple[int, ...]]:
     """Labels as (rows, concepts) codes, and each concept's number of values."""
     array = real_matrix(labels, "labels", rows)
@@ -40,15 +40,21 @@ def codes(
         raise InputError(f"sizes needs a whole number from 1 for each concept, not {sizes}.")
     if array.shape[1] != len(counts) or (known and np.any(array.max(axis=0) >= counts)):
         raise InputError(f"Each cell needs a code for each concept, below {sizes}.")
-    # A negative code would count from the end. Now it is out of range, like one too large.
-    array = array.astype(int) if known else jnp.where(array < 0, counts[None], array.astype(int))
+    array = array.astype(int)
+    if not known:
+        # A negative code would count from the end. Now it is out of range, like one too large.
+        array = jnp.where(array < 0, counts[None], array)
     return array, tuple(counts.tolist())
 
 
-def complete_codes(labels: Any, rows: int, sizes: Any = None) -> tuple[Numbers, tuple[int, ...]]:
-    """Only `sizes` may name a value that no row has."""
+def complete_codes(
+    labels: ArrayLike, rows: int, sizes: ArrayLike | None = None
+) -> tuple[Numbers, tuple[int, ...]]:
+    """Like `codes`, but only `sizes` may name a value that no row has."""
     array, counts = codes(labels, rows, sizes)
-    for concept, size in enumerate(counts if sizes is None else ()):
+    if sizes is not None:
+        return array, counts
+    for concept, size in enumerate(counts):
         if len(np.unique(array[:, concept])) < size:
             raise InputError(
                 f"Column {concept} of labels skips some codes below {size}. Renumber it with "
@@ -57,24 +63,29 @@ def complete_codes(labels: Any, rows: int, sizes: Any = None) -> tuple[Numbers, 
     return array, counts
 
 
-def cells(labels: Any, sizes: tuple[int, ...], rows: int | None = None) -> Numbers:
-    return codes(labels, rows, sizes)[0]
+def cells(labels: ArrayLike, sizes: tuple[int, ...], rows: int | None = None) -> Numbers:
+    """Labels as (rows, concepts) codes, of concepts whose sizes are known."""
+    array, _ = codes(labels, rows, sizes)
+    return array
 
 
-def fixed(values: Any, name: str) -> np.ndarray:
+def fixed(values: ArrayLike, name: str) -> np.ndarray:
+    """An argument that must not be traced."""
     if traced(values):
         raise InputError(f"{name} sets shapes, so it cannot be traced. Close over it instead.")
     return np.asarray(values)
 
 
-def row_mask(mask: Any, name: str, rows: int) -> np.ndarray:
+def row_mask(mask: ArrayLike, name: str, rows: int) -> np.ndarray:
+    """True or False for each row."""
     array = fixed(mask, name)
     if array.dtype != bool or array.shape != (rows,):
         raise InputError(f"{name} needs True or False for each of the {rows:,} rows.")
     return array
 
 
-def stacked(values: Any, name: str, sizes: tuple[int, ...], axis: int, ndim: int) -> Numbers:
+def stacked(values: ArrayLike, name: str, sizes: tuple[int, ...], axis: int, ndim: int) -> Numbers:
+    """Floats that have all concepts' values along one axis."""
     array = floats(values)
     if array.ndim != ndim or array.shape[axis] != sum(sizes):
         raise InputError(
@@ -84,7 +95,7 @@ def stacked(values: Any, name: str, sizes: tuple[int, ...], axis: int, ndim: int
     return array
 
 
-def units(groups: Any, rows: int, name: str = "groups") -> np.ndarray:
+def units(groups: ArrayLike | None, rows: int, name: str = "groups") -> np.ndarray:
     """Codes from 0 for what must stay together: each group, or else each row."""
     if groups is None:
         return np.arange(rows)
@@ -93,9 +104,12 @@ def units(groups: Any, rows: int, name: str = "groups") -> np.ndarray:
     return np.unique(fixed(groups, name), return_inverse=True)[1]
 
 
-def penalty(alpha: Scalar) -> Scalar:
+def penalty(alpha: Scalar | None) -> Scalar | None:
+    """A ridge penalty, or None where it is to be chosen."""
+    if alpha is None:
+        return None
     if traced(alpha):
         return jnp.where(alpha >= 0, alpha, np.nan)
-    if alpha is not None and not 0 <= alpha < np.inf:
+    if not 0 <= alpha < np.inf:
         raise InputError(f"alpha must be a number from 0, not {alpha}.")
-    return None if alpha is None else float(alpha)
+    return float(alpha)

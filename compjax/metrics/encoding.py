@@ -1,11 +1,10 @@
 """Concepts as the numbers that a ridge probe predicts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from compjax.arrays import Numbers, namespace
+from compjax.arrays import ArrayLike, Numbers, namespace
 from compjax.messages import InputError, unknown
 from compjax.metrics import checks
 
@@ -30,7 +29,7 @@ def value_table(encoding: str, size: int) -> np.ndarray:
 
 
 def encode_concepts(
-    labels: Any, encoding: str | Sequence[str] = "one-hot", *, sizes: Any = None
+    labels: ArrayLike, encoding: str | Sequence[str] = "one-hot", *, sizes: ArrayLike | None = None
 ) -> Numbers:
     """(rows, concepts) codes as (rows, columns) factors, by one encoding or one for each concept.
 
@@ -44,5 +43,6 @@ def encode_concepts(
     kinds = [encoding] * len(sizes) if isinstance(encoding, str) else encoding
     if len(kinds) != len(sizes):
         raise InputError(f"There are {len(sizes)} concepts, but {len(kinds)} encodings.")
-    xp, tables = namespace(codes), map(value_table, kinds, sizes)
+    xp = namespace(codes)
+    tables = map(value_table, kinds, sizes)
     return xp.hstack([xp.take(table, codes[:, i], axis=0) for i, table in enumerate(tables)])

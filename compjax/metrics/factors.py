@@ -1,12 +1,13 @@
 """The additive model of embeddings: a mean, plus one factor for each concept's value."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from scipy import sparse
 
 from compjax.arrays import (
+    ArrayLike,
     Numbers,
     Scalar,
     floats,
@@ -24,6 +25,7 @@ from compjax.numerics.blocks import Matrix, Projection, column_means, sums_by
 from compjax.numerics.spectra import negligible, svd
 from compjax.numerics.stacking import concept_of_value, first_values, one_hot
 from compjax.readouts.probe import Probe, Regression
+from compjax.threads import blas_threads_for
 
 # Directions of a readout, or of the rows within them, this much shorter than the longest are noise.
 _CUT_OFF = 1e-6
@@ -52,27 +54,38 @@ class Factors(NamedTuple):
         return scalar(1 + sum(self.sizes) - len(self.sizes) - lost)
 
     @like_numpy()
-    def predict(self, labels: Any) -> Numbers:
+    def predict(self, labels: ArrayLike) -> Numbers:
         """The embeddings of (cells, concepts) codes, seen or not. NaN for an undetermined cell."""
-        xp, cells = namespace(self, labels), namespace(labels).asarray(labels)
-        cells = checks.cells(cells if cells.ndim > 1 else cells.reshape(1, -1), self.sizes)
-        design = one_hot_design(xp.asarray(cells), self.sizes)
-        mean, factors, _, ambiguous = jax.tree.map(floats, self)
-        moved = xp.linalg.norm(design @ ambiguous[:-1] - ambiguous[-1], axis=1, keepdims=True)
-        rounding = max(_CUT_OFF, 10 * np.finfo(self.ambiguous.dtype).eps ** 0.5)
-        return xp.where(moved > rounding, np.nan, mean + design @ xp.concatenate(factors))
+        xp = namespace(self, labels)
+        cells = namespace(labels).asarray(labels)
+        if cells.ndim < 2:
+            cells = cells.reshape(1, -1)
+        design = one_hot_design(xp.asarray(checks.cells(cells, self.sizes)), self.sizes)
+        factors = xp.concatenate([floats(vectors) for vectors in self.factors])
+
+        # A cell is determined if no shift that confounding leaves open would move it.
+        shifts, added = floats(self.ambiguous[:-1]), floats(self.ambiguous[-1])
+        moved = xp.linalg.norm(design @ shifts - added, axis=1, keepdims=True)
+        rounding = max(_CUT_OFF, 10 * float(np.finfo(self.ambiguous.dtype).eps) ** 0.5)
+        return xp.where(moved > rounding, np.nan, floats(self.mean) + design @ factors)
 
 
 class AdditiveFit(NamedTuple):
+    """A least-squares fit of the embeddings to their one-hot labels."""
+
     design: Numbers
     regression: Regression
     probe: Probe
+    """Its weights are the factors, and its input mean is each value's frequency."""
     errors: Errors
     sizes: tuple[int, ...]
 
 
 def one_hot_design(labels: Numbers, sizes: tuple[int, ...]) -> Numbers:
-    """Sparse on the host. For traced labels it is dense, and NaN where a code is out of range."""
+    """The (rows, values) matrix with a 1 for each of a row's values.
+
+    It is sparse on the host. For traced labels it is dense, and NaN where a code is out of range.
+    """
     if traced(labels):
         valid = (labels < np.array([sizes])).all(axis=1, keepdims=True)
         return jax.numpy.where(valid, one_hot(labels, sizes).T, np.nan).astype(float)
@@ -83,36 +96,44 @@ def one_hot_design(labels: Numbers, sizes: tuple[int, ...]) -> Numbers:
 
 def fit_additive(embeddings: Matrix, labels: Numbers, sizes: tuple[int, ...]) -> AdditiveFit:
     """The reverse probe of `linearity`, from one-hot factors, unpenalised and on all rows."""
-    design, rows = one_hot_design(labels, sizes), np.arange(len(labels))
-    regression = Regression(design, rows)
-    probe = regression.fit(embeddings, 0.0)
+    design = one_hot_design(labels, sizes)
+    rows = np.arange(len(labels))
+    with blas_threads_for(len(rows) * sum(sizes) * (sum(sizes) + embeddings.shape[1])):
+        regression = Regression(design, rows)
+        probe = regression.fit(embeddings, 0.0)
     errors = probe_errors(probe, design, embeddings, rows)
     return AdditiveFit(design, regression, probe, errors, sizes)
 
 
 def factors_of(fit: AdditiveFit) -> Factors:
+    """Read the factors off a fit, with the shifts of them that its labels leave open."""
+    sizes = fit.sizes
     # The shortest solution has no part that a concept's values share, so it is centred already.
-    (weights, frequencies, mean, *_), sizes = fit.probe, fit.sizes
-    shared = np.repeat(np.eye(len(sizes)) / np.sqrt(sizes), sizes, axis=0)
+    weights = fit.probe.weights
+    frequencies = fit.probe.input_mean
     xp = namespace(frequencies)
+    # Centring settles what a concept's values share, and the design settles its own span.
+    shared = np.repeat(np.eye(len(sizes)) / np.sqrt(sizes), sizes, axis=0)
     known = xp.hstack([fit.regression.axes, shared])
     if traced(known):
         # The projector on these shifts serves as well as a basis, and has a fixed shape.
         ambiguous = xp.eye(sum(sizes)) - known @ known.T
     elif known.shape[1] < sum(sizes):
-        ambiguous = np.linalg.qr(known, "complete")[0][:, known.shape[1] :]
+        ambiguous = np.linalg.qr(known, "complete").Q[:, known.shape[1] :]
     else:
         ambiguous = np.zeros((sum(sizes), 0))
     return Factors(
-        mean - frequencies @ weights,
-        tuple(namespace(weights).split(weights, first_values(sizes)[1:])),
-        scalar(root(fit.errors.row_totals.mean())),
-        xp.vstack([ambiguous, frequencies @ ambiguous]),
+        mean=fit.probe.target_mean - frequencies @ weights,
+        factors=tuple(namespace(weights).split(weights, first_values(sizes)[1:])),
+        spread=scalar(root(fit.errors.row_totals.mean())),
+        ambiguous=xp.vstack([ambiguous, frequencies @ ambiguous]),
     )
 
 
 @like_numpy()
-def fit_factors(embeddings: Any, labels: Any, *, sizes: Any = None) -> Factors:
+def fit_factors(
+    embeddings: ArrayLike, labels: ArrayLike, *, sizes: ArrayLike | None = None
+) -> Factors:
     """Least-squares factors. They equal the per-value means only on a balanced grid.
 
     Args:
@@ -130,7 +151,9 @@ def fit_factors(embeddings: Any, labels: Any, *, sizes: Any = None) -> Factors:
 
 
 @like_numpy()
-def factorization_r2(embeddings: Any, labels: Any, *, sizes: Any = None) -> Scalar:
+def factorization_r2(
+    embeddings: ArrayLike, labels: ArrayLike, *, sizes: ArrayLike | None = None
+) -> Scalar:
     """1 - SSE / SST of the additive fit, over all rows. Pure noise scores q / (rows - 1).
 
     >>> cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
@@ -143,7 +166,12 @@ def factorization_r2(embeddings: Any, labels: Any, *, sizes: Any = None) -> Scal
 
 @like_numpy()
 def projected_r2(
-    embeddings: Any, labels: Any, weights: Any, *, centre: bool = True, sizes: Any = None
+    embeddings: ArrayLike,
+    labels: ArrayLike,
+    weights: ArrayLike,
+    *,
+    centre: bool = True,
+    sizes: ArrayLike | None = None,
 ) -> Scalar:
     """`factorization_r2` after projecting on the span of a readout, and whitening there.
 
@@ -167,23 +195,28 @@ def projected_r2(
 
 
 def centre_within_concepts(
-    weights: Numbers, sizes: tuple[int, ...], present: Numbers = None
+    weights: Numbers, sizes: tuple[int, ...], present: Numbers | None = None
 ) -> Numbers:
     """Remove what the rows of a concept's present values share. The other rows become 0."""
     mask = np.ones((len(weights), 1)) if present is None else floats(present[:, None])
-    concepts, weights = concept_of_value(sizes), floats(weights)
-    sums, counts = (sums_by(concepts, part, len(sizes)) for part in (weights * mask, mask))
+    weights = floats(weights)
+    concepts = concept_of_value(sizes)
+    sums = sums_by(concepts, weights * mask, len(sizes))
+    counts = sums_by(concepts, mask, len(sizes))
     return (weights - (sums / counts.clip(1))[concepts]) * mask
 
 
 def projected_errors(
     embeddings: Matrix, labels: Numbers, sizes: tuple[int, ...], span: Numbers, rows: np.ndarray
 ) -> Errors:
-    basis = _basis(floats(span).T)
-    whitened = _basis(Projection(embeddings, column_means(embeddings, rows), basis)[rows])
+    """The additive fit's errors on some rows, projected on the span of these and whitened."""
+    with blas_threads_for(len(rows) * span.size):
+        projection = Projection(embeddings, column_means(embeddings, rows), _basis(floats(span).T))
+        whitened = _basis(projection[rows])
     return fit_additive(whitened, labels[rows], sizes).errors
 
 
 def _basis(columns: Numbers) -> Numbers:
+    """Orthonormal columns with the same span."""
     left, lengths, _ = svd(columns)
     return keep(left, lengths > negligible(lengths, _CUT_OFF))

@@ -7,6 +7,7 @@ import numpy as np
 from compjax.arrays import Numbers, Scalar, namespace, root, safe_divide, scalar
 from compjax.numerics.blocks import Matrix, centred, column_means, row_blocks
 from compjax.readouts.probe import Probe
+from compjax.threads import blas_threads_for
 
 
 class Errors(NamedTuple):
@@ -28,31 +29,39 @@ class Errors(NamedTuple):
 
 
 def probe_errors(probe: Probe, inputs: Matrix, targets: Matrix, rows: np.ndarray) -> Errors:
-    xp, mean = namespace(probe, inputs, targets), column_means(targets, rows)
-    by_row, by_column = [], xp.zeros((2, len(mean)), int)
+    """Score a probe on some rows, a block at a time."""
+    xp = namespace(probe, inputs, targets)
+    mean = column_means(targets, rows)
+    row_errors, row_totals = [], []
+    column_errors = column_totals = xp.zeros(len(mean), int)
     for part in row_blocks(rows, inputs, targets):
         actual = centred(targets, part, mean)
-        missed = centred(inputs, part, probe.input_mean) @ probe.weights
+        with blas_threads_for(len(rows) * probe.weights.size):
+            missed = centred(inputs, part, probe.input_mean) @ probe.weights
         missed += probe.target_mean - mean
         missed -= actual
-        by_row.append(xp.stack([xp.einsum("ij,ij->i", b, b) for b in (missed, actual)]))
-        by_column = by_column + xp.stack([xp.einsum("ij,ij->j", b, b) for b in (missed, actual)])
-    return Errors(*xp.concatenate(by_row, axis=1), *by_column)
-
-
-def pooled_r2(predicted: Numbers, actual: Numbers) -> Scalar:
-    return scalar(
-        1 - safe_divide(((predicted - actual) ** 2).sum(), (_about_mean(actual) ** 2).sum())
+        row_errors.append(xp.einsum("ij,ij->i", missed, missed))
+        row_totals.append(xp.einsum("ij,ij->i", actual, actual))
+        column_errors = column_errors + xp.einsum("ij,ij->j", missed, missed)
+        column_totals = column_totals + xp.einsum("ij,ij->j", actual, actual)
+    return Errors(
+        xp.concatenate(row_errors), xp.concatenate(row_totals), column_errors, column_totals
     )
 
 
+def pooled_r2(predicted: Numbers, actual: Numbers) -> Scalar:
+    """R² of all columns together, so that each counts by its variance."""
+    errors = ((predicted - actual) ** 2).sum()
+    return scalar(1 - safe_divide(errors, (_about_mean(actual) ** 2).sum()))
+
+
 def pearson(predicted: Numbers, actual: Numbers) -> Numbers:
-    """For each column. NaN where the truth is constant; 0 where only the prediction is."""
+    """Each column's correlation. NaN where the truth is constant; 0 if only the prediction is."""
     left, right = _about_mean(predicted), _about_mean(actual)
-    left_length, right_length = (root((part**2).sum(axis=0)) for part in (left, right))
-    return safe_divide(
-        (left * right).sum(axis=0) / (left_length + (left_length == 0)), right_length
-    ).clip(-1, 1)
+    left_length = root((left**2).sum(axis=0))
+    right_length = root((right**2).sum(axis=0))
+    along_prediction = (left * right).sum(axis=0) / (left_length + (left_length == 0))
+    return safe_divide(along_prediction, right_length).clip(-1, 1)
 
 
 def defined_mean(values: Numbers) -> Scalar:

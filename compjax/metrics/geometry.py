@@ -3,7 +3,6 @@
 from itertools import combinations
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from compjax.arrays import (
@@ -26,7 +25,8 @@ from compjax.numerics.stacking import concept_of_value
 
 # A factor has no direction when it is this much shorter than the embeddings' spread, or than its
 # concept's longest: the middle one of evenly spaced values is 0 but for rounding.
-_OF_SPREAD, _OF_LONGEST = 1e-5, 1e-3
+_OF_SPREAD = 1e-5
+_OF_LONGEST = 1e-3
 
 
 class Orthogonality(NamedTuple):
@@ -60,21 +60,25 @@ def orthogonality(factors: Factors) -> Orthogonality:
     >>> round(orthogonality(fit_factors(cells @ [[1, 0], [0.6, 0.8]], cells)).across, 6)
     0.6
     """
-    xp, concepts, count = namespace(factors), concept_of_value(factors.sizes), len(factors.sizes)
+    xp = namespace(factors)
+    concepts = concept_of_value(factors.sizes)
+    count = len(factors.sizes)
     units, lengths = unit_factors(factors)
     cosines = xp.where(np.eye(len(units), dtype=bool), 0, abs(units @ units.T).clip(max=1))
     counts = sums_by(concepts, floats(lengths > 0), count)
     sums = sums_by(concepts, sums_by(concepts, cosines, count).T, count)
-    matrix = safe_divide(sums, xp.outer(counts, counts) - xp.diag(counts))
+    pairs_of_values = xp.outer(counts, counts) - xp.diag(counts)
+    matrix = safe_divide(sums, pairs_of_values)
     across = matrix[np.triu_indices(count, 1)]
     return Orthogonality(matrix, defined_mean(xp.diag(matrix)), defined_mean(across))
 
 
 def unit_factors(factors: Factors) -> tuple[Numbers, Numbers]:
     """All factors' directions and lengths. Both are 0 for a factor that has no direction."""
-    xp, vectors = namespace(factors), jax.tree.map(floats, factors.factors)
-    own = [root((part**2).sum(axis=1)) for part in vectors]
-    lengths = xp.concatenate([part * _has_direction(part, factors) for part in own])
+    xp = namespace(factors)
+    vectors = [floats(own) for own in factors.factors]
+    by_concept = [root((own**2).sum(axis=1)) for own in vectors]
+    lengths = xp.concatenate([own * _has_direction(own, factors) for own in by_concept])
     return safe_divide(xp.concatenate(vectors), lengths[:, None], 0), lengths
 
 
@@ -91,10 +95,15 @@ def factor_spectra(factors: Factors) -> list[FactorSpectrum]:
         # A fixed sign, so that a figure does not flip between machines.
         signs = 1 - 2 * (left[-1] < left[0])
         # Centred factors span one dimension less than they are many.
-        most, kept = len(vectors) - 1, _has_direction(lengths, factors)
-        parts = shares, left * lengths * signs, axes.T * signs
-        shares, coordinates, axes = (keep(part[..., :most], kept[:most]) for part in parts)
-        spectra.append(FactorSpectrum(shares, coordinates, axes.T))
+        most = len(vectors) - 1
+        kept = _has_direction(lengths, factors)[:most]
+        spectra.append(
+            FactorSpectrum(
+                shares=keep(shares[:most], kept),
+                coordinates=keep((left * lengths * signs)[:, :most], kept),
+                axes=keep((axes.T * signs)[:, :most], kept).T,
+            )
+        )
     return spectra
 
 
@@ -102,10 +111,12 @@ def factor_ranks(factors: Factors, *, variance: float = 0.95) -> list[Scalar]:
     """For each concept, the fewest principal components that reach this share of its variance."""
     if not 0 < variance <= 1:
         raise InputError(f"variance must be above 0 and at most 1, not {variance}.")
-    return [
-        scalar(((shares > 0) & (shares.cumsum() - shares < variance - 1e-12)).sum())
-        for shares, _, _ in factor_spectra(factors)
-    ]
+    ranks = []
+    for spectrum in factor_spectra(factors):
+        reached_before = spectrum.shares.cumsum() - spectrum.shares
+        is_needed = (spectrum.shares > 0) & (reached_before < variance - 1e-12)
+        ranks.append(scalar(is_needed.sum()))
+    return ranks
 
 
 @like_numpy()
@@ -119,15 +130,19 @@ def principal_angles(factors: Factors) -> dict[tuple[int, int], Numbers]:
 
 
 def _angles(first: FactorSpectrum, second: FactorSpectrum) -> Numbers:
-    xp, overlap = namespace(first, second), second.axes @ first.axes.T
+    xp = namespace(first, second)
+    overlap = second.axes @ first.axes.T
     if not overlap.size:
         return xp.zeros(0)
-    # Cosines resolve angles near 90 degrees, and sines those near 0.
-    cosines, sines = map(xp.linalg.svdvals, (overlap, second.axes - overlap @ first.axes))
-    ranks, places = [(part.shares > 0).sum() for part in (first, second)], np.arange(len(cosines))
-    real = places < xp.minimum(*ranks)
-    degrees = xp.degrees(xp.arctan2(sines[ranks[1] - 1 - places], xp.where(real, cosines, 1)))
-    return xp.where(real, degrees, np.nan)
+    # Cosines resolve angles near 90 degrees, and sines those near 0. Both come largest first.
+    cosines = xp.linalg.svdvals(overlap)
+    sines = xp.linalg.svdvals(second.axes - overlap @ first.axes)
+    first_rank = (first.shares > 0).sum()
+    second_rank = (second.shares > 0).sum()
+    places = np.arange(len(cosines))
+    exists = places < xp.minimum(first_rank, second_rank)
+    radians = xp.arctan2(sines[second_rank - 1 - places], xp.where(exists, cosines, 1))
+    return xp.where(exists, xp.degrees(radians), np.nan)
 
 
 def _has_direction(lengths: Numbers, factors: Factors) -> Numbers:

@@ -27,13 +27,16 @@ def deal(units: np.ndarray, parts: int, seed: int, stream: Stream) -> np.ndarray
 
 
 def random_test_half(units: np.ndarray, seed: int) -> np.ndarray:
+    """Which rows are in the half that is scored."""
     return deal(units, 2, seed, Stream.HALVES) == 1
 
 
 def folds_of(units: np.ndarray, seed: int) -> np.ndarray:
-    """Rows of a single unit are dealt out one by one: alpha has to be chosen somehow."""
-    several = len(np.unique(units)) > 1
-    return deal(units if several else np.arange(len(units)), FOLDS, seed, Stream.FOLDS)
+    """Each row's fold."""
+    if len(np.unique(units)) < 2:
+        # Rows of a single unit are dealt out one by one: alpha has to be chosen somehow.
+        units = np.arange(len(units))
+    return deal(units, FOLDS, seed, Stream.FOLDS)
 
 
 def halves_of(rows: np.ndarray, test: np.ndarray, units: np.ndarray, seed: int) -> Halves:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from compjax.arrays import ArrayLike
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import pearson

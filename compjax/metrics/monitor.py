@@ -1,12 +1,11 @@
 """The geometry of many batches, from running sums that a training step can carry."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from compjax.arrays import Numbers, floats, like_numpy, namespace, safe_divide, traced
+from compjax.arrays import ArrayLike, Numbers, floats, like_numpy, namespace, safe_divide, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.factors import Factors, centre_within_concepts, one_hot_design
@@ -41,17 +40,25 @@ class GeometryMonitor(Pytree):
     """The embeddings' squared distances from their mean."""
 
     @classmethod
-    def empty(cls, *, sizes: Any, dim: int) -> "GeometryMonitor":
+    def empty(cls, *, sizes: ArrayLike, dim: int) -> "GeometryMonitor":
         """A new monitor, for concepts of these sizes and embeddings of this width."""
-        sizes = checks.codes(np.zeros((1, np.size(sizes)), int), sizes=sizes)[1]
-        mean, scatter = np.zeros(sum(sizes) + dim), np.zeros((sum(sizes), sum(sizes) + dim))
-        return cls(sizes=sizes, rows=np.zeros(()), mean=mean, scatter=scatter, squares=np.zeros(()))
+        _, checked_sizes = checks.codes(np.zeros((1, np.size(sizes)), int), sizes=sizes)
+        values = sum(checked_sizes)
+        return cls(
+            sizes=checked_sizes,
+            rows=np.zeros(()),
+            mean=np.zeros(values + dim),
+            scatter=np.zeros((values, values + dim)),
+            squares=np.zeros(()),
+        )
 
     @like_numpy()
-    def update(self, embeddings: Any, labels: Any) -> "GeometryMonitor":
+    def update(self, embeddings: ArrayLike, labels: ArrayLike) -> "GeometryMonitor":
         """A monitor that has seen this batch too: (rows, dim), and (rows, concepts) codes."""
-        batch, values = floats(checks.real_matrix(embeddings, "embeddings")), sum(self.sizes)
-        if batch.shape[1] != (dim := len(self.mean) - values):
+        batch = floats(checks.real_matrix(embeddings, "embeddings"))
+        values = sum(self.sizes)
+        dim = len(self.mean) - values
+        if batch.shape[1] != dim:
             raise InputError(f"embeddings has {batch.shape[1]} columns, and the monitor {dim}.")
         design = dense(one_hot_design(checks.cells(labels, self.sizes, len(batch)), self.sizes))
         xp = namespace(self, batch, design)
@@ -59,7 +66,8 @@ class GeometryMonitor(Pytree):
         # From the first row, so that equal rows are centred to exactly 0.
         mean = both[0] + (both - both[0]).mean(axis=0)
         # Centred sums are merged as by Chan et al. Raw ones would lose the variance to an offset.
-        rows, shift = self.rows + len(batch), mean - self.mean
+        rows = self.rows + len(batch)
+        shift = mean - self.mean
         parts = xp.vstack([both - mean, shift * xp.sqrt(self.rows * len(batch) / rows)])
         return replace(
             self,
@@ -79,28 +87,34 @@ class GeometryMonitor(Pytree):
         """
         if traced(self):
             raise InputError("Return the monitor from the jitted step, and read it outside.")
-        rows, mean, scatter, squares = map(
-            floats, (self.rows, self.mean, self.scatter, self.squares)
-        )
-        values, starts = len(scatter), first_values(self.sizes)
+        rows = float(self.rows)
+        squares = float(self.squares)
+        mean = np.asarray(self.mean, float)
+        scatter = np.asarray(self.scatter, float)
         if not rows or not np.isfinite(scatter.sum() + squares):
             return dict.fromkeys(("r2", "cosine_across", "weakest_share", "spread"), np.nan)
+
+        values = sum(self.sizes)
         gram, cross = scatter[:, :values], scatter[:, values:]
         # Rounding leaves traces of what a concept's values share, which is 0 in any design.
         present = mean[:values] > 0
         gram = centre_within_concepts(gram, self.sizes, present)
         gram = centre_within_concepts(gram.T, self.sizes, present)
         inverse, rank = linalg.pinvh(gram, rtol=_NEGLIGIBLE, return_rank=True)
-        vectors, spread = inverse @ cross, np.sqrt(squares / rows)
-        missed = safe_divide(max(squares - np.vdot(vectors, cross), 0), rows - 1 - rank)
-        factors = Factors(mean[values:], tuple(np.split(vectors, starts[1:])), spread, None)
-        variances = [
-            np.vdot(part, gram[start:, start:][: len(part), : len(part)] @ part)
-            for start, part in zip(starts, factors.factors, strict=True)
-        ]
+        vectors = inverse @ cross
+        error_variance = safe_divide(max(squares - np.vdot(vectors, cross), 0), rows - 1 - rank)
+
+        places = np.split(np.arange(values), first_values(self.sizes)[1:])
+        explained = [np.vdot(vectors[own], gram[np.ix_(own, own)] @ vectors[own]) for own in places]
+        factors = Factors(
+            mean=mean[values:],
+            factors=tuple(vectors[own] for own in places),
+            spread=np.sqrt(squares / rows),
+            ambiguous=np.zeros((values + 1, 0)),
+        )
         return {
-            "r2": float(1 - safe_divide(missed * (rows - 1), squares)),
+            "r2": float(1 - safe_divide(error_variance * (rows - 1), squares)),
             "cosine_across": float(orthogonality(factors).across),
-            "weakest_share": float(safe_divide(min(variances), squares)),
-            "spread": float(spread),
+            "weakest_share": float(safe_divide(min(explained), squares)),
+            "spread": float(factors.spread),
         }

@@ -1,16 +1,29 @@
 """Does a good probe mean a linear representation? The diagnostics of Kutluozen et al."""
 
-from typing import Any, NamedTuple
+from collections import defaultdict
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, floats, keep, like_numpy, safe_divide, scalar, traced
+from compjax.arrays import (
+    ArrayLike,
+    Numbers,
+    Scalar,
+    floats,
+    keep,
+    like_numpy,
+    safe_divide,
+    scalar,
+    traced,
+)
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, pearson, probe_errors
 from compjax.metrics.halves import Halves, halves_of, random_test_half
 from compjax.numerics.blocks import Projection
 from compjax.readouts.probe import Probe, Regression
+from compjax.threads import blas_threads_for
 
 FEWEST_ROWS = 2
 # Whitening would blow up rounding error in components with less of the largest's variance.
@@ -46,23 +59,32 @@ class Linearity(NamedTuple):
     at_edge: tuple[str, ...] | dict[str, Scalar]
     """The probes that an alpha below the grid might have improved. If traced, a flag for each."""
     row_parts: dict[str, Numbers]
-    """For the three R², the (test rows, 2) terms that `interval` resamples."""
+    """For the three R², the (test rows, 2) terms whose sums have it as their ratio."""
 
 
 class Measured(NamedTuple):
+    """The diagnostics, with the forward probe that other domains and regions are scored by."""
+
     linearity: Linearity
     forward: Probe
     forward_errors: Errors
 
 
+class _Probes(NamedTuple):
+    forward: Probe
+    reverse: Probe
+    spectral: Probe
+    """The reverse probe of the top whitened components."""
+
+
 @like_numpy()
 def linearity(
-    features: Any,
-    factors: Any,
+    features: ArrayLike,
+    factors: ArrayLike,
     *,
-    test: Any = None,
-    groups: Any = None,
-    alpha: Scalar = None,
+    test: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    alpha: Scalar | None = None,
     seed: int = 0,
 ) -> Linearity:
     """Ridge in both directions between features and the factors that generated them.
@@ -85,8 +107,9 @@ def linearity(
     rows = checks.real_matrix(features, "features")
     targets = floats(checks.real_matrix(factors, "factors", len(rows)))
     units = checks.units(groups, len(rows))
-    mask = random_test_half(units, seed) if test is None else test
-    mask = checks.row_mask(mask, "test", len(rows))
+    if test is None:
+        test = random_test_half(units, seed)
+    mask = checks.row_mask(test, "test", len(rows))
     if min(mask.sum(), np.sum(~mask)) < FEWEST_ROWS:
         raise InputError("Linearity needs at least two rows to train on, and two to score.")
     probing = Probing(rows, halves_of(np.arange(len(rows)), mask, units, seed))
@@ -100,87 +123,123 @@ class Probing:
     """
 
     def __init__(self, features: Numbers, halves: Halves, unit: float = 1.0) -> None:
-        self._features, self._halves, self._unit = features, halves, unit
-        self._principal = Regression(features, halves.train, halves.folds)
-        scored = Regression(features, halves.test)
+        self._features = features
+        self._halves = halves
+        self._unit = unit
+        with self._threads():
+            self._principal = Regression(features, halves.train, halves.folds)
+            self._whitening = _whitening(self._principal)
+            scored = Regression(features, halves.test)
         self._test_mean = scored.mean
         self._spectrum = safe_divide(scored.eigenvalues, scored.eigenvalues.sum())
-        self._whitening = _whitening(self._principal)
+
+    def measure(self, factors: Numbers, alpha: Scalar | None) -> Measured:
+        """Fit the probes on the training half, and score them on the other."""
+        with self._threads():
+            return self._measure(factors, alpha)
 
     def refits(
         self, factors: np.ndarray, found: Linearity
     ) -> tuple[dict[str, np.ndarray], list[Probe]]:
         """The three R² and the forward probe, at the same alphas, without each fold in turn."""
-        features, (train, test, folds), alphas = self._features, self._halves, found.alphas
-        scores, forwards = [], []
-        for rest in (train[folds != fold] for fold in np.unique(folds)):
-            principal, from_factors = Regression(features, rest), Regression(factors, rest)
-            leading = _whitening(principal)[:, : found.factor_rank]
-            top = Projection(features, principal.mean, leading)
-            forwards.append(principal.fit(factors, alphas["forward"] / self._unit**2))
-            fits = (
-                (forwards[-1], features, factors),
-                (from_factors.fit(features, alphas["reverse"]), factors, features),
-                (from_factors.fit(top, alphas["spectral"]), factors, top),
-            )
-            scores.append([probe_errors(probe, x, y, test).r2 for probe, x, y in fits])
-        return dict(zip(found.row_parts, np.transpose(scores), strict=True)), forwards
+        features, halves = self._features, self._halves
+        scores = defaultdict(list)
+        forward_probes = []
+        with self._threads():
+            for fold in np.unique(halves.folds):
+                rows = halves.train[halves.folds != fold]
+                principal = Regression(features, rows)
+                from_factors = Regression(factors, rows)
+                top_axes = _whitening(principal)[:, : found.factor_rank]
+                top = Projection(features, principal.mean, top_axes)
+                probes = _Probes(
+                    forward=principal.fit(factors, found.alphas["forward"] / self._unit**2),
+                    reverse=from_factors.fit(features, found.alphas["reverse"]),
+                    spectral=from_factors.fit(top, found.alphas["spectral"]),
+                )
+                forward_probes.append(probes.forward)
+                for name, errors in self._errors(probes, factors, top).items():
+                    scores[name].append(errors.r2)
+        return {name: np.array(by_fold) for name, by_fold in scores.items()}, forward_probes
 
-    def measure(self, factors: Numbers, alpha: Scalar) -> Measured:
-        features, (train, test, folds), principal = self._features, self._halves, self._principal
-        from_factors = Regression(factors, train, folds)
-        rank = from_factors.rank
-        forward = principal.fit(factors, None if alpha is None else alpha / self._unit**2)
-        reverse = from_factors.fit(features, alpha)
+    def _threads(self) -> AbstractContextManager[None]:
+        rows, dim = self._features.shape
+        return blas_threads_for(rows * dim * min(rows, dim))
 
-        def leading(components: Numbers) -> Numbers:
-            most = components[..., : len(from_factors.eigenvalues)]
-            return keep(most, np.arange(most.shape[-1]) < rank)
-
-        whitening = self._whitening
-        top = Projection(features, principal.mean, leading(whitening))
-        every = Projection(features, principal.mean, whitening)
-        spectral = from_factors.fit(top, alpha)
-        # A ridge probe is linear in its targets, so whitening can follow the fit.
-        raw = from_factors.fit(features, spectral.alpha)
-        whitened = raw._replace(weights=raw.weights @ whitening, target_mean=0.0)
-        by_component = probe_errors(whitened, factors, every, test)
-        errors = {
-            "forward_r2": probe_errors(forward, features, factors, test),
-            "reverse_r2": probe_errors(reverse, factors, features, test),
-            "spectral_concentration": probe_errors(spectral, factors, top, test),
+    def _errors(self, probes: _Probes, factors: Numbers, top: Projection) -> dict[str, Errors]:
+        """Each probe's errors on the test rows, by the name of its R²."""
+        features, test = self._features, self._halves.test
+        return {
+            "forward_r2": probe_errors(probes.forward, features, factors, test),
+            "reverse_r2": probe_errors(probes.reverse, factors, features, test),
+            "spectral_concentration": probe_errors(probes.spectral, factors, top, test),
         }
 
-        scatter_root = Regression(factors, test).scaled_axes(0.5).T
-        predicted, unwhitened = (
-            ((scatter_root @ probe.weights @ principal.axes) ** 2).sum(axis=0)
-            for probe in (reverse, raw)
+    def _measure(self, factors: Numbers, alpha: Scalar | None) -> Measured:
+        features, principal, test = self._features, self._principal, self._halves.test
+        from_factors = Regression(factors, self._halves.train, self._halves.folds)
+
+        def leading(components: Numbers) -> Numbers:
+            """The first r along the last axis, where r is the factors' rank and may be traced."""
+            most = components[..., : len(from_factors.eigenvalues)]
+            return keep(most, np.arange(most.shape[-1]) < from_factors.rank)
+
+        top = Projection(features, principal.mean, leading(self._whitening))
+        probes = _Probes(
+            forward=principal.fit(factors, None if alpha is None else alpha / self._unit**2),
+            reverse=from_factors.fit(features, alpha),
+            spectral=from_factors.fit(top, alpha),
         )
+        errors = self._errors(probes, factors, top)
+        forward_errors = errors["forward_r2"]
+
+        # A ridge probe is linear in its targets, so whitening can follow the fit.
+        unwhitened = from_factors.fit(features, probes.spectral.alpha)
+        whitened = unwhitened._replace(
+            weights=unwhitened.weights @ self._whitening, target_mean=np.zeros(())
+        )
+        components = Projection(features, principal.mean, self._whitening)
+        by_component = probe_errors(whitened, factors, components, test)
+        missed_share = safe_divide(
+            by_component.column_errors.cumsum(), by_component.column_totals.cumsum()
+        )
+
+        scatter_root = Regression(factors, test).scaled_axes(0.5).T
+
+        def predicted_squares(probe: Probe) -> Numbers:
+            """Of a reverse probe's predictions for the test rows, along each principal axis."""
+            return ((scatter_root @ probe.weights @ principal.axes) ** 2).sum(axis=0)
+
+        predicted = predicted_squares(probes.reverse)
+        in_top = leading(predicted_squares(unwhitened)).sum()
         drift = len(test) * ((self._test_mean - principal.mean) ** 2).sum()
         about_training_mean = errors["reverse_r2"].row_totals.sum() + drift
-        probes = {"forward": forward, "reverse": reverse, "spectral": spectral}
-        alphas = {name: probe.alpha for name, probe in probes.items()}
-        edges = {name: probe.at_edge for name, probe in probes.items()}
-        scored = errors["forward_r2"]
+
+        edges = {name: probe.at_edge for name, probe in probes._asdict().items()}
         result = Linearity(
-            **{name: part.r2 for name, part in errors.items()},
+            forward_r2=forward_errors.r2,
+            reverse_r2=errors["reverse_r2"].r2,
             ceiling=scalar(leading(self._spectrum).sum()),
-            unwhitened_concentration=scalar(
-                safe_divide(leading(unwhitened).sum(), about_training_mean)
-            ),
-            factor_rank=rank,
-            curve=1 - safe_divide(*(part.cumsum() for part in by_component[2:])),
+            spectral_concentration=errors["spectral_concentration"].r2,
+            unwhitened_concentration=scalar(safe_divide(in_top, about_training_mean)),
+            factor_rank=from_factors.rank,
+            curve=1 - missed_share,
             predicted_curve=safe_divide(predicted.cumsum(), predicted.sum()),
             spectrum=self._spectrum,
-            factor_r2=1 - safe_divide(scored.column_errors, scored.column_totals),
-            factor_pearson=pearson(forward.predict(features, test), factors[test]),
-            alphas=alphas | {"forward": forward.alpha * self._unit**2},
+            factor_r2=1 - safe_divide(forward_errors.column_errors, forward_errors.column_totals),
+            factor_pearson=pearson(probes.forward.predict(features, test), factors[test]),
+            alphas={
+                "forward": probes.forward.alpha * self._unit**2,
+                "reverse": probes.reverse.alpha,
+                "spectral": probes.spectral.alpha,
+            },
             at_edge=edges if traced(probes) else tuple(name for name in edges if edges[name]),
-            row_parts={name: part.row_parts for name, part in errors.items()},
+            row_parts={name: own.row_parts for name, own in errors.items()},
         )
-        return Measured(result, forward, scored)
+        return Measured(result, probes.forward, forward_errors)
 
 
 def _whitening(principal: Regression) -> Numbers:
+    """The principal axes, each scaled so that the training rows' squares along it sum to 1."""
     variances = principal.eigenvalues
     return keep(principal.scaled_axes(-0.5), variances > _WHITENED_FLOOR * variances.max(initial=0))

@@ -10,73 +10,95 @@ from typing import NamedTuple
 import numpy as np
 
 from compjax.arrays import safe_divide
+from compjax.numerics.blocks import BLOCK_NUMBERS
 
-_BLOCK_NUMBERS = 2**23
+# It stands for a score of minus infinity, of which no differences could be taken.
+_IMPOSSIBLE = -1e30
+
+
+class Figure(NamedTuple):
+    value: float
+    influence: np.ndarray
+    """Each row's first-order share in its error."""
 
 
 class Curve(NamedTuple):
     seen: np.ndarray
     unseen: np.ndarray
     """Both accuracies, as the bias rises."""
-    figures: dict[str, tuple[float, np.ndarray]]
-    """Each figure, and each row's first-order share in its error."""
+    figures: dict[str, Figure]
+
+
+class _Choice(NamedTuple):
+    """For each row, the best of some pairs."""
+
+    score: np.ndarray
+    is_right: np.ndarray
 
 
 def seen_unseen_curve(
     first: np.ndarray, second: np.ndarray, labels: np.ndarray, trained: np.ndarray
 ) -> Curve:
-    """From two concepts' (rows, values) logits, the rows' codes, and the training rows' codes.
+    """Trace the curve, from two concepts' (rows, values) logits and the rows' codes.
 
-    Both seen and unseen pairs must occur among the rows.
+    `trained` has the training rows' codes. Both seen and unseen pairs must occur among the rows.
     """
-    width = second.shape[1]
-    truth, shown = labels @ [width, 1], np.unique(trained @ [width, 1])
-    is_seen = np.isin(truth, shown)
+    # A pair's number is its place in the table of all first values by all second ones.
+    strides = [second.shape[1], 1]
+    truth = labels @ strides
+    seen_pairs = np.unique(trained @ strides)
+    is_seen = np.isin(truth, seen_pairs)
+    of_seen = _best(first, second, seen_pairs, truth)
+    of_unseen = _best(first, second, np.unique(truth[~is_seen]), truth)
 
-    def best(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tops, places = [], []
-        for part in np.array_split(
-            np.arange(len(truth)), 1 + len(truth) * len(pairs) // _BLOCK_NUMBERS
-        ):
-            scores = first[part][:, pairs // width] + second[part][:, pairs % width]
-            tops.append(scores.max(axis=1))
-            places.append(scores.argmax(axis=1))
-        top = np.concatenate(tops)
-        return np.nan_to_num(top, neginf=-1e30), (pairs[np.concatenate(places)] == truth) & (
-            top > -np.inf
-        )
-
-    (top_seen, seen_right), (top_unseen, unseen_right) = (
-        best(shown),
-        best(np.unique(truth[~is_seen])),
-    )
     # A row goes over to its best unseen pair once the bias passes its margin.
-    margins, step = np.unique(top_seen - top_unseen, return_inverse=True)
+    margins, step = np.unique(of_seen.score - of_unseen.score, return_inverse=True)
     weights = np.where(is_seen, 1 / is_seen.sum(), 1 / (~is_seen).sum())
-    lost, won = (
-        np.bincount(step, weights * right, len(margins)) for right in (seen_right, unseen_right)
-    )
-    seen, unseen = np.cumsum(np.r_[0, lost[::-1]])[::-1], np.cumsum(np.r_[0, won])
+    lost = np.bincount(step, weights * of_seen.is_right, len(margins))
+    won = np.bincount(step, weights * of_unseen.is_right, len(margins))
+    seen = np.cumsum(np.r_[0, lost[::-1]])[::-1]
+    unseen = np.cumsum(np.r_[0, won])
 
-    def about(by_row: np.ndarray, of_seen: float, of_unseen: float) -> np.ndarray:
-        means = [by_row[side].mean() for side in (is_seen, ~is_seen)]
-        return weights * np.where(
-            is_seen, of_seen * (by_row - means[0]), of_unseen * (by_row - means[1])
-        )
+    def influence(by_row: np.ndarray, seen_slope: float, unseen_slope: float) -> np.ndarray:
+        """For a figure that follows the two sides' means of `by_row` with these slopes."""
+        on_seen = seen_slope * (by_row - by_row[is_seen].mean())
+        on_unseen = unseen_slope * (by_row - by_row[~is_seen].mean())
+        return weights * np.where(is_seen, on_seen, on_unseen)
 
     harmonic = safe_divide(2 * seen * unseen, seen + unseen, 0)
-    at = int(harmonic.argmax())
-    slopes = safe_divide(2 * np.array([unseen[at], seen[at]]) ** 2, (seen[at] + unseen[at]) ** 2, 0)
-    right_there = np.where(is_seen, seen_right & (step >= at), unseen_right & (step < at))
-    seen_midway, unseen_midway = ((part[1:] + part[:-1]) / 2 for part in (seen, unseen))
-    strips = seen_right * unseen_midway[step] + unseen_right * seen_midway[step]
-    return Curve(
-        seen,
-        unseen,
-        {
-            "best_seen": (seen[0], about(seen_right, 1.0, 0.0)),
-            "best_unseen": (unseen[-1], about(unseen_right, 0.0, 1.0)),
-            "best_harmonic_mean": (harmonic[at], about(right_there, *slopes)),
-            "auc": (won @ seen_midway, about(strips, 1.0, 1.0)),
-        },
+    best = int(harmonic.argmax())
+    right_at_best = np.where(
+        is_seen, of_seen.is_right & (step >= best), of_unseen.is_right & (step < best)
     )
+    squared_sum = (seen[best] + unseen[best]) ** 2
+    seen_slope = float(safe_divide(2 * unseen[best] ** 2, squared_sum, 0))
+    unseen_slope = float(safe_divide(2 * seen[best] ** 2, squared_sum, 0))
+
+    # The area is a sum of trapezoids, to which each right row adds a strip.
+    seen_midway = (seen[1:] + seen[:-1]) / 2
+    unseen_midway = (unseen[1:] + unseen[:-1]) / 2
+    strips = of_seen.is_right * unseen_midway[step] + of_unseen.is_right * seen_midway[step]
+
+    figures = {
+        "best_seen": Figure(seen[0], influence(of_seen.is_right, 1.0, 0.0)),
+        "best_unseen": Figure(unseen[-1], influence(of_unseen.is_right, 0.0, 1.0)),
+        "best_harmonic_mean": Figure(
+            harmonic[best], influence(right_at_best, seen_slope, unseen_slope)
+        ),
+        "auc": Figure(float(won @ seen_midway), influence(strips, 1.0, 1.0)),
+    }
+    return Curve(seen, unseen, figures)
+
+
+def _best(first: np.ndarray, second: np.ndarray, pairs: np.ndarray, truth: np.ndarray) -> _Choice:
+    """Choose among these pairs, whose scores are the sums of their two values' logits."""
+    first_values, second_values = np.divmod(pairs, second.shape[1])
+    block_count = 1 + len(truth) * len(pairs) // BLOCK_NUMBERS
+    tops, places = [], []
+    for rows in np.array_split(np.arange(len(truth)), block_count):
+        scores = first[rows][:, first_values] + second[rows][:, second_values]
+        tops.append(scores.max(axis=1))
+        places.append(scores.argmax(axis=1))
+    top = np.concatenate(tops)
+    is_right = (pairs[np.concatenate(places)] == truth) & (top > -np.inf)
+    return _Choice(np.nan_to_num(top, neginf=_IMPOSSIBLE), is_right)

@@ -17,18 +17,25 @@ def optimism(sampling: Sampling, figures: Sequence[Terms]) -> float:
 
     What all figures' errors share cannot favour one, so their differences tell enough.
     """
-    count, apart = len(figures), np.zeros((len(figures),) * 2)
+    count = len(figures)
+    # The variance of each difference, as its interval gives it.
+    apart = np.zeros((count, count))
     for i, j in combinations(range(count), 2):
-        _, low, high = sampling.interval(figures[i] - figures[j])
-        apart[i, j] = apart[j, i] = ((high - low) / (2 * ndtri(0.975))) ** 2
+        interval = sampling.interval(figures[i] - figures[j])
+        deviation = (interval.high - interval.low) / (2 * ndtri(0.975))
+        apart[i, j] = apart[j, i] = deviation**2
     if not np.isfinite(apart).all():
         return np.nan
+
+    # As in classical scaling, these distances give the covariance of the centred errors.
     centring = np.eye(count) - 1 / count
     variances, axes = np.linalg.eigh(-centring @ apart @ centring / 2)
     variances = np.maximum(variances, 0)
     errors = np.random.default_rng(0).normal(size=(_DRAWS, count)) * np.sqrt(variances) @ axes.T
+    errors = np.concatenate([errors, -errors])
+
     # The estimates lie further apart than the truths, by their own errors.
     found = centring @ [terms.estimate for terms in figures]
     truths = found * np.sqrt(max(1 - safe_divide(variances.sum(), found @ found, 1), 0))
-    errors = np.concatenate([errors, -errors])
-    return float(errors[np.arange(len(errors)), (truths + errors).argmax(axis=1)].mean())
+    winners = (truths + errors).argmax(axis=1)
+    return float(errors[np.arange(len(errors)), winners].mean())

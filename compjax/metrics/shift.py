@@ -1,11 +1,11 @@
 """D3: does a forward probe still work in another domain, or on other values of the factors?"""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, floats, like_numpy, safe_divide
+from compjax.arrays import ArrayLike, Numbers, Scalar, floats, like_numpy, safe_divide
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import defined_mean, pearson, pooled_r2
@@ -38,8 +38,12 @@ class Variable(NamedTuple):
     ordered: bool
     continuous: bool
 
+    @property
+    def distinct_values(self) -> int:
+        return len(np.unique(self.values))
+
     def coordinate(self) -> np.ndarray:
-        """From -1 to 1."""
+        """The values, scaled to run from -1 to 1."""
         return 2 * (self.values - self.values.min()) / (np.ptp(self.values) or 1) - 1
 
 
@@ -56,12 +60,12 @@ class Region(NamedTuple):
 
 @like_numpy()
 def probe_transfer(
-    source_features: Any,
-    source_factors: Any,
-    target_features: Any,
-    target_factors: Any,
+    source_features: ArrayLike,
+    source_factors: ArrayLike,
+    target_features: ArrayLike,
+    target_factors: ArrayLike,
     *,
-    alpha: Scalar = None,
+    alpha: Scalar | None = None,
     seed: int = 0,
 ) -> ProbeTransfer:
     """Fit a forward probe on the source's rows, and score it on the target's.
@@ -81,41 +85,47 @@ def probe_transfer(
         raise InputError("Source and target need equally wide features, and equally wide factors.")
     if min(len(source), len(target)) < 2:
         raise InputError("Source and target each need at least two rows.")
-    rows, scored = np.arange(len(source)), np.arange(len(target))
-    probe = Regression(source, rows, folds_of(rows, seed)).fit(known, checks.penalty(alpha))
+    trained = np.arange(len(source))
+    scored = np.arange(len(target))
+    probe = Regression(source, trained, folds_of(trained, seed)).fit(known, checks.penalty(alpha))
     return score_transfer(probe.predict(target, scored), actual, probe.target_mean, scored, seed)
 
 
 def score_transfer(
     predicted: Numbers, actual: Numbers, source_mean: Numbers, units: np.ndarray, seed: int
 ) -> ProbeTransfer:
+    """Score a probe's predictions for the target's rows, which have these units."""
     fitting = deal(units, 2, seed, Stream.CALIBRATION) == 0
-    calibrated = np.nan
-    if not fitting.all():
-        inputs = predicted - predicted[fitting].mean(axis=0)
-        mean = actual[fitting].mean(axis=0)
-        products = (inputs[fitting] * (actual[fitting] - mean)).sum(axis=0)
-        slopes = safe_divide(products, (inputs[fitting] ** 2).sum(axis=0), 0)
-        calibrated = pooled_r2(inputs[~fitting] * slopes + mean, actual[~fitting])
     return ProbeTransfer(
-        defined_mean(pearson(predicted, actual)),
-        pooled_r2(predicted, actual),
-        pooled_r2(predicted - predicted.mean(axis=0) + source_mean, actual),
-        calibrated,
+        pearson=defined_mean(pearson(predicted, actual)),
+        zero_shot_r2=pooled_r2(predicted, actual),
+        mean_corrected_r2=pooled_r2(predicted - predicted.mean(axis=0) + source_mean, actual),
+        calibrated_r2=np.nan if fitting.all() else _calibrated_r2(predicted, actual, fitting),
     )
+
+
+def _calibrated_r2(predicted: Numbers, actual: Numbers, fitting: np.ndarray) -> Scalar:
+    """Fit a line from each predicted column to the true one on some rows, and score the rest."""
+    inputs = predicted - predicted[fitting].mean(axis=0)
+    mean = actual[fitting].mean(axis=0)
+    products = (inputs[fitting] * (actual[fitting] - mean)).sum(axis=0)
+    slopes = safe_divide(products, (inputs[fitting] ** 2).sum(axis=0), 0)
+    return pooled_r2(inputs[~fitting] * slopes + mean, actual[~fitting])
 
 
 def regions(variables: Sequence[Variable]) -> Iterator[Region]:
     """The splits of the factors' support that these variables allow."""
     # Two values have no inside and outside, and nothing to extrapolate from.
-    scales = [v for v in variables if v.ordered and len(np.unique(v.values)) > 2]
+    scales = [
+        variable for variable in variables if variable.ordered and variable.distinct_values > 2
+    ]
     if scales:
         coordinates = np.column_stack([variable.coordinate() for variable in scales])
         # Rounded, so that points at one radius stay together.
         radii = np.linalg.norm(coordinates, axis=1).round(9)
         yield Region("radial", "inner half", "outer half", _lower_half(radii), coordinates)
     if len(variables) > 1:
-        first, second = sorted(variables, key=lambda v: -len(np.unique(v.values)))[:2]
+        first, second, *_ = sorted(variables, key=lambda variable: -variable.distinct_values)
         even = (_ranks(first) + _ranks(second)) % 2 == 0
         names = f"{first.name} + {second.name}"
         yield Region("checkerboard", f"even {names}", f"odd {names}", even, None)
@@ -123,8 +133,13 @@ def regions(variables: Sequence[Variable]) -> Iterator[Region]:
         low = _lower_half(variable.values)
         # Each side needs two values: one to fit a slope, the other to have a variance.
         if min(len(np.unique(variable.values[side])) for side in (low, ~low)) > 1:
-            sides = f"low {variable.name}", f"high {variable.name}"
-            yield Region("extrapolation", *sides, low, variable.coordinate()[:, None])
+            yield Region(
+                kind="extrapolation",
+                source=f"low {variable.name}",
+                target=f"high {variable.name}",
+                inside=low,
+                predicted=variable.coordinate()[:, None],
+            )
 
 
 def _lower_half(values: np.ndarray) -> np.ndarray:
@@ -134,5 +149,6 @@ def _lower_half(values: np.ndarray) -> np.ndarray:
 
 
 def _ranks(variable: Variable) -> np.ndarray:
+    """Each row's place among the distinct values, or its band for a continuous factor."""
     distinct, ranks = np.unique(variable.values, return_inverse=True)
     return ranks * min(_BANDS, len(distinct)) // len(distinct) if variable.continuous else ranks

@@ -5,10 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from compjax.arrays import row_products
+from compjax.metrics.cells import whitening_of
 from compjax.metrics.factors import one_hot_design
+from compjax.threads import blas_threads_for
 
 # Steps between values are compared for this many pairs of values at most.
 _MOST_STEPS = 300
+# A step this much shorter than the embeddings' spread has no direction.
+_SHORTEST_STEP = 1e-5
 
 
 class PairModel(NamedTuple):
@@ -20,22 +25,33 @@ class PairModel(NamedTuple):
     """Of the additive model, in the coordinates of those two."""
 
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        """Project (rows, dim) numbers on both bases."""
         return np.vstack([self.combinations.T @ rows, self.others.T @ rows])
 
     def rows(self, coordinates: np.ndarray) -> np.ndarray:
+        """The (rows, dim) numbers that have these coordinates."""
         first, rest = np.split(coordinates.astype(self.others.dtype), [self.combinations.shape[1]])
         return self.combinations @ first + self.others @ rest
 
 
+class _Stratum(NamedTuple):
+    """What varies between units, or within them."""
+
+    residuals: np.ndarray
+    freedom: float
+    white_noise: np.ndarray
+    """Its part of the (rows, dim) noise that was drawn."""
+
+
 def pair_model(combinations: np.ndarray, labels: np.ndarray, dtype: np.dtype) -> PairModel:
-    """`combinations` has each row's code, and `labels` all concepts and nuisances."""
-    members = _members(combinations)
-    design = one_hot_design(labels, tuple((labels.max(axis=0) + 1).tolist()))
+    """Build the bases from each row's combination, and its labels of all concepts and nuisances."""
+    members = _orthonormal_members(combinations)
+    design = _design(labels)
     shared = (members.T @ design).toarray()
     gram = (design.T @ design).toarray()
-    whitening = _whitening(gram - shared.T @ shared, len(labels))
+    whitening = whitening_of(gram - shared.T @ shared, len(labels))
     others = design @ whitening - members @ (shared @ whitening)
-    additive = np.vstack([shared, others.T @ design]) @ _whitening(gram, len(labels))
+    additive = np.vstack([shared, others.T @ design]) @ whitening_of(gram, len(labels))
     return PairModel(members.astype(dtype), others.astype(dtype), additive)
 
 
@@ -48,28 +64,21 @@ def twin(
     None where nothing is left to tell an interaction from noise.
     """
     coordinates = model.coordinates(embeddings)
-    residuals, members = (
-        embeddings - model.rows(coordinates),
-        _members(units).astype(embeddings.dtype),
-    )
-    rows, count = members.shape
-    noise = rng.standard_normal(embeddings.shape, embeddings.dtype)
-    # Each stratum: its residuals, their degrees of freedom, and its part of white noise.
-    strata = [(residuals, float(rows - len(coordinates)), noise)]
-    if count < rows:
-        overlap = ((members.T @ model.combinations) ** 2).sum() + np.square(
-            members.T @ model.others
-        ).sum()
-        between, shared = members.T @ residuals, members @ (members.T @ noise)
-        within = residuals - members @ between, strata[0][1] - (count - overlap), noise - shared
-        strata = [(between, count - overlap, shared), within]
-    roots = [
-        _covariance_root(part, float(freedom)) for part, freedom, _ in strata if freedom >= 0.5
-    ]
-    if not roots:
+    residuals = embeddings - model.rows(coordinates)
+    white_noise = rng.standard_normal(embeddings.shape, embeddings.dtype)
+    strata = _strata(model, residuals, white_noise, units)
+    measured = [stratum for stratum in strata if stratum.freedom >= 0.5]
+    if not measured:
         return None
-    parts = zip(strata, roots * 2, strict=False)
-    change = sum(model.coordinates(white) @ root.T for (_, _, white), root in parts) - coordinates
+    with blas_threads_for(embeddings.size * embeddings.shape[1]):
+        roots = [_covariance_root(stratum.residuals, stratum.freedom) for stratum in measured]
+    if len(roots) < len(strata):
+        roots *= 2  # A stratum that nothing measures gets the other's noise.
+    noise = sum(
+        model.coordinates(stratum.white_noise) @ root.T
+        for stratum, root in zip(strata, roots, strict=True)
+    )
+    change = noise - coordinates
     return embeddings + model.rows(change - model.additive @ (model.additive.T @ change))
 
 
@@ -84,46 +93,94 @@ def parallelism(
 
     `values` has each combination's two codes. Its mean is taken net of the other concepts' factors.
     """
-    design = one_hot_design(labels, tuple((labels.max(axis=0) + 1).tolist()))
+    design = _design(labels)
     factors = np.linalg.lstsq(model.others.T @ design, model.others.T @ embeddings, rcond=1e-5)[0]
     sums = model.combinations.T @ embeddings - (model.combinations.T @ design) @ factors
     means = sums / model.combinations.sum(axis=0)[:, None]
-    shortest, cosines = 1e-5 * np.sqrt(embeddings.var(axis=0).sum()), []
-    for own, other in (values.T, values.T[::-1]):
-        places = np.full((own.max() + 1, other.max() + 1), -1)
-        places[own, other] = np.arange(len(values))
-        total = count = 0.0
-        for ends in rng.permutation(np.column_stack(np.triu_indices(len(places), 1)))[:_MOST_STEPS]:
-            start, end = places[ends][:, (places[ends] >= 0).all(axis=0)]
-            lengths = np.linalg.norm(steps := means[end] - means[start], axis=1)
-            units = steps[lengths > shortest] / lengths[lengths > shortest, None]
-            total += np.square(units.sum(axis=0)).sum() - len(units)
-            count += len(units) * (len(units) - 1)
-        cosines += [total / count] if count else []
-    return float(np.mean(cosines)) if cosines else np.nan
+    shortest = float(_SHORTEST_STEP * np.sqrt(embeddings.var(axis=0).sum()))
+    first, second = values.T
+    cosines = [
+        _mean_cosine_of_steps(means, first, second, shortest, rng),
+        _mean_cosine_of_steps(means, second, first, shortest, rng),
+    ]
+    defined = [cosine for cosine in cosines if cosine is not None]
+    return float(np.mean(defined)) if defined else np.nan
 
 
-def _members(codes: np.ndarray) -> sparse.csr_array:
-    """Orthonormal columns, one for each code that occurs."""
+def _strata(
+    model: PairModel, residuals: np.ndarray, white_noise: np.ndarray, units: np.ndarray
+) -> list[_Stratum]:
+    """Split residuals and noise between and within units, if any unit has several rows."""
+    members = _orthonormal_members(units).astype(residuals.dtype)
+    rows, unit_count = members.shape
+    freedom = float(rows - model.combinations.shape[1] - model.others.shape[1])
+    if unit_count == rows:
+        return [_Stratum(residuals, freedom, white_noise)]
+    # How many of the model's dimensions lie between units.
+    overlap = ((members.T @ model.combinations) ** 2).sum()
+    overlap += np.square(members.T @ model.others).sum()
+    between = _Stratum(
+        residuals=members.T @ residuals,
+        freedom=float(unit_count - overlap),
+        white_noise=members @ (members.T @ white_noise),
+    )
+    within = _Stratum(
+        residuals=residuals - members @ between.residuals,
+        freedom=freedom - between.freedom,
+        white_noise=white_noise - between.white_noise,
+    )
+    return [between, within]
+
+
+def _mean_cosine_of_steps(
+    means: np.ndarray,
+    stepping: np.ndarray,
+    fixed: np.ndarray,
+    shortest: float,
+    rng: np.random.Generator,
+) -> float | None:
+    """For steps in one concept. `stepping` and `fixed` have each combination's two codes."""
+    # Where each combination's mean is, or -1 if it does not occur.
+    places = np.full((stepping.max() + 1, fixed.max() + 1), -1)
+    places[stepping, fixed] = np.arange(len(means))
+    all_steps = np.column_stack(np.triu_indices(len(places), 1))
+    total = 0.0
+    count = 0
+    for start, end in rng.permutation(all_steps)[:_MOST_STEPS]:
+        has_both = (places[start] >= 0) & (places[end] >= 0)
+        steps = means[places[end, has_both]] - means[places[start, has_both]]
+        lengths = np.linalg.norm(steps, axis=1)
+        directions = steps[lengths > shortest] / lengths[lengths > shortest, None]
+        # The square of a sum has all products, and each direction's with itself is 1.
+        total += np.square(directions.sum(axis=0)).sum() - len(directions)
+        count += len(directions) * (len(directions) - 1)
+    return float(total / count) if count else None
+
+
+def _design(labels: np.ndarray) -> sparse.csr_array:
+    return one_hot_design(labels, tuple((labels.max(axis=0) + 1).tolist()))
+
+
+def _orthonormal_members(codes: np.ndarray) -> sparse.csr_array:
+    """A column of length 1 for each code that occurs, equal on the rows that have it."""
     _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
     return sparse.csr_array((counts[codes] ** -0.5, codes, np.arange(len(codes) + 1)))
-
-
-def _whitening(gram: np.ndarray, rows: int) -> np.ndarray:
-    variances, vectors = np.linalg.eigh(gram)
-    kept = variances > 1e-11 * rows
-    return vectors[:, kept] / np.sqrt(variances[kept])
 
 
 def _covariance_root(residuals: np.ndarray, freedom: float) -> np.ndarray:
     """A Cholesky factor of Ledoit and Wolf's estimate, on the true degrees of freedom."""
     rows, dim = residuals.shape
     covariance = (residuals.T @ residuals).astype(float) / freedom
-    mean, squares = np.trace(covariance) / dim, np.square(covariance).sum()
-    lengths = np.einsum("ij,ij->i", residuals, residuals).astype(float) * rows / freedom
-    error, spread = (np.mean(lengths**2) - squares) / freedom, squares - dim * mean**2
-    # The floor keeps what float32 has summed positive definite.
-    shrinkage = np.clip(error / spread, min(1e-6 * dim, 0.01), 1) if spread > 0 else 1
-    if not mean > 0:
+    mean_variance = np.trace(covariance) / dim
+    if not mean_variance > 0:
         return covariance
-    return np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * mean * np.eye(dim))
+    squares = np.square(covariance).sum()
+    squared_lengths = row_products(residuals, residuals).astype(float) * rows / freedom
+    sampling_error = (np.mean(squared_lengths**2) - squares) / freedom
+    distance_from_sphere = squares - dim * mean_variance**2
+    shrinkage = 1.0
+    if distance_from_sphere > 0:
+        # The floor keeps what float32 has summed positive definite.
+        shrinkage = np.clip(sampling_error / distance_from_sphere, min(1e-6 * dim, 0.01), 1)
+    shrunk = (1 - shrinkage) * covariance + shrinkage * mean_variance * np.eye(dim)
+    return np.linalg.cholesky(shrunk)

@@ -6,22 +6,28 @@ that don't, as in the infinitesimal jackknife for bagging (Wager, Hastie and Efr
 All terms are linear in the data, so those of two analyses subtract.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from compjax.arrays import safe_divide
 from compjax.metrics.intervals import FEWEST_UNITS, Interval
+from compjax.threads import blas_threads_for
 
 # Set by simulation: `python -m experiments.calibration` shows what they achieve on other seeds.
-_COUNTED_TWICE, _QUANTILE = 0.85, 0.6
-# Between a row's effects as scored and as training data; and the supports at which the measured
-# correlation counts as much as that.
-_USUAL_CORRELATION, _HALF_TRUSTED = 0.75, 25
+# The share of the rows' variance that is in the supports' too, where the two are equally large.
+_COUNTED_TWICE = 0.85
+# The quantile of its posterior that stands for the variance from training rows.
+_QUANTILE = 0.6
+# Between a row's effects as scored and as training data.
+_USUAL_CORRELATION = 0.75
+# With this many supports, the measured correlation counts as much as the usual one.
+_HALF_TRUSTED = 25
+_CANDIDATE_VARIANCES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +46,10 @@ class Terms:
 
     @classmethod
     def of_ratio(cls, parts: np.ndarray) -> "Terms":
-        """From the (rows, 2) terms whose sums have the figure as their ratio."""
+        """From each row's (rows, 2) parts of the numerator and the denominator of a figure."""
         top, bottom = safe_divide(parts, parts[:, 1].sum(dtype=float)).T
-        return cls(float(top.sum()), top - top.sum() * bottom, (bottom > 0) * 1.0)
+        ratio = float(top.sum())
+        return cls(ratio, rows=top - ratio * bottom, weights=(bottom > 0).astype(float))
 
     def __sub__(self, other: "Terms") -> "Terms":
         return combined([self, other], [1.0, -1.0])
@@ -50,19 +57,28 @@ class Terms:
 
 def combined(figures: Sequence[Terms], factors: Sequence[float] | None = None) -> Terms:
     """A weighted sum of figures; by default their mean."""
-    weighted = list(zip(factors or [1 / len(figures)] * len(figures), figures, strict=True))
+    if not factors:
+        factors = [1 / len(figures)] * len(figures)
+
+    def weighted_sum(parts: Iterable[np.ndarray | float]) -> np.ndarray:
+        return np.asarray(sum(factor * part for factor, part in zip(factors, parts, strict=True)))
+
     families = dict.fromkeys(name for terms in figures for name in terms.supports)
+    shares = [safe_divide(terms.weights, terms.weights.sum(), 0) for terms in figures]
     return Terms(
-        sum(factor * terms.estimate for factor, terms in weighted),
-        np.sum([factor * terms.rows for factor, terms in weighted], axis=0),
-        np.sum([safe_divide(terms.weights, terms.weights.sum(), 0) for terms in figures], axis=0),
-        {n: np.asarray(sum(f * t.supports.get(n, 0) for f, t in weighted)) for n in families},
-        np.asarray(sum(factor * terms.refits for factor, terms in weighted)),
+        estimate=float(weighted_sum(terms.estimate for terms in figures)),
+        rows=weighted_sum(terms.rows for terms in figures),
+        weights=np.sum(shares, axis=0),
+        supports={
+            name: weighted_sum(terms.supports.get(name, 0) for terms in figures)
+            for name in families
+        },
+        refits=weighted_sum(terms.refits for terms in figures),
     )
 
 
 def scored_terms(estimate: float, by_row: np.ndarray, weights: np.ndarray) -> Terms:
-    """For a figure that is about the weighted mean of `by_row`, where that is not NaN."""
+    """The terms of a figure that is about the weighted mean of `by_row`, where that is defined."""
     weights = np.where(np.isnan(by_row), 0, weights)
     terms = Terms.of_ratio(np.column_stack([weights * np.nan_to_num(by_row), weights]))
     return Terms(float(estimate), terms.rows, weights)
@@ -75,25 +91,36 @@ def jackknife(estimates: np.ndarray) -> np.ndarray:
 
 
 def training_deviations(
-    by_support: np.ndarray, by_row: np.ndarray, scored: np.ndarray, counts: Any, times: np.ndarray
+    by_support: np.ndarray,
+    by_row: np.ndarray,
+    scored: np.ndarray,
+    counts: np.ndarray | float | int,
+    times: np.ndarray,
 ) -> np.ndarray:
     """How much better the first supports do than others on the (supports, rows) that they score.
 
     `counts` weighs the rows, and `times` is how many supports in all score each.
     """
     counts = np.where(np.isnan(by_row), 0, counts)
-    terms = counts * np.stack(
+    row_terms = counts * np.stack(
         [np.ones(len(by_row)), np.nan_to_num(by_row), safe_divide(1, times, 0)]
     )
-    whole, usual, own = np.matmul(terms, scored.T, dtype=np.float32).astype(float)
+    # For each support, over the rows that it scores: their weight, the weighted sum of their usual
+    # level, and of the support's own share in that level.
+    weight, usual, own = np.matmul(row_terms, scored.T, dtype=np.float32).astype(float)
+    deviations = np.nan_to_num(by_support[: len(scored)] - safe_divide(usual, weight))
     # A support is itself one of those that set the usual level.
-    others = np.maximum(1 - safe_divide(own, whole, 0), 0.5)
-    return np.nan_to_num(by_support[: len(scored)] - safe_divide(usual, whole)) / np.sqrt(others)
+    share_of_others = np.maximum(1 - safe_divide(own, weight, 0), 0.5)
+    return deviations / np.sqrt(share_of_others)
 
 
-class _Effect(NamedTuple):
-    by_row: np.ndarray
-    variance: float
+class _Overlaps(NamedTuple):
+    """How the supports of a family overlap in one kind of thing."""
+
+    centred: np.ndarray
+    """Their masks, less the mean mask."""
+    squares: float
+    """The sum of squares of the Gram matrix of those."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,22 +132,48 @@ class Family:
 
     @classmethod
     def of(cls, total: int, trained: np.ndarray, codes: Mapping[str, np.ndarray]) -> "Family":
-        """From the (supports, rows) that the first ones train on."""
+        """From the (supports, rows) that the first ones train on, and each kind's codes of rows."""
         supports, rows = np.nonzero(trained)
-        holds = {kind: np.zeros((len(trained), own.max() + 1), bool) for kind, own in codes.items()}
-        for kind, own in codes.items():
-            holds[kind][supports, own[rows]] = True
+        holds = {}
+        for kind, row_codes in codes.items():
+            holds[kind] = np.zeros((len(trained), row_codes.max() + 1), bool)
+            holds[kind][supports, row_codes[rows]] = True
         return cls(total, holds)
 
     @cached_property
-    def overlaps(self) -> dict[str, tuple[np.ndarray, float]]:
-        """The centred masks, and the sum of squares of their Gram matrix."""
+    def overlaps(self) -> dict[str, _Overlaps]:
         found = {}
         for kind, masks in self.holds.items():
             centred = masks - masks.mean(axis=0, dtype=np.float32)
-            gram = centred @ centred.T if len(centred) < centred.shape[1] else centred.T @ centred
-            found[kind] = centred, float(np.square(gram).sum(dtype=float))
+            # Both products have the same sum of squares, so the smaller one is formed.
+            wide = centred if len(centred) < centred.shape[1] else centred.T
+            with blas_threads_for(wide.size * len(wide)):
+                gram = wide @ wide.T
+            found[kind] = _Overlaps(centred, float(np.square(gram).sum(dtype=float)))
         return found
+
+
+class _Clustering(NamedTuple):
+    """One way in which rows go together."""
+
+    codes: np.ndarray
+    sign: int
+    """-1 for the intersection of two others, which both have counted."""
+    freedom: float
+
+
+class _Variance(NamedTuple):
+    """One independent part of a figure's variance."""
+
+    size: float
+    freedom: float
+
+
+class _Effect(NamedTuple):
+    """What cells or units do to a figure as training data."""
+
+    by_row: np.ndarray
+    variance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,96 +187,129 @@ class Sampling:
     """The variance expected from training rows, over that from scored ones, before any is seen."""
 
     def interval(self, terms: Terms, tests: int = 1) -> Interval:
-        """At 95%, for this many figures at once."""
-        ways = self._clusterings(terms.weights)
-        if not ways or not np.isfinite(terms.estimate):
+        """A figure's interval, at 95% for this many figures at once."""
+        clusterings = self._clusterings(terms.weights)
+        known = {name: int(np.isfinite(own).sum()) for name, own in terms.supports.items()}
+        if not clusterings or not np.isfinite(terms.estimate) or min(known.values(), default=2) < 2:
             return Interval(terms.estimate, np.nan, np.nan)
-        scored = self._product(terms.rows, terms.rows, ways)
-        freedom = min(freedom for _, sign, freedom in ways if sign > 0)
-        parts, counts = [], []
-        for name, deviations in terms.supports.items():
-            counts.append(known := int(np.isfinite(deviations).sum()))
-            if known < 2:
-                return Interval(terms.estimate, np.nan, np.nan)
-            parts.append((np.nanvar(deviations, ddof=1) / self.families[name].total, known - 1.0))
-        # What one support does on one row is in the spread of both the rows and the supports.
-        # It makes up most of either where they are alike, and little where the rows' is larger.
-        alike = min(float(safe_divide(sum(part for part, _ in parts), scored, 0)), 1)
-        variance = scored = scored * (1 - _COUNTED_TWICE * alike**2)
-        effects = [
-            [
-                self._trained(self.families[name], kind, own, scored)
-                for kind in self.families[name].holds
-            ]
+
+        parts = [
+            _Variance(float(np.nanvar(own, ddof=1)) / self.families[name].total, known[name] - 1)
             for name, own in terms.supports.items()
         ]
-        # Cells and units measure the same training rows. Between two families they partly cancel.
-        if effects := [found for each in effects if (found := [e for e in each if e.variance])]:
-            trained = np.mean([np.mean([effect.variance for effect in each]) for each in effects])
-            trained /= len(effects)
-            both = np.sqrt(scored * trained)
-            seen = np.mean(
-                [self._product(terms.rows, e.by_row, ways) for each in effects for e in each]
-            )
-            trust = min(counts) / (min(counts) + _HALF_TRUSTED)
-            together = trust * np.clip(seen, -both, both) + (1 - trust) * _USUAL_CORRELATION * both
-            variance = max(scored + trained + 2 * together, scored)
-        parts += [(variance, freedom), (np.sum(terms.refits**2), len(terms.refits))]
+        scored = _clustered_variance(terms.rows, clusterings)
+        # What one support does on one row is in the spread of both the rows and the supports.
+        # It makes up most of either where they are alike, and little where the rows' is larger.
+        alike = min(float(safe_divide(sum(part.size for part in parts), scored, 0)), 1)
+        scored *= 1 - _COUNTED_TWICE * alike**2
+        of_rows = self._with_training(terms, scored, clusterings, min(known.values(), default=0))
+        parts.append(_Variance(of_rows, min(way.freedom for way in clusterings if way.sign > 0)))
+        parts.append(_Variance(float(np.sum(terms.refits**2)), len(terms.refits)))
+
         # Welch and Satterthwaite's degrees of freedom.
-        total = sum(variance for variance, _ in parts)
-        freedom = float(safe_divide(total**2, sum(v**2 / count for v, count in parts), 1))
+        total = sum(part.size for part in parts)
+        doubt = sum(part.size**2 / part.freedom for part in parts)
+        freedom = float(safe_divide(total**2, doubt, 1))
         reach = float(stdtrit(freedom, 1 - 0.025 / tests) * np.sqrt(total))
         return Interval(terms.estimate, terms.estimate - reach, terms.estimate + reach)
 
+    def _clusterings(self, weights: np.ndarray) -> list[_Clustering]:
+        """The ways in which rows of these weights go together. None if the units are too few."""
+        clusterings = []
+        for kind, codes in self.codes.items():
+            sums = np.bincount(codes, weights)
+            if np.count_nonzero(sums) >= FEWEST_UNITS:
+                effective_count = sums.sum() ** 2 / np.sum(sums**2)
+                clusterings.append(_Clustering(codes, 1, max(effective_count - 1, 1.0)))
+            elif kind == "units":
+                return []
+        if len(clusterings) == 2:
+            clusterings.append(_Clustering(self._units_within_cells, -1, 0.0))
+        return clusterings
+
     @cached_property
-    def _crossed(self) -> np.ndarray:
+    def _units_within_cells(self) -> np.ndarray:
         units, cells = self.codes["units"], self.codes["cells"]
         return np.unique(cells.astype(np.int64) * len(units) + units, return_inverse=True)[1]
 
-    def _clusterings(self, weights: np.ndarray) -> list[tuple[np.ndarray, int, float]]:
-        """Rows of one cell or one unit go together: the codes, a sign, and degrees of freedom."""
-        ways = []
-        for codes in self.codes.values():
-            sums = np.bincount(codes, weights)
-            if np.count_nonzero(sums) >= FEWEST_UNITS:
-                ways.append((codes, 1, max(sums.sum() ** 2 / np.sum(sums**2) - 1, 1.0)))
-            elif codes is self.codes["units"]:
-                return []
-        return [*ways, (self._crossed, -1, 0.0)] if len(ways) == 2 else ways
-
-    @staticmethod
-    def _product(
-        left: np.ndarray, right: np.ndarray, ways: Sequence[tuple[np.ndarray, int, float]]
+    def _with_training(
+        self, terms: Terms, scored: float, clusterings: list[_Clustering], supports: int
     ) -> float:
-        """Clustered two ways (Cameron et al. 2011). A variance is at least each way's."""
-        each = [
-            sign * np.bincount(codes, left) @ np.bincount(codes, right) for codes, sign, _ in ways
-        ]
-        return float(max(sum(each), *each) if left is right else sum(each))
+        """The variance from the rows in both of their roles, given that as `scored` rows alone."""
+        by_family = []
+        for name, deviations in terms.supports.items():
+            family = self.families[name]
+            effects = [self._effect(family, kind, deviations, scored) for kind in family.holds]
+            effects = [effect for effect in effects if effect.variance]
+            if effects:
+                by_family.append(effects)
+        if not by_family:
+            return scored
 
-    def _trained(self, family: Family, kind: str, deviations: np.ndarray, scored: float) -> _Effect:
-        """The effect of the cells or units as training data.
+        # Cells and units measure the same training rows. Between two families they partly cancel.
+        variances = [np.mean([effect.variance for effect in effects]) for effects in by_family]
+        trained = np.mean(variances) / len(by_family)
+
+        covariances = [
+            sum(_clustered_products(terms.rows, effect.by_row, clusterings))
+            for effects in by_family
+            for effect in effects
+        ]
+        most = np.sqrt(scored * trained)
+        measured = np.clip(np.mean(covariances), -most, most)
+        trust = supports / (supports + _HALF_TRUSTED)
+        covariance = trust * measured + (1 - trust) * _USUAL_CORRELATION * most
+        return max(float(scored + trained + 2 * covariance), scored)
+
+    def _effect(self, family: Family, kind: str, deviations: np.ndarray, scored: float) -> _Effect:
+        """Estimate what the cells or the units do as training data.
 
         If each adds a random amount to the supports that hold it, two supports deviate alike in
         proportion to their overlap. That regression gives the amounts' variance.
         """
-        if not (known := np.isfinite(deviations)).all():
-            return self._trained(
-                Family(0, {kind: family.holds[kind][known]}), kind, deviations[known], scored
-            )
-        (centred, squares), codes = family.overlaps[kind], self.codes[kind]
-        held, deviations = family.holds[kind].mean(axis=0), deviations - deviations.mean()
-        spreads, total = len(centred) * held * (1 - held), deviations @ deviations
-        if not (total > 0 and spreads.any()):
+        known = np.isfinite(deviations)
+        if not known.all():
+            family = Family(family.total, {kind: family.holds[kind][known]})
+            deviations = deviations[known]
+        codes = self.codes[kind]
+        overlaps = family.overlaps[kind]
+        supports = len(deviations)
+        deviations = deviations - deviations.mean()
+        squares = deviations @ deviations
+        # For each cell or unit: the share of supports that hold it, and its masks' sum of squares.
+        held = family.holds[kind].mean(axis=0)
+        spreads = supports * held * (1 - held)
+        if not (squares > 0 and spreads.any()):
             return _Effect(np.zeros(len(codes)), 0.0)
-        sums = (deviations.astype(np.float32) @ centred).astype(float)
-        own = spreads.sum() / (len(centred) - 1)
-        information = max(squares - own * spreads.sum(), 1e-6 * squares)
-        most = total / spreads.sum() * (held @ held)
-        found = (sums @ sums - own * total) / information * (held @ held)
-        doubt = most * own * np.sqrt(2 / information)
-        by_unit = safe_divide(held * sums, spreads * np.bincount(codes, minlength=len(held)), 0)
-        return _Effect(by_unit[codes], _likely(found, doubt, most, self.training * scored))
+
+        sums = (deviations.astype(np.float32) @ overlaps.centred).astype(float)
+        # A support's overlap with itself says nothing, so it is taken out of the regression.
+        own_overlap = spreads.sum() / (supports - 1)
+        information = max(overlaps.squares - own_overlap * spreads.sum(), 1e-6 * overlaps.squares)
+        # An amount moves the figure in proportion to the share of supports that hold it.
+        reach = held @ held
+        found = (sums @ sums - own_overlap * squares) / information * reach
+        most = squares / spreads.sum() * reach
+        doubt = most * own_overlap * np.sqrt(2 / information)
+
+        by_code = safe_divide(held * sums, spreads * np.bincount(codes, minlength=len(held)), 0)
+        return _Effect(by_code[codes], _likely(found, doubt, most, self.training * scored))
+
+
+def _clustered_products(
+    left: np.ndarray, right: np.ndarray, clusterings: list[_Clustering]
+) -> list[float]:
+    """The terms that add up to a covariance that is clustered two ways (Cameron et al. 2011)."""
+    return [
+        float(way.sign * np.bincount(way.codes, left) @ np.bincount(way.codes, right))
+        for way in clusterings
+    ]
+
+
+def _clustered_variance(deviations: np.ndarray, clusterings: list[_Clustering]) -> float:
+    """The variance of their sum. It is taken to be at least what either way alone gives."""
+    products = _clustered_products(deviations, deviations, clusterings)
+    return max(sum(products), *products)
 
 
 def _likely(found: float, doubt: float, most: float, usual: float) -> float:
@@ -232,7 +318,9 @@ def _likely(found: float, doubt: float, most: float, usual: float) -> float:
     Few supports measure it poorly. The prior is wide, and has `usual` as its median.
     """
     usual = max(usual, 1e-3 * most)
-    shares = (np.arange(512) + 0.5) / 512 * most / (most + usual)
+    # Under the prior, variance / (variance + usual) is uniform.
+    steps = (np.arange(_CANDIDATE_VARIANCES) + 0.5) / _CANDIDATE_VARIANCES
+    shares = steps * most / (most + usual)
     candidates = usual * shares / (1 - shares)
     misfit = np.square((candidates - found) / doubt) / 2
     mass = np.cumsum(np.exp(misfit.min() - misfit))

@@ -1,15 +1,27 @@
 """Where the embeddings' variance lies: in factors, in their interactions, or within cells."""
 
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from compjax.arrays import Numbers, Scalar, like_numpy, namespace, row_codes, safe_divide, scalar
+from compjax.arrays import (
+    ArrayLike,
+    Numbers,
+    Scalar,
+    like_numpy,
+    namespace,
+    row_codes,
+    safe_divide,
+    scalar,
+)
 from compjax.metrics import checks
 from compjax.metrics.cells import cell_errors, pair_tables
 from compjax.metrics.factors import AdditiveFit, fit_additive
 from compjax.metrics.nuisance import net_of_nuisance
 from compjax.numerics.blocks import Matrix, sums_by
 from compjax.numerics.stacking import concept_of_value
+
+# Cell means count as different if their squares exceed what noise gives by this many deviations.
+_CLEARLY = 3
 
 
 class VarianceSplit(NamedTuple):
@@ -39,7 +51,12 @@ class Interaction(NamedTuple):
 
 @like_numpy()
 def variance_split(
-    embeddings: Any, labels: Any, *, sizes: Any = None, domains: Any = None, groups: Any = None
+    embeddings: ArrayLike,
+    labels: ArrayLike,
+    *,
+    sizes: ArrayLike | None = None,
+    domains: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> VarianceSplit:
     """Split the variance of (rows, dim) embeddings by their (rows, concepts) codes.
 
@@ -57,7 +74,9 @@ def variance_split(
 
 
 @like_numpy()
-def interactions(embeddings: Any, labels: Any, *, sizes: Any = None) -> list[Interaction]:
+def interactions(
+    embeddings: ArrayLike, labels: ArrayLike, *, sizes: ArrayLike | None = None
+) -> list[Interaction]:
     """For each two concepts, the variance in their interaction; most beyond chance first.
 
     On a balanced grid these and the higher orders add up to `variance_split`'s interaction.
@@ -72,20 +91,29 @@ def split_variance(
     embeddings: Matrix,
     row_cells: Numbers,
     fit: AdditiveFit,
-    domains: Any = None,
-    groups: Any = None,
+    domains: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> VarianceSplit:
+    """`variance_split`, for checked input whose additive fit is known."""
     cells = cell_errors(embeddings, row_cells, fit)
-    total, errors, within = (part.sum() for part in (cells.totals, cells.errors, cells.within))
-    shares = (safe_divide(part, total) for part in (total - errors, errors - within, within))
-    r2_unseen = 1 - safe_divide(cells.missed.sum(), (cells.totals * (cells.free > 0)).sum())
+    total = cells.totals.sum()
+    errors = cells.errors.sum()
+    within = cells.within.sum()
+    determined_total = (cells.totals * (cells.free > 0)).sum()
 
     net = net_of_nuisance(embeddings, row_cells, fit, cells, domains, groups)
-    signal = (net.cells.totals - net.cells.within).sum() - net.noise_in_cells
+    between_cells = (net.cells.totals - net.cells.within).sum() - net.noise_in_cells
     additive = (net.cells.totals - net.cells.errors).sum() - net.noise_in_factors
-    clear = signal * ((cells.counts > 0).sum() - 1) ** 0.5 > 3 * 2**0.5 * net.noise_in_cells
-    r2_cells = safe_divide(additive, signal * clear).clip(0, 1)
-    return VarianceSplit(*map(scalar, (*shares, r2_cells, r2_unseen)))
+    # A sum of squares with n degrees of freedom deviates by the root of 2 / n of its size.
+    freedom = (cells.counts > 0).sum() - 1
+    is_clear = between_cells * freedom**0.5 > _CLEARLY * 2**0.5 * net.noise_in_cells
+    return VarianceSplit(
+        additive=scalar(safe_divide(total - errors, total)),
+        interaction=scalar(safe_divide(errors - within, total)),
+        within_cell=scalar(safe_divide(within, total)),
+        r2_cells=scalar(safe_divide(additive, between_cells * is_clear).clip(0, 1)),
+        r2_unseen=scalar(1 - safe_divide(cells.missed.sum(), determined_total)),
+    )
 
 
 def concept_shares(fit: AdditiveFit) -> Numbers:
@@ -93,23 +121,32 @@ def concept_shares(fit: AdditiveFit) -> Numbers:
 
     They add up to the additive share where the concepts are independent, as on a balanced grid.
     """
-    weights, frequencies, *_ = fit.probe
-    concepts, count = concept_of_value(fit.sizes), len(fit.sizes)
-    means = sums_by(concepts, frequencies[:, None] * weights, count)
-    squares = frequencies * ((weights - means[concepts]) ** 2).sum(axis=1)
-    return safe_divide(sums_by(concepts, squares, count), fit.errors.row_totals.mean())
+    factors = fit.probe.weights
+    frequencies = fit.probe.input_mean
+    concepts = concept_of_value(fit.sizes)
+    means = sums_by(concepts, frequencies[:, None] * factors, len(fit.sizes))
+    squares = frequencies * ((factors - means[concepts]) ** 2).sum(axis=1)
+    return safe_divide(sums_by(concepts, squares, len(fit.sizes)), fit.errors.row_totals.mean())
 
 
 def pair_interactions(embeddings: Matrix, labels: Numbers, fit: AdditiveFit) -> list[Interaction]:
-    xp, pairs = namespace(embeddings, labels), list(combinations(range(labels.shape[1]), 2))
-    rank, total = fit.regression.rank + 1, fit.errors.row_totals.sum()
+    """`interactions`, for checked input whose additive fit is known."""
+    xp = namespace(embeddings, labels)
+    pairs = list(combinations(range(labels.shape[1]), 2))
+    rank = fit.regression.rank + 1
     noise = safe_divide(fit.errors.row_errors.sum(), len(labels) - rank, 0)
-    tables = pair_tables(embeddings, labels, fit, pairs)
-    found = safe_divide(
-        xp.array([[t.gain, (t.rank - rank) * noise] for t in tables]), total
-    ).reshape(-1, 2)
-    order = xp.argsort(found[:, 1] - found[:, 0], stable=True)
+    gains, gains_by_chance = [], []
+    for table in pair_tables(embeddings, labels, fit, pairs):
+        gains.append(table.gain)
+        gains_by_chance.append((table.rank - rank) * noise)
+    total = fit.errors.row_totals.sum()
+    shares = safe_divide(xp.array(gains), total)
+    chances = safe_divide(xp.array(gains_by_chance), total)
+    # The order may be traced, so it picks from arrays and not from lists.
+    order = xp.argsort(chances - shares, stable=True)
     return [
-        Interaction((scalar(i), scalar(j)), scalar(gain), scalar(chance))
-        for (i, j), (gain, chance) in zip(xp.array(pairs)[order], found[order], strict=True)
+        Interaction((scalar(first), scalar(second)), scalar(share), scalar(chance))
+        for (first, second), share, chance in zip(
+            xp.array(pairs)[order], shares[order], chances[order], strict=True
+        )
     ]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from compjax import InputError, metrics
-from compjax.metrics import cells, held_out
 from compjax.metrics.factors import fit_additive
 from compjax.metrics.influence import across_influence, unseen_influence
+from compjax.numerics import blocks
 from tests.references import additive, full_grid, one_hot
 
 
@@ -119,11 +119,11 @@ def test_what_cannot_be_scored_is_nan():
 
 
 def test_batches_and_the_choice_of_pairs_change_nothing(monkeypatch):
-    labels = DESIGNS["uneven three"]
+    # The worst pair has so many combinations that it takes another path alone than in a batch.
+    labels = uneven((2, 9, 9))
     embeddings = additive(labels, 5, noise=1) + lookup(labels[:, 1:], 5, np.random.default_rng(1))
     whole = metrics.held_out_additivity(embeddings, labels)
-    monkeypatch.setattr(cells, "_PASS_NUMBERS", 1)
-    monkeypatch.setattr(held_out, "_FEW_COMBINATIONS", 0)
+    monkeypatch.setattr(blocks, "BLOCK_NUMBERS", 100)
     apart = metrics.held_out_additivity(embeddings, labels)
     alone = metrics.held_out_additivity(embeddings, labels, pairs=[(2, 1)])
     assert alone.r2 == pytest.approx(whole.worst.r2)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from compjax import metrics
-from compjax.metrics import cells
 from compjax.metrics.factors import fit_additive
 from compjax.metrics.variance import concept_shares
+from compjax.numerics import blocks
 from tests.references import additive, full_grid, one_hot
 
 
@@ -32,7 +32,7 @@ def test_the_split_is_that_of_nested_least_squares(uneven):
 
 
 def test_a_pairs_share_is_what_its_own_terms_add(uneven, monkeypatch):
-    monkeypatch.setattr(cells, "_PASS_NUMBERS", 250)
+    monkeypatch.setattr(blocks, "BLOCK_NUMBERS", 60)
     embeddings, labels = uneven
     found = metrics.interactions(embeddings, labels)
     assert len(found) == 3
