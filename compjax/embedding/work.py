@@ -18,7 +18,7 @@ from compjax.embedding.prompts import read_prompts, text_arrays
 from compjax.encoders import Encoder
 from compjax.encoders.outputs import Output
 from compjax.messages import InputError, check_known, listing
-from compjax.report.terminal import progress_bar
+from compjax.progress import progress_bar
 from compjax.version import __version__
 
 log = logging.getLogger(__name__)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,28 +15,31 @@ Names = str | Sequence[str]
 
 
 def listed(names: Names) -> list[str]:
-    """From a list, or from one string with commas."""
+    """Read names from a list, or from one string with commas, without repeats."""
     parts = names.split(",") if isinstance(names, str) else names
     return list(dict.fromkeys(str(part).strip() for part in parts))
 
 
 def varied(table: pd.DataFrame, axes: Sequence[str]) -> list[str]:
+    """The axes that take more than one value in this table."""
     return [axis for axis in axes if table[axis].nunique(dropna=False) > 1]
 
 
 def checked_column(table: pd.DataFrame, name: str) -> str:
-    """One that describes the analyses, and is no measure."""
+    """Refuse a name unless its column describes the analyses, and is no measure."""
     known = [str(column) for column in table if "." not in str(column)]
     check_known("column", name, among=known)
     return name
 
 
 def checked_keys(table: pd.DataFrame, columns: Names) -> list[str]:
-    """Measures, each by its key or by the short name that heads its column."""
+    """The keys of measures that are named by key, or by the short name that heads a column."""
     by_short = {short: key for key, short in SHORT_NAMES.items()}
     keys = list(dict.fromkeys(by_short.get(name, name) for name in listed(columns)))
     present = [key for key in HEADLINES if key in table]
-    for key in keys or [""]:
+    if not keys:
+        raise unknown("measure", "", present)
+    for key in keys:
         if key not in HEADLINES:
             raise unknown("measure", key, present)
         if key not in table:
@@ -44,23 +48,27 @@ def checked_keys(table: pd.DataFrame, columns: Names) -> list[str]:
 
 
 def text_of(value: Any) -> str:
+    """A value of an axis, as it is shown."""
     if pd.isna(value):
         return "none"
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def described(axis: str, value: Any) -> str:
-    """A word such as "clip" speaks for itself, and a number needs its axis."""
+    """A value with its axis, as "layer 3", unless it is a word that speaks for itself."""
     speaks = isinstance(value, str) and axis != "layer" and not value.isdigit()
     return value if speaks else f"{axis} {text_of(value)}"
 
 
 def short_names(table: pd.DataFrame, axes: Sequence[str]) -> dict[str, str]:
     """For each analysis's name, one made of only what tells it from the others."""
-    shown, rows = varied(table, axes), table.to_dict("records")
-    short = [", ".join(described(axis, row[axis]) for axis in shown) for row in rows]
-    distinct = shown and len(set(short)) == len(short)
-    return dict(zip(table["name"], short if distinct else table["name"], strict=True))
+    shown = varied(table, axes)
+    short = {
+        row["name"]: ", ".join(described(axis, row[axis]) for axis in shown)
+        for row in table.to_dict("records")
+    }
+    tells_all_apart = bool(shown) and len(set(short.values())) == len(table)
+    return short if tells_all_apart else {name: name for name in table["name"]}
 
 
 def picked(table: pd.DataFrame, where: Names) -> pd.DataFrame:
@@ -71,18 +79,22 @@ def picked(table: pd.DataFrame, where: Names) -> pd.DataFrame:
         if not equals:
             raise InputError(f"Cannot read the condition {condition!r}. Write it like layer=12.")
         wanted[checked_column(table, column.strip())].append(value.strip())
+    # For each row and column, the place of the row's value among the wanted ones.
     places = pd.DataFrame(float("nan"), table.index, list(wanted))
     for column, values in wanted.items():
         for place, value in enumerate(values):
-            if not (hits := table[column].map(lambda cell, v=value: _spells(v, cell))).any():
+            hits = table[column].map(partial(_spells, value))
+            if not hits.any():
                 raise unknown(column, value, dict.fromkeys(map(text_of, table[column])))
             places.loc[hits, column] = place
-    if not len(kept := places.dropna()):
+    kept = places.dropna()
+    if not len(kept):
         raise InputError(f"No analysis meets all of these conditions: {listing(where)}.")
     return table.loc[kept.sort_values(list(wanted), kind="stable").index]
 
 
 def _spells(text: str, cell: Any) -> bool:
+    """Whether a user's text stands for this value, as "1e-2" does for 0.01."""
     if isinstance(cell, str):
         return text == cell
     with suppress(ValueError):
@@ -97,10 +109,11 @@ def over_seeds(table: pd.DataFrame, by: list[str], keys: list[str]) -> pd.DataFr
     """
     columns = [f"{key}{end}" for key in keys for end in ("", ".low", ".high")]
     numbers = table.reindex(columns=columns).astype(float)
-    groups = numbers.groupby(codes(table, by))
+    group_of = codes(table, by)
+    groups = numbers.groupby(group_of)
     # A mean of only those seeds that gave a figure would not compare with its neighbours.
     means = groups.mean().where(groups.count().eq(groups.size(), axis=0))
-    firsts = table[by].set_axis(pd.Index(codes(table, by)))
+    firsts = table[by].set_axis(pd.Index(group_of))
     return firsts[~firsts.index.duplicated()].join(means).reset_index(drop=True)
 
 

@@ -1,6 +1,7 @@
 """What all figures share: their style, users' text as text, and ways out of matplotlib."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -22,43 +24,59 @@ from compjax.messages import unknown
 from compjax.report.terminal import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-MAIN, CONTROL, GREY = "#0072b2", "#d55e00", "#6b7280"
+MAIN = "#0072b2"
+CONTROL = "#d55e00"
+GREY = "#6b7280"
+LIGHT_GREY = "#e5e7eb"
 ROW_INCHES = 0.26
 _FORMATS = ("pdf", "svg", "png")
 _FONT = "DejaVu Sans"
+# A heat map of up to this many rows has room for a number in each square.
+_MOST_NUMBERED = 12
 
 
 def _installed_fonts() -> list[font_manager.FontEntry]:
-    """Plain sans-serif ones first. Matplotlib's own list dates from its first run."""
+    """List the upright fonts, with plain sans-serif ones first."""
     manager = font_manager.fontManager
+    # Matplotlib's own list dates from its first run.
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with suppress(OSError, RuntimeError, ValueError):
             manager.addfont(path)
     # The last resort has a box for every letter.
-    upright = [f for f in manager.ttflist if f.style == "normal" and "Last Resort" not in f.name]
-    return sorted(upright, key=lambda f: ("Serif" in f.name, "Mono" in f.name, f.name))
+    upright = [
+        font
+        for font in manager.ttflist
+        if font.style == "normal" and "Last Resort" not in font.name
+    ]
+    return sorted(upright, key=lambda font: ("Serif" in font.name, "Mono" in font.name, font.name))
 
 
 def _families(letters: set[int]) -> list[str]:
     """Fonts that together draw these letters, as far as any that is installed does."""
-
-    def lacking(path: str) -> set[int]:
-        try:
-            font = FT2Font(path)
-        except (OSError, RuntimeError):
-            return letters
-        return {code for code in letters if not (font.scalable and font.get_char_index(code))}
-
     families = [_FONT]
-    letters = lacking(font_manager.findfont(_FONT))
-    for font in _installed_fonts() if letters else ():
-        if letters and font.name not in families and (left := lacking(font.fname)) != letters:
-            families.append(font.name)
-            letters = left
+    lacking = _lacking(font_manager.findfont(_FONT), letters)
+    if not lacking:
+        return families
+    for font in _installed_fonts():
+        if lacking and font.name not in families:
+            still_lacking = _lacking(font.fname, lacking)
+            if still_lacking != lacking:
+                families.append(font.name)
+                lacking = still_lacking
     return families
 
 
+def _lacking(path: str, letters: set[int]) -> set[int]:
+    """Those of the letters that the font in this file cannot draw."""
+    try:
+        font = FT2Font(path)
+    except (OSError, RuntimeError):
+        return letters
+    return {code for code in letters if not (font.scalable and font.get_char_index(code))}
+
+
 def style() -> AbstractContextManager[None]:
+    """The context in which all figures are drawn and saved."""
     settings: Any = {
         "font.family": [_FONT],
         "font.size": 9,
@@ -78,11 +96,13 @@ class _Drawing(Figure):
     """Keeps its style however it is saved, and shows in a notebook without pyplot."""
 
     def _add_fonts(self) -> None:
-        """For users' names in scripts that the usual font lacks."""
+        """Find fonts for users' names in scripts that the usual font lacks."""
         texts = [text for text in self.findobj(Text) if not text.get_text().isascii()]
-        families = _families({ord(c) for text in texts for c in text.get_text() if not c.isascii()})
-        for text in texts if len(families) > 1 else ():
-            text.set_fontfamily(families)
+        letters = "".join(text.get_text() for text in texts)
+        families = _families({ord(letter) for letter in letters if not letter.isascii()})
+        if len(families) > 1:
+            for text in texts:
+                text.set_fontfamily(families)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with style():
@@ -96,6 +116,7 @@ class _Drawing(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
+    """An empty figure of this size in inches."""
     figure = _Drawing((width, height))
     # Wider gaps than the default, so that the end ticks of two panels keep apart.
     figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.06, wspace=0.04)
@@ -103,44 +124,68 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def shortened(text: object, most: int) -> str:
-    """In the middle, where names that share a prefix differ least."""
+    """Cut a long text in the middle, where names that share a prefix differ least."""
     plain = printable(str(text)).replace("\n", " ")
     return plain if len(plain) <= most else f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
 
 
 def label(text: object, most: int = 28) -> str:
-    """A user's text, which matplotlib must not read as mathematics."""
+    """Shorten a user's text, and keep matplotlib from reading it as mathematics."""
     return shortened(text, most).replace("$", r"\$")
 
 
+def pair_title(concepts: Sequence[str]) -> str:
+    """Two concepts' names, short enough to name a row."""
+    return " & ".join(shortened(name, 20) for name in concepts)
+
+
 def inches(texts: Iterable[str], size: float = 9) -> float:
-    """The width of the widest, at this font size."""
+    """The width of the widest text, at this font size."""
     font = FontProperties(family=_FONT, size=size)
     widths = [0.0]
     for text in texts:
         # Letters that the font may lack are counted as square, as Chinese ones are.
         narrow = "".join(letter for letter in text if ord(letter) < 0x500)
-        measured = text_to_path.get_text_width_height_descent(narrow, font, ismath=False)[0]
+        measured, _, _ = text_to_path.get_text_width_height_descent(narrow, font, ismath=False)
         widths.append(measured + size * (len(text) - len(narrow)))
     return max(widths) / 72
 
 
 def numbers(values: Any) -> np.ndarray:
-    """Results hold None where a figure is undefined."""
+    """Stored figures as floats, with NaN for those that are undefined."""
     return np.array(values, float)
 
 
+def interval_ends(intervals: Iterable[list[float] | None]) -> np.ndarray:
+    """Stored intervals as (2, intervals) floats: their lower ends, and their upper ends."""
+    return numbers([interval or [None, None] for interval in intervals]).T
+
+
+def spaced(count: int, most: int) -> range:
+    """Evenly spaced places below `count`, for an axis that has room to name only so many."""
+    return range(0, count, math.ceil(count / most))
+
+
 def name_rows(axes: Axes, names: Sequence[str], most: int = 28) -> None:
-    """One row for each name, the first on top."""
+    """Give the axes one row for each name, the first on top."""
     axes.set_yticks(range(len(names)), [label(name, most) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x", color="#e5e7eb")
+    axes.grid(axis="x", color=LIGHT_GREY)
     axes.set_axisbelow(True)
 
 
+def note_rows(axes: Axes, notes: Sequence[str], *, framed: bool = False) -> None:
+    """Write a note to the right of each row."""
+    right = axes.secondary_yaxis("right")
+    right.set_ticks(range(len(notes)), notes)
+    right.tick_params(length=0)
+    right.spines["right"].set_visible(framed)
+
+
 def legend_below(figure: Figure) -> None:
-    entries: dict[str, Any] = {}
+    """Add one legend for all panels, in which each name stands once."""
+    entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
@@ -151,28 +196,37 @@ def legend_below(figure: Figure) -> None:
 def heat_map(
     matrix: np.ndarray, names: Sequence[str], title: str, *, colours: str, low: float = 0
 ) -> Figure:
+    """Draw a square matrix of figures up to 1, whose rows and columns have these names."""
     count = len(names)
-    pitch = 0.5 if count <= 12 else min(0.2, 9 / count)
+    pitch = 0.5 if count <= _MOST_NUMBERED else min(0.2, 9 / count)
     margin = inches(map(label, names))
     side = max(2.4, pitch * count)
     upright = margin + 0.1 > side / count
-    figure = new_figure(side + margin + 1.6, side + margin * upright + 0.6)
+    below = margin if upright else 0
+    figure = new_figure(side + margin + 1.6, side + below + 0.6)
     axes = figure.subplots()
-    palette = mpl.colormaps[colours].with_extremes(bad="#e5e7eb")
+    palette = mpl.colormaps[colours].with_extremes(bad=LIGHT_GREY)
     image = axes.imshow(matrix, palette, vmin=low, vmax=1, interpolation="none", aspect="auto")
-    shown = range(0, count, int(np.ceil(0.16 / pitch)))
+    shown = range(0, count, math.ceil(0.16 / pitch))
     texts = [label(names[i]) for i in shown]
-    axes.set_xticks(shown, texts, rotation=90 * upright)
+    axes.set_xticks(shown, texts, rotation=90 if upright else 0)
     axes.set_yticks(shown, texts)
-    for (i, j), value in np.ndenumerate(matrix if count <= 12 else np.empty((0, 0))):
-        if not np.isnan(value):
-            ink = "white" if abs(value) > 0.6 else "black"
-            axes.text(j, i, f"{value:z.2f}", ha="center", va="center", color=ink, size=8)
+    if count <= _MOST_NUMBERED:
+        number_squares(axes, matrix, is_dark=np.abs(matrix) > 0.6)
     figure.colorbar(image, label=title, shrink=min(1, 3 / side))
     return figure
 
 
+def number_squares(axes: Axes, matrix: np.ndarray, *, is_dark: np.ndarray) -> None:
+    """Write each defined figure into its square of an image."""
+    for row, column in np.argwhere(np.isfinite(matrix)):
+        text = f"{matrix[row, column]:z.2f}"
+        ink = "white" if is_dark[row, column] else "black"
+        axes.text(column, row, text, ha="center", va="center", color=ink, size=8)
+
+
 def check_format(suffix: str) -> None:
+    """Refuse a format in which figures are not saved."""
     if suffix not in _FORMATS:
         raise unknown("figure format", suffix, _FORMATS)
 
@@ -182,7 +236,7 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def inline_svg(figure: Figure, name: str) -> str:
-    """For a page. Text stays text, so the browser's fonts draw what matplotlib's lack."""
+    """Save a figure for a page. Text stays text, so the browser draws what matplotlib cannot."""
     file = io.StringIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

@@ -1,41 +1,40 @@
 """A comparison's tables for a terminal and a page."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from compjax.report import axes, page, terminal
+from compjax.report import axes, comparison_grids, page, terminal
 from compjax.report.axes import Names
+from compjax.report.comparison_grids import Grid
 from compjax.report.findings import Finding
 from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES, SHORT_NAMES
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ACCURACY = "transfer.accuracy"
 _BALANCED = "transfer.balanced_accuracy"
+_UNSEEN = "composition.unseen_accuracy"
 # Balanced accuracy gets a column where it differs from accuracy by this much.
 _SKEW = 0.02
-_MOST_COLUMNS = 6
-_ACCURACY, _UNSEEN = "transfer.accuracy", "composition.unseen_accuracy"
+_MOST_PANELS_SIDE_BY_SIDE = 6
+_MOST_ANALYSES_SIDE_BY_SIDE = 200
 # Where another key says the same better, these are left to comparison.csv.
 _SUPERSEDED = {
     "stability.disagreement": "stability.heldout_disagreement",
     "factorization.r2_projected": "factorization.r2_projected_heldout",
     "factorization.r2": "factorization.r2_projected_heldout",
 }
+# The figures of a given split and of unseen combinations come first.
 _MAIN_KEYS = sorted(
     (path for path, key in HEADLINES.items() if key.role),
     key=lambda path: not (path == _UNSEEN or path.startswith("split")),
 )
-_CAPTIONS = {
-    "overview": ("Side by side", "Lines are 95% intervals, not paired."),
-    "diagnostics": (
-        "Diagnostics against transfer",
-        "Each point is an analysis. Where they rise or fall together, the diagnostic ranks these "
-        "analyses as transfer does. Of several rules, the first is shown.",
-    ),
-}
 
 
 class Tables(NamedTuple):
@@ -52,6 +51,7 @@ class Tables(NamedTuple):
 
     @property
     def keys(self) -> list[str]:
+        """The measures that are worth a column."""
         table = self.table
         keys = [key for key in _MAIN_KEYS if key in table and _SUPERSEDED.get(key) not in table]
         if _BALANCED in keys and (table[_BALANCED] - table[_ACCURACY]).abs().max() < _SKEW:
@@ -59,13 +59,13 @@ class Tables(NamedTuple):
         return keys
 
     def briefly_named(self) -> "Tables":
-        """For people. The files keep the full names, which programs rely on."""
+        """The same with short names, for people. Programs rely on the files' full ones."""
         short = axes.short_names(self.table, self.axes)
 
         def renamed(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
-            return (
-                frame.assign(**{c: frame[c].map(short) for c in columns}) if len(frame) else frame
-            )
+            if not len(frame):
+                return frame
+            return frame.assign(**{column: frame[column].map(short) for column in columns})
 
         return self._replace(
             table=renamed(self.table, "name"),
@@ -74,33 +74,20 @@ class Tables(NamedTuple):
         )
 
 
-class _Cell(NamedTuple):
-    value: str
-    span: str
-    clear: bool = False
-    """Whether this is a difference whose interval excludes 0."""
-
-
-class _Grid(NamedTuple):
-    title: str
-    reading: str
-    heads: list[str]
-    rows: list[tuple[str, list[_Cell]]]
-    """A name, and a cell for each other head."""
-
-
 def figures(
     tables: Tables, columns: Names | None = None, lines: str | None = None
-) -> dict[str, Any]:
+) -> dict[str, "Figure"]:
+    """Draw the figures that `Comparison.figures` describes."""
     from compjax.report import canvas
     from compjax.report.figures import comparison, curves
 
     table = tables.briefly_named().table
     chosen = None if columns is None else axes.checked_keys(table, columns)
+    usual = [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)]
+    keys = chosen or usual[:_MOST_PANELS_SIDE_BY_SIDE]
     with canvas.style():
         drawn = curves.all_curves(table, tables.axes, tables.settings, tables.keys, chosen, lines)
-        keys = chosen or [key for key in tables.keys if key in (*OUTCOMES, *DIAGNOSTICS)][:6]
-        if keys and len(table) <= 200:
+        if keys and len(table) <= _MOST_ANALYSES_SIDE_BY_SIDE:
             drawn["overview"] = comparison.side_by_side(table, keys)
         if len(tables.correlations):
             drawn["diagnostics"] = comparison.against_transfer(table, tables.correlations)
@@ -108,41 +95,69 @@ def figures(
 
 
 def html(tables: Tables) -> str:
-    pictures = []
-    for place, (name, figure) in enumerate(figures(tables).items()):
-        axis = name.removesuffix(" geometry")
-        title = f"Against {name}" if axis == name else f"Geometry and linearity against {axis}"
-        reading = "Bands and bars are 95% intervals, not paired. Several seeds are averaged."
-        caption = _CAPTIONS.get(name, (title, reading))
-        pictures.append(page.picture(figure, f"figure{place}", *caption))
+    """The whole page."""
+    pictures = [
+        page.picture(figure, f"figure{place}", *_caption(name))
+        for place, (name, figure) in enumerate(figures(tables).items())
+    ]
+    named = tables.briefly_named()
     return page.render(
         "comparison.html",
         count=len(tables.table),
-        findings=list(_findings(tables.briefly_named())),
+        findings=[*_best_layers(named), *_leaders(named), *_closest_diagnostic(named)],
         warnings=tables.warnings,
-        tables=_narrow_grids(tables),
+        tables=_grids(named),
         notes=[],
         pictures=pictures,
     )
 
 
 def fragment(tables: Tables) -> str:
-    """For a notebook."""
-    return page.render("grids.html", tables=_narrow_grids(tables), notes=tables.warnings)
+    """What a notebook shows."""
+    return page.render("grids.html", tables=_grids(tables.briefly_named()), notes=tables.warnings)
 
 
 def text(tables: Tables, width: int) -> str:
+    """What the command prints."""
+    named = tables.briefly_named()
     parts: list[str | Table] = []
-    for grid in _narrow_grids(tables):
+    for grid in _grids(named):
         table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
         for place, head in enumerate(grid.heads):
             table.add_column(head, justify="right" if place else "left", overflow="fold")
-        for name, cells in grid.rows:
-            table.add_row(Text(terminal.printable(name)), *(c.value + "*" * c.clear for c in cells))
-        marked = any(cell.clear for _, cells in grid.rows for cell in cells)
-        parts += [grid.title + " (*: the 95% interval excludes 0)" * marked, table]
-    parts += [finding.text for finding in _best_layers(tables.briefly_named())]
-    return terminal.as_text([*parts, *(f"Warning: {w}" for w in tables.warnings)], width)
+        for row in grid.rows:
+            values = [f"{cell.value}*" if cell.clear else cell.value for cell in row.cells]
+            table.add_row(Text(terminal.printable(row.name)), *values)
+        has_stars = any(cell.clear for row in grid.rows for cell in row.cells)
+        parts.append(f"{grid.title} (*: the 95% interval excludes 0)" if has_stars else grid.title)
+        parts.append(table)
+    parts += [finding.text for finding in _best_layers(named)]
+    parts += [f"Warning: {warning}" for warning in tables.warnings]
+    return terminal.as_text(parts, width)
+
+
+def _grids(tables: Tables) -> list[Grid]:
+    grids = [comparison_grids.of_analyses(tables.table, tables.keys)]
+    differences = comparison_grids.of_differences(tables.differences, tables.keys)
+    if differences.rows:
+        grids.append(differences)
+    for rule in tables.correlations["rule"].unique():
+        grids.append(comparison_grids.of_correlations(tables.correlations, rule, _MAIN_KEYS))
+    return [part for grid in grids for part in comparison_grids.narrowed(grid)]
+
+
+def _caption(name: str) -> tuple[str, str]:
+    """A figure's title, and how to read it."""
+    if name == "overview":
+        return "Side by side", "Lines are 95% intervals, not paired."
+    if name == "diagnostics":
+        return "Diagnostics against transfer", (
+            "Each point is an analysis. Where they rise or fall together, the diagnostic ranks "
+            "these analyses as transfer does. Of several rules, the first is shown."
+        )
+    axis = name.removesuffix(" geometry")
+    title = f"Against {axis}" if axis == name else f"Geometry and linearity against {axis}"
+    return title, "Bands and bars are 95% intervals, not paired. Several seeds are averaged."
 
 
 def _best_layers(tables: Tables) -> Iterator[Finding]:
@@ -155,119 +170,54 @@ def _best_layers(tables: Tables) -> Iterator[Finding]:
         yield Finding("Best layer", f"{row['corrected']:.3f}", "expected accuracy", text)
 
 
-def _findings(tables: Tables) -> Iterator[Finding]:
-    yield from _best_layers(tables)
+def _leaders(tables: Tables) -> Iterator[Finding]:
+    """For each main figure, the best analysis and the next."""
     table = tables.table.set_index("name")
-    stability = [key for key in tables.keys if key.startswith("stability")]
-    for topic, key in (
-        ("Unseen test rows", "split.unseen_accuracy"),
-        ("Worst group", "split.worst_group_accuracy"),
-        ("Composition", _UNSEEN),
-        ("Interactions", "composition.interaction_loss"),
-        ("Held-out cells", _BALANCED if _BALANCED in tables.keys else _ACCURACY),
-        *(("Stability", key) for key in stability),
-        ("Linearity", "linearity.reverse_r2"),
-    ):
-        if key in table and len(known := table[key].dropna()) > 1:
-            word = "highest" if HEADLINES[key].better > 0 else "lowest"
-            ranked = known.sort_values(ascending=word == "lowest", kind="stable")
-            best, second = map(str, ranked.index[:2])
-            unit = SHORT_NAMES[key] + " accuracy" * key.endswith("_accuracy")
-            text = (
-                f"“{best}” has the {word} {unit}; “{second}” comes next, at "
-                f"{ranked.iloc[1]:z.3f}.{_verdict(tables.differences, key, {best, second})}"
-            )
-            yield Finding(topic, f"{ranked.iloc[0]:z.3f}", unit, text)
-    ranks = tables.correlations.dropna(subset="correlation")
-    outcome = _UNSEEN if _UNSEEN in set(ranks["outcome"]) else _ACCURACY
-    if len(ranks := ranks[ranks["outcome"] == outcome]):
-        top = ranks.iloc[int(ranks["correlation"].abs().argmax())]
-        text = (
-            f"Over {top['analyses']} analyses of one rule, no diagnostic goes with "
-            f"{SHORT_NAMES[outcome]} more closely than {SHORT_NAMES[top['diagnostic']]} does. "
-            "Among few, a high correlation comes by chance."
-        )
-        yield Finding("Diagnostics", f"{top['correlation']:+z.2f}", "rank correlation", text)
-
-
-def _verdict(differences: pd.DataFrame, key: str, two: set[str]) -> str:
-    for row in differences[differences["key"] == key].dropna().to_dict("records"):
-        if {row["name"], row["reference"]} == two:
-            word = "excludes" if _excludes_zero(row["low"], row["high"]) else "includes"
-            return f" The paired interval of their difference {word} 0."
-    return ""
-
-
-def _excludes_zero(low: float, high: float) -> bool:
-    return bool(low > 0 or high < 0)
-
-
-def _cell(value: Any, low: Any, high: Any, sign: str = "") -> _Cell:
-    form = f"{sign}z.3f"
-    span = "" if pd.isna(low) else f"{low:{form}} to {high:{form}}"
-    return _Cell("n/a" if pd.isna(value) else format(value, form), span)
-
-
-def _narrow_grids(tables: Tables) -> list[_Grid]:
-    """A grid of too many columns for a page goes on in further ones."""
-    narrow = []
-    for grid in _grids(tables.briefly_named()):
-        first, *heads = grid.heads
-        if len(heads) <= _MOST_COLUMNS:
-            narrow.append(grid)
+    topics = {
+        "split.unseen_accuracy": "Unseen test rows",
+        "split.worst_group_accuracy": "Worst group",
+        _UNSEEN: "Composition",
+        "composition.interaction_loss": "Interactions",
+        _BALANCED if _BALANCED in tables.keys else _ACCURACY: "Held-out cells",
+        **{key: "Stability" for key in tables.keys if key.startswith("stability")},
+        "linearity.reverse_r2": "Linearity",
+    }
+    for key, topic in topics.items():
+        if key not in table or table[key].count() < 2:
             continue
-        step = -(-len(heads) // -(-len(heads) // _MOST_COLUMNS))
-        for start in range(0, len(heads), step):
-            title, reading = (f"{grid.title}, continued", "") if start else grid[:2]
-            part = slice(start, start + step)
-            rows = [(name, cells[part]) for name, cells in grid.rows]
-            narrow.append(_Grid(title, reading, [first, *heads[part]], rows))
-    return narrow
+        higher_is_better = HEADLINES[key].better > 0
+        ranked = table[key].dropna().sort_values(ascending=not higher_is_better, kind="stable")
+        best, second = map(str, ranked.index[:2])
+        unit = f"{SHORT_NAMES[key]} accuracy" if key.endswith("_accuracy") else SHORT_NAMES[key]
+        text = (
+            f"“{best}” has the {'highest' if higher_is_better else 'lowest'} {unit}; "
+            f"“{second}” comes next, at {ranked.iloc[1]:z.3f}."
+            f"{_verdict(tables.differences, key, {best, second})}"
+        )
+        yield Finding(topic, f"{ranked.iloc[0]:z.3f}", unit, text)
 
 
-def _grids(tables: Tables) -> Iterator[_Grid]:
-    keys = tables.keys
-    yield _Grid(
-        "Each analysis",
-        "With 95% intervals. A low D1 does not mean a bad encoder.",
-        ["analysis", *map(SHORT_NAMES.__getitem__, keys)],
-        [
-            (row["name"], [_cell(row[k], row.get(f"{k}.low"), row.get(f"{k}.high")) for k in keys])
-            for row in tables.table.to_dict("records")
-        ],
+def _closest_diagnostic(tables: Tables) -> Iterator[Finding]:
+    """The diagnostic that ranks the analyses most as their accuracy does, if any is known."""
+    known = tables.correlations.dropna(subset="correlation")
+    outcome = _UNSEEN if _UNSEEN in set(known["outcome"]) else _ACCURACY
+    known = known[known["outcome"] == outcome]
+    if not len(known):
+        return
+    top = known.iloc[int(known["correlation"].abs().argmax())]
+    text = (
+        f"Over {top['analyses']} analyses of one rule, no diagnostic goes with "
+        f"{SHORT_NAMES[outcome]} more closely than {SHORT_NAMES[top['diagnostic']]} does. "
+        "Among few, a high correlation comes by chance."
     )
-    if len(paired := tables.differences[tables.differences["key"].isin(keys)]):
-        yield _pivot(
-            "Paired differences",
-            "Both analyses share their rows and supports. In bold, the interval excludes 0: the "
-            "difference lies beyond the choice of rows, cell effects and supports.",
-            paired.assign(
-                row=paired["name"] + " minus " + paired["reference"], column=paired["key"]
-            ),
-            "difference",
-        )
-    for rule, ranks in tables.correlations.groupby("rule", sort=False):
-        yield _pivot(
-            "Rank correlations" + f" under the rule {rule}" * bool(rule),
-            "Spearman's correlation of each diagnostic with transfer and stability, over the "
-            "analyses. Intervals resample analyses, or their clusters, and take at least four. "
-            "Of fewer than about ten they are too narrow.",
-            ranks.assign(row=ranks["diagnostic"].map(SHORT_NAMES), column=ranks["outcome"]),
-            "correlation",
-        )
+    yield Finding("Diagnostics", f"{top['correlation']:+z.2f}", "rank correlation", text)
 
 
-def _pivot(title: str, reading: str, long: pd.DataFrame, value: str) -> _Grid:
-    columns = [key for key in _MAIN_KEYS if key in set(long["column"])]
-    cells = {}
-    for entry in long.to_dict("records"):
-        low, high = entry["low"], entry["high"]
-        clear = value == "difference" and _excludes_zero(low, high)
-        cells[entry["row"], entry["column"]] = _cell(entry[value], low, high, "+")._replace(
-            clear=clear
-        )
-    rows = [
-        (name, [cells.get((name, key), _Cell("n/a", "")) for key in columns])
-        for name in dict.fromkeys(long["row"])
-    ]
-    return _Grid(title, reading, ["", *map(SHORT_NAMES.__getitem__, columns)], rows)
+def _verdict(differences: pd.DataFrame, key: str, names: set[str]) -> str:
+    """A further sentence on whether two analyses clearly differ, if they are paired."""
+    for row in differences[differences["key"] == key].dropna().to_dict("records"):
+        if {row["name"], row["reference"]} == names:
+            clear = comparison_grids.excludes_zero(row["low"], row["high"])
+            verb = "excludes" if clear else "includes"
+            return f" The paired interval of their difference {verb} 0."
+    return ""

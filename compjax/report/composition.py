@@ -24,22 +24,24 @@ COLUMNS = {
 
 
 def ranked_pairs(results: Results) -> list[dict[str, Any]]:
-    """The lowest accuracy on unseen combinations first."""
-    return sorted(results.get("composition.pairs") or [], key=lambda p: p["unseen_accuracy"] or 0)
+    """The tested pairs, with the lowest accuracy on unseen combinations first."""
+    pairs = results.get("composition.pairs") or []
+    return sorted(pairs, key=lambda pair: pair["unseen_accuracy"] or 0)
 
 
 def answer(results: Results) -> Iterator[str]:
-    pairs, chance = ranked_pairs(results), results.get("composition.chance")
-    unseen, seen = (
-        estimate(results, f"composition.{side}_accuracy") for side in ("unseen", "seen")
-    )
+    """Say how far accuracy falls on unseen combinations."""
+    pairs = ranked_pairs(results)
+    chance = results.get("composition.chance")
+    seen = estimate(results, "composition.seen_accuracy")
+    unseen = estimate(results, "composition.unseen_accuracy")
     about = quoted_pair(pairs[0]) if len(pairs) == 1 else "two concepts"
     yield f"On combinations of {about} that they never saw, readouts reach {unseen} accuracy."
     if results.get("composition.fall") is None:
         yield f"Chance is {chance:.1%}. No rows are left to score the seen combinations on."
     else:
         yield f"On seen ones they reach {seen}, and chance is {chance:.1%}."
-        yield f"That is a fall of {_loss(results, 'fall')}."
+        yield f"That is a fall of {_loss(results, 'composition.fall')}."
     verdicts = [pair["verdict"] for pair in pairs]
     if len(pairs) == 1:
         yield f"The verdict is “{verdicts[0]}”: {VERDICTS[verdicts[0]]}."
@@ -51,13 +53,14 @@ def answer(results: Results) -> Iterator[str]:
 
 
 def readouts_part(results: Results) -> Iterator[str]:
+    """Say how much of the fall a better readout recovers."""
     factor = estimate(results, "composition.factor_accuracy")
     low, high = results.get("composition.readout_loss", "intervals") or (0, 0)
-    if results.get("settings.recipe") == "factor":
+    if results.get("settings.readout") == "factor":
         yield "This is the factor readout already, so none of the fall is put down to the readout."
     elif low > 0:
         yield (
-            f"A better linear readout recovers {_loss(results, 'readout_loss')}: with "
+            f"A better linear readout recovers {_loss(results, 'composition.readout_loss')}: with "
             f"--readout factor, accuracy on unseen combinations is {factor}."
         )
     else:
@@ -66,19 +69,20 @@ def readouts_part(results: Results) -> Iterator[str]:
 
 
 def encoders_part(results: Results) -> Iterator[str]:
+    """Say what interactions and noise cost."""
     pairs = [pair for pair in ranked_pairs(results) if pair["interaction_loss"] is not None]
-    cost = _loss(results, "interaction_loss")
+    cost = _loss(results, "composition.interaction_loss")
     yield f"Interactions in the embeddings cost the factor readout {cost}."
     worst = max(pairs, key=lambda pair: pair["interaction_loss"])
     interval = worst["intervals"]["interaction_loss"]
-    if len(pairs) > 1 and interval and interval[0] > 0:
+    low, _ = interval or (0, 0)
+    if len(pairs) > 1 and low > 0:
         most = points(worst["interaction_loss"], interval)
         yield f"They cost most for {quoted_pair(worst)}: {most}."
     if results.get("composition.noise_loss") is not None:
-        yield f"Too few rows and combinations account for the rest, {_loss(results, 'noise_loss')}."
+        rest = _loss(results, "composition.noise_loss")
+        yield f"Too few rows and combinations account for the rest, {rest}."
 
 
-def _loss(results: Results, name: str) -> str:
-    return points(
-        results.get(f"composition.{name}"), results.get(f"composition.{name}", "intervals")
-    )
+def _loss(results: Results, key: str) -> str:
+    return points(results.get(key), results.get(key, "intervals"))

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,21 @@ Finder = Callable[[list[int], int], Mapping[int, Any]]
 """From positions in the input, and a largest side, to the pictures or passages that are found."""
 
 
+class Excerpt(NamedTuple):
+    """Part of a passage, around the words that the encoder read."""
+
+    before: str
+    read: str
+    """Empty where it read them all."""
+    after: str
+
+
 class Sample(NamedTuple):
+    """A row's picture, or else its text."""
+
     picture: str | None = None
     """A data address."""
-    text: tuple[str, str, str] | None = None
-    """What comes before the words that were read, those words if any, and the rest."""
+    text: Excerpt | None = None
 
 
 class Failure(NamedTuple):
@@ -29,7 +40,8 @@ class Failure(NamedTuple):
     concept: str
     value: str
     taken_for: str
-    wrong: int
+    wrong: float
+    """On how many supports the row was misread. A tie counts in part."""
     held_out: int
     shown: Sample
     beside: Sample | None
@@ -40,59 +52,81 @@ class _Case(NamedTuple):
     row: int
     concept: int
     likeness: int | None
+    """A row that has the value for which this one was taken."""
 
 
 def failures(results: Results, find: Finder) -> list[Failure]:
-    arrays, concepts = results.arrays, results.get("data.concepts")
+    """A failure for each of the hardest combinations whose worst row can still be found."""
+    arrays = results.arrays
     if not {"row_mistaken_for", "row_positions"} <= arrays.keys():
         return []
-    cases = list(_cases(results))
-    rows = sorted({row for case in cases for row in (case.row, case.likeness) if row is not None})
-    positions = arrays["row_positions"][rows].tolist()
-    found = find(positions, _PICTURE_SIDE)
-    samples = {r: _sample(found[p]) for r, p in zip(rows, positions, strict=True) if p in found}
-    return [
-        Failure(
-            combination,
-            concepts[concept]["name"],
-            concepts[concept]["values"][arrays["labels"][row, concept]],
-            concepts[concept]["values"][arrays["row_mistaken_for"][row, concept]],
-            int(arrays["row_times_held_out"][row] - arrays["row_hits"][row, concept]),
-            int(arrays["row_times_held_out"][row]),
-            samples[row],
-            None if likeness is None else samples.get(likeness),
-        )
-        for combination, row, concept, likeness in cases
-        if row in samples
-    ]
+    cases = list(islice(_cases(results), _MOST_FAILURES))
+    rows = {row for case in cases for row in (case.row, case.likeness) if row is not None}
+    positions = {row: int(arrays["row_positions"][row]) for row in sorted(rows)}
+    originals = find(list(positions.values()), _PICTURE_SIDE)
+    samples = {
+        row: _sample(originals[position])
+        for row, position in positions.items()
+        if position in originals
+    }
+    return [_failure(results, case, samples) for case in cases if case.row in samples]
+
+
+def _failure(results: Results, case: _Case, samples: Mapping[int, Sample]) -> Failure:
+    arrays = results.arrays
+    concept = results.get("data.concepts")[case.concept]
+    held_out = int(arrays["row_times_held_out"][case.row])
+    hits = float(arrays["row_hits"][case.row, case.concept])
+    return Failure(
+        combination=case.combination,
+        concept=concept["name"],
+        value=concept["values"][arrays["labels"][case.row, case.concept]],
+        taken_for=concept["values"][arrays["row_mistaken_for"][case.row, case.concept]],
+        wrong=round(held_out - hits, 2),
+        held_out=held_out,
+        shown=samples[case.row],
+        beside=None if case.likeness is None else samples.get(case.likeness),
+    )
 
 
 def _cases(results: Results) -> Iterator[_Case]:
-    """For each combination, the row and concept that were wrong most often."""
-    concepts = results.get("data.concepts") + (results.get("data.other_concepts") or [])
-    arrays, names = results.arrays, [concept["name"] for concept in concepts]
-    labels, mistaken = results.cell_labels, arrays["row_mistaken_for"]
+    """For each hard combination, the row and concept that were wrong most often."""
+    arrays = results.arrays
     times = arrays["row_times_held_out"][:, None]
-    errors = (times - arrays["row_hits"]) * (mistaken >= 0)
-    values = {concept["name"]: concept["values"] for concept in concepts}
-    hardest = [entry["combination"] for entry in hardest_combinations(results)]
-    used: set[int] = set()
-    for combination in hardest or [e["cell"] for e in results.get("transfer.worst_cells") or []]:
-        named = [names.index(name) for name in combination]
-        codes = [values[name].index(value) for name, value in combination.items()]
-        rows = np.flatnonzero((labels[:, named] == codes).all(axis=1))
-        rows = rows[~np.isin(rows, list(used))]
-        fitted = range(len(results.concepts))
-        named = [concept for concept in named if concept in fitted] or list(fitted)
-        wrong = errors[rows][:, named]
+    errors = (times - arrays["row_hits"]) * (arrays["row_mistaken_for"] >= 0)
+    combinations = [entry["combination"] for entry in hardest_combinations(results)]
+    if not combinations:
+        combinations = [entry["cell"] for entry in results.get("transfer.worst_cells") or []]
+
+    fitted = results.concepts
+    is_shown = np.zeros(len(times), bool)
+    for combination in combinations:
+        rows = np.flatnonzero(_has_combination(results, combination) & ~is_shown)
+        concepts = [fitted.index(name) for name in combination if name in fitted]
+        if not concepts:
+            concepts = list(range(len(fitted)))
+        wrong = errors[np.ix_(rows, concepts)]
         if not wrong.any():
             continue
-        worst = np.lexsort((wrong.ravel(), (wrong / np.maximum(times[rows], 1)).ravel()))[-1]
-        row, concept = int(rows[worst // len(named)]), named[worst % len(named)]
+        # The largest share of errors, and among those the most.
+        shares = wrong / np.maximum(times[rows], 1)
+        worst = np.lexsort((wrong.ravel(), shares.ravel()))[-1]
+        row_place, concept_place = divmod(worst, len(concepts))
+        row = int(rows[row_place])
+        concept = concepts[concept_place]
+        is_shown[row] = True
         yield _Case(combination, row, concept, _likeness(results, row, concept))
-        used.add(row)
-        if len(used) == _MOST_FAILURES:
-            return
+
+
+def _has_combination(results: Results, combination: Mapping[str, str]) -> np.ndarray:
+    """Which rows have all of these values."""
+    concepts = results.get("data.concepts") + results.get("data.other_concepts")
+    labels = results.cell_labels
+    matches = np.ones(len(labels), bool)
+    for concept, codes in zip(concepts, labels.T, strict=True):
+        if concept["name"] in combination:
+            matches &= codes == concept["values"].index(combination[concept["name"]])
+    return matches
 
 
 def _likeness(results: Results, row: int, concept: int) -> int | None:
@@ -109,14 +143,24 @@ def _likeness(results: Results, row: int, concept: int) -> int | None:
 
 
 def _sample(original: Any) -> Sample:
-    if not isinstance(original, tuple):
-        file = io.BytesIO()
-        original.save(file, "JPEG", quality=90, subsampling=0)
-        return Sample(f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
-    text, span, _ = original
-    start, end = span or (0, 0)
-    room = _CONTEXT_CHARACTERS * (1 if span else 2)
-    before, read, after = text[:start], text[start:end], text[end:]
-    before = before if len(before) <= room else "…" + before[-room:]
-    read, after = (part if len(part) <= room else part[:room] + "…" for part in (read, after))
-    return Sample(text=(before, read, after))
+    """Prepare a passage or a picture for the page."""
+    if hasattr(original, "span"):
+        return Sample(text=_excerpt(original.text, original.span))
+    file = io.BytesIO()
+    original.save(file, "JPEG", quality=90, subsampling=0)
+    return Sample(picture=f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}")
+
+
+def _excerpt(text: str, span: tuple[int, int] | None) -> Excerpt:
+    if span is None:
+        return Excerpt("", "", _opening(text, 2 * _CONTEXT_CHARACTERS))
+    start, end = span
+    before = text[:start]
+    if len(before) > _CONTEXT_CHARACTERS:
+        before = "…" + before[-_CONTEXT_CHARACTERS:]
+    read = _opening(text[start:end], _CONTEXT_CHARACTERS)
+    return Excerpt(before, read, _opening(text[end:], _CONTEXT_CHARACTERS))
+
+
+def _opening(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"

@@ -1,6 +1,6 @@
 """The sentences that open a report. Each figure has its interval, and its baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,18 @@ from compjax.report.words import (
     combination,
     estimate,
     leading_accuracy,
+    leading_disagreement,
     number,
     penalty,
     quoted_pair,
 )
 from compjax.results import Results
 
-_PERCENT, _PLAIN = ".1%", "z.2f"
+_PERCENT = ".1%"
+_PLAIN = "z.2f"
+# A share or a difference of shares below this would be printed as 0.0%.
+_VISIBLE_SHARE = 0.001
+_VISIBLE_COSINE = 0.005
 
 
 class Finding(NamedTuple):
@@ -29,34 +34,24 @@ class Finding(NamedTuple):
     key: str = ""
 
 
+class _Topic(NamedTuple):
+    title: str
+    key: str
+    """Of the figure that leads it. Where that is undefined, the topic is left out."""
+    unit: str
+    sentences: Callable[[Results], Iterator[str]]
+
+
 def findings(results: Results) -> list[Finding]:
-    lead = leading_accuracy(results)
-    # Each topic's key, what that is, and the sentences. A topic that lacks its key is left out.
-    side = "seen" if results.get("split.unseen_accuracy") is None else "unseen"
-    topics = (
-        ("The test rows", f"split.{side}_accuracy", f"on {side} combinations", questions.split),
-        ("Worst group", "split.worst_group_accuracy", "accuracy", questions.worst_group),
-        ("Seen against unseen", "split.auc", "area under the curve", questions.curve),
-        ("Composition", "composition.unseen_accuracy", "on new combinations", composition.answer),
-        ("The readout's part", "composition.readout_loss", "points", composition.readouts_part),
-        ("The encoder's part", "composition.interaction_loss", "points", composition.encoders_part),
-        ("Held-out cells", f"transfer.{lead}", lead.replace("_", " "), _transfer),
-        ("Shuffled labels", "null.p_value", "p-value", questions.null),
-        ("Across domains", "across", "accuracy in another domain", questions.across),
-        ("Stability", _disagreement(results), "disagreement", _stability),
-        ("Additivity", "factorization.r2_worst_pair", "R² of the worst pair", _additivity),
-        ("Additivity", _older_additivity(results), "R² of all rows", _pooled_additivity),
-        ("Interference", "orthogonality.across", "mean cosine", _interference),
-        ("Linearity", "linearity.reverse_r2", "D1", _linearity),
-        ("Domains", "linearity.domain_pearson", "D3", _domains),
-        ("Continuous factors", "ridge.r2", "R²", _ridge),
-        ("Zero-shot", "zero_shot.accuracy", "accuracy", _zero_shot),
-    )
-    return [
-        Finding(topic, _lead(key, value), unit, " ".join(write(results)), key)
-        for topic, key, unit, write in topics
-        if key and (value := results.get(key)) not in (None, [])
-    ]
+    """A finding for each topic that the results can speak to, in the report's order."""
+    found = []
+    for topic in _topics(results):
+        value = results.get(topic.key)
+        if value not in (None, []):
+            text = " ".join(topic.sentences(results))
+            lead = _leading_number(topic.key, value)
+            found.append(Finding(topic.title, lead, topic.unit, text, topic.key))
+    return found
 
 
 def hardest_combinations(results: Results) -> list[dict[str, Any]]:
@@ -64,7 +59,42 @@ def hardest_combinations(results: Results) -> list[dict[str, Any]]:
     return results.get("transfer.worst_combinations") or results.get("transfer.worst_pairs") or []
 
 
-def _lead(key: str, value: Any) -> str:
+def _topics(results: Results) -> Iterator[_Topic]:
+    side = "seen" if results.get("split.unseen_accuracy") is None else "unseen"
+    yield _Topic(
+        "The test rows", f"split.{side}_accuracy", f"on {side} combinations", questions.split
+    )
+    yield _Topic("Worst group", "split.worst_group_accuracy", "accuracy", questions.worst_group)
+    yield _Topic("Seen against unseen", "split.auc", "area under the curve", questions.curve)
+    yield _Topic(
+        "Composition", "composition.unseen_accuracy", "on new combinations", composition.answer
+    )
+    yield _Topic(
+        "The readout's part", "composition.readout_loss", "points", composition.readouts_part
+    )
+    yield _Topic(
+        "The encoder's part", "composition.interaction_loss", "points", composition.encoders_part
+    )
+    accuracy = leading_accuracy(results)
+    yield _Topic("Held-out cells", f"transfer.{accuracy}", accuracy.replace("_", " "), _transfer)
+    yield _Topic("Shuffled labels", "null.p_value", "p-value", questions.null)
+    yield _Topic("Across domains", "across", "accuracy in another domain", questions.across)
+    disagreement = leading_disagreement(results)
+    yield _Topic("Stability", f"stability.{disagreement}", "disagreement", _stability)
+    if results.get("factorization.r2_worst_pair") is not None:
+        yield _Topic(
+            "Additivity", "factorization.r2_worst_pair", "R² of the worst pair", _additivity
+        )
+    elif len(results.concepts) > 1:
+        yield _Topic("Additivity", "factorization.r2", "R² of all rows", _pooled_additivity)
+    yield _Topic("Interference", "orthogonality.across", "mean cosine", _interference)
+    yield _Topic("Linearity", "linearity.reverse_r2", "D1", _linearity)
+    yield _Topic("Domains", "linearity.domain_pearson", "D3", _domains)
+    yield _Topic("Continuous factors", "ridge.r2", "R²", _ridge)
+    yield _Topic("Zero-shot", "zero_shot.accuracy", "accuracy", _zero_shot)
+
+
+def _leading_number(key: str, value: Any) -> str:
     if key == "across":
         return number(questions.mean_accuracy(value, crossing=True), _PERCENT)
     if key.endswith(("p_value", "auc")):
@@ -75,24 +105,26 @@ def _lead(key: str, value: Any) -> str:
 
 
 def _beside_baseline(results: Results, key: str, form: str = _PLAIN) -> str:
-    found = headline(results, key)
-    baseline = (
-        "" if found.baseline is None else f" ({found.baseline_name}: {found.baseline:{form}})"
-    )
-    return estimate(results, key, form=form) + baseline
+    """A figure with its interval, and then its baseline in parentheses."""
+    text = estimate(results, key, form=form)
+    figure = headline(results, key)
+    if figure.baseline is None:
+        return text
+    return f"{text} ({figure.baseline_name}: {figure.baseline:{form}})"
 
 
-def _ranked(results: Results, key: str) -> list[str]:
+def _concepts_by(results: Results, key: str) -> list[str]:
+    """The concepts, from the lowest figure to the highest."""
     return sorted(results.concepts, key=lambda name: results.get(key, "per_concept", name) or 0)
 
 
 def _transfer(results: Results) -> Iterator[str]:
-    lead = leading_accuracy(results)
-    key, iid = f"transfer.{lead}", f"transfer.iid_{lead}"
+    accuracy = leading_accuracy(results)
+    key = f"transfer.{accuracy}"
     trained = results.get("readouts.mean_train_rows") / results.get("data.rows")
     portion = format(trained, ".0%" if 0.02 < trained < 0.98 else ".2%")
     yield (
-        f"Trained on {portion} of the rows, readouts reach {lead.replace('_', ' ')} "
+        f"Trained on {portion} of the rows, readouts reach {accuracy.replace('_', ' ')} "
         f"{_beside_baseline(results, key, _PERCENT)} on the held-out ones."
     )
     if results.get("null") is not None:
@@ -101,49 +133,52 @@ def _transfer(results: Results) -> Iterator[str]:
         yield "This mean hides supports whose readouts come out inverted: see the warnings."
     if results.get("readouts.l2") is not None:
         yield f"The penalty was chosen without the scored rows: {penalty(results)}."
-    if results.get(iid) is not None:
-        yield f"A random split of as many rows gives {estimate(results, iid)}."
+    control = f"transfer.iid_{accuracy}"
+    if results.get(control) is not None:
+        yield f"A random split of as many rows gives {estimate(results, control)}."
     if results.warns_of("random_split"):
         yield "These supports are much like such a split, so this says little of composition."
-    ranked = _ranked(results, key)
-    low, high = (results.get(key, "per_concept", name) for name in (ranked[0], ranked[-1]))
-    if high - low >= 0.001:
-        guess = number(results.get(key, "per_concept", ranked[0], "baselines"), _PERCENT)
+
+    ranked = _concepts_by(results, key)
+    worst, best = ranked[0], ranked[-1]
+    spread = results.get(key, "per_concept", best) - results.get(key, "per_concept", worst)
+    if spread >= _VISIBLE_SHARE:
+        guessing = number(results.get(key, "per_concept", worst, "baselines"), _PERCENT)
         yield (
-            f"“{ranked[-1]}” is read best, and “{ranked[0]}” worst, at "
-            f"{estimate(results, key, 'per_concept', ranked[0])} (guessing: {guess})."
+            f"“{best}” is read best, and “{worst}” worst, at "
+            f"{estimate(results, key, 'per_concept', worst)} (guessing: {guessing})."
         )
-    if (worst := hardest_combinations(results)) and worst[0]["accuracy"] < 1:
-        yield f"The hardest combination is {combination(worst[0]['combination'])}."
-
-
-def _disagreement(results: Results) -> str:
-    """Results of format version 1 count training rows too."""
-    return f"stability.{'heldout_' * ('pairs' in results.get('settings'))}disagreement"
+    hardest = hardest_combinations(results)
+    if hardest and hardest[0]["accuracy"] < 1:
+        yield f"The hardest combination is {combination(hardest[0]['combination'])}."
 
 
 def _stability(results: Results) -> Iterator[str]:
-    key, readout = _disagreement(results), results.get("settings.recipe")
-    setting = f"At {penalty(results)}, the" if readout == "logistic" else "The"
-    rows = "rows that both hold out" if "heldout" in key else "all rows, training rows included"
+    key = f"stability.{leading_disagreement(results)}"
+    setting = penalty(results)
+    opening = f"At {setting}, the" if setting else "The"
+    rows = "all rows, training rows included"
+    if key == "stability.heldout_disagreement":
+        rows = "rows that both hold out"
     yield (
-        f"{setting} readouts of two supports disagree on "
+        f"{opening} readouts of two supports disagree on "
         f"{_beside_baseline(results, key, _PERCENT)} of the labels of {rows}."
     )
-    name = _ranked(results, key)[-1]
-    if results.get(key, "per_concept", name) >= 0.001 and len(results.concepts) > 1:
+    name = _concepts_by(results, key)[-1]
+    if len(results.concepts) > 1 and results.get(key, "per_concept", name) >= _VISIBLE_SHARE:
         yield f"“{name}” is the least stable, at {estimate(results, key, 'per_concept', name)}."
 
 
 def _interference(results: Results) -> Iterator[str]:
-    matrix = np.triu(np.nan_to_num(np.array(results.get("orthogonality.matrix"), float)), 1)
-    i, j = np.unravel_index(matrix.argmax(), matrix.shape)
     yield (
         "The factors of two concepts have a mean absolute cosine of "
         f"{_beside_baseline(results, 'orthogonality.across')}, where orthogonal ones have 0."
     )
-    if len(matrix) > 2 and matrix[i, j] >= 0.005:
-        yield f"“{results.concepts[i]}” and “{results.concepts[j]}” interfere most."
+    cosines = np.nan_to_num(np.array(results.get("orthogonality.matrix"), float))
+    across = np.triu(cosines, 1)
+    if len(across) > 2 and across.max() >= _VISIBLE_COSINE:
+        first, second = np.unravel_index(across.argmax(), across.shape)
+        yield f"“{results.concepts[first]}” and “{results.concepts[second]}” interfere most."
 
 
 def _additivity(results: Results) -> Iterator[str]:
@@ -156,31 +191,30 @@ def _additivity(results: Results) -> Iterator[str]:
         mean = _beside_baseline(results, "factorization.r2_combinations")
         yield f"That is the least additive pair, and the mean over pairs is {mean}."
     yield "Exactly additive embeddings score 1, and a lookup table scores as relabelled ones do."
-    if results.get("settings.recipe") == "paper":
-        yield (
-            "By the paper's recipe, projected R² is "
-            f"{_beside_baseline(results, 'factorization.r2_projected')}, under a ceiling of "
-            f"{results.get('factorization.r2_projected_ceiling'):.2f}."
-        )
-
-
-def _older_additivity(results: Results) -> str:
-    """Results of format version 1 lack the figure for unseen combinations."""
-    return "" if "pairs" in results.get("settings") else "factorization.r2"
+    yield from _papers_additivity(results)
 
 
 def _pooled_additivity(results: Results) -> Iterator[str]:
     yield (
         "A sum of one factor for each concept explains the embeddings with R² "
-        f"{_beside_baseline(results, 'factorization.r2')}. A lookup table can score high on this: "
-        "run the analysis again for a test on unseen combinations."
+        f"{_beside_baseline(results, 'factorization.r2')}. A lookup table can score high on this, "
+        "and these results have no figure for unseen combinations."
     )
+    yield from _papers_additivity(results)
+
+
+def _papers_additivity(results: Results) -> Iterator[str]:
+    if results.get("factorization.r2_projected_paper") is not None:
+        yield (
+            "By the paper's method, projected R² is "
+            f"{_beside_baseline(results, 'factorization.r2_projected_paper')}, under a ceiling of "
+            f"{results.get('factorization.r2_projected_ceiling'):.2f}."
+        )
 
 
 def _linearity(results: Results) -> Iterator[str]:
-    forward, reverse = (
-        _beside_baseline(results, f"linearity.{k}_r2") for k in ("forward", "reverse")
-    )
+    forward = _beside_baseline(results, "linearity.forward_r2")
+    reverse = _beside_baseline(results, "linearity.reverse_r2")
     yield (
         f"A linear probe reads the factors with R² {forward}. "
         f"In reverse, they explain the embeddings with D1 {reverse}, "
@@ -194,7 +228,11 @@ def _domains(results: Results) -> Iterator[str]:
         "In another domain, a probe's predictions correlate with the factors at "
         f"{_beside_baseline(results, 'linearity.domain_pearson')}."
     )
-    across = [entry for entry in results.get("linearity.ood") if entry["kind"] == "domain"]
+    across = [
+        entry
+        for entry in results.get("linearity.ood")
+        if entry["kind"] == "domain" and entry["pearson"] is not None
+    ]
     worst = min(across, key=lambda entry: entry["pearson"])
     yield f"It is lowest from “{worst['source']}” to “{worst['target']}”."
 
@@ -204,8 +242,11 @@ def _ridge(results: Results) -> Iterator[str]:
 
 
 def _zero_shot(results: Results) -> Iterator[str]:
-    yield (
-        "With no training, text prompts reach accuracy "
-        f"{_beside_baseline(results, 'zero_shot.accuracy', _PERCENT)}. Along their directions, R² "
-        f"is {_beside_baseline(results, 'zero_shot.r2_projected')}."
-    )
+    accuracy = _beside_baseline(results, "zero_shot.accuracy", _PERCENT)
+    yield f"With no training, text prompts reach accuracy {accuracy}."
+    if results.get("zero_shot.r2_projected") is not None:
+        r2 = _beside_baseline(results, "zero_shot.r2_projected")
+        yield f"Along their directions, R² is {r2}."
+    if results.get("zero_shot.r2_projected_paper") is not None:
+        r2 = _beside_baseline(results, "zero_shot.r2_projected_paper")
+        yield f"By the paper's method, their projected R² is {r2}."

@@ -15,18 +15,33 @@ class Headline(NamedTuple):
     baseline_name: str
 
 
-def headline(results: Results, path: str) -> Headline:
-    key, (section, name) = HEADLINES[path], path.split(".")
-    baseline = None
-    if key.baseline:
-        place = BASELINES[key.baseline].format(section=section, name=name)
-        own = place.removeprefix("baselines.")
-        baseline = results.get(own) if own == place else results.get(own, "baselines")
-    interval = results.get(path, "intervals")
-    return Headline(path, key.label, results.get(path), interval, baseline, key.baseline)
+def headline(results: Results, key: str) -> Headline:
+    """Collect what the results hold of one figure."""
+    return Headline(
+        key=key,
+        name=HEADLINES[key].label,
+        value=results.get(key),
+        interval=results.get(key, "intervals"),
+        baseline=_baseline(results, key),
+        baseline_name=HEADLINES[key].baseline,
+    )
 
 
 def headlines(results: Results) -> list[Headline]:
-    found = (headline(results, path) for path in HEADLINES)
-    # A ceiling of 1 is none.
-    return [h for h in found if h.value is not None and not ("d_ceiling" in h.key and h.value == 1)]
+    """Those that are defined, in the order of the table of keys."""
+    keys = [key for key in HEADLINES if results.get(key) is not None]
+    # No R² is above 1, so such a ceiling says nothing.
+    if results.get("factorization.r2_projected_ceiling") == 1:
+        keys.remove("factorization.r2_projected_ceiling")
+    return [headline(results, key) for key in keys]
+
+
+def _baseline(results: Results, key: str) -> float | None:
+    kind = HEADLINES[key].baseline
+    if not kind:
+        return None
+    section, name = key.split(".")
+    path = BASELINES[kind].format(section=section, name=name)
+    if path.startswith("baselines."):
+        return results.get(path.removeprefix("baselines."), "baselines")
+    return results.get(path)

@@ -1,7 +1,7 @@
 """Self-contained HTML pages. Templates escape everything but the figures."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
@@ -12,7 +12,12 @@ from compjax.report.findings import findings, hardest_combinations
 from compjax.report.headlines import headlines
 from compjax.results import UNDEFINED, Results
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _PAGE_PIXELS = 960
+# With fewer pixels for each of a figure's inches, its text is too small to read.
+_LEAST_PIXELS_PER_INCH = 80
 _MOST_COMBINATIONS = 10
 _CONCEPT_COLUMNS = {
     "accuracy": "transfer.accuracy",
@@ -37,26 +42,29 @@ class Picture(NamedTuple):
     """Narrower than this its text is too small to read, so the page scrolls instead."""
 
 
-def picture(figure: Any, name: str, title: str, reading: str) -> Picture:
+def picture(figure: "Figure", name: str, title: str, reading: str) -> Picture:
+    """Turn a figure into part of a page, in which `name` must be unique."""
     from compjax.report import canvas
 
     svg = Markup(canvas.inline_svg(figure, name))
-    return Picture(title, reading, svg, min(round(80 * figure.get_figwidth()), _PAGE_PIXELS))
+    least_pixels = round(_LEAST_PIXELS_PER_INCH * figure.get_figwidth())
+    return Picture(title, reading, svg, min(least_pixels, _PAGE_PIXELS))
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill one of the templates."""
     page = _environment().get_template(template).render(**values)
     # A file name can hold bytes that are no text.
     return page.encode(errors="backslashreplace").decode()
 
 
 def overview(results: Results) -> str:
-    """For a notebook: the sentences, the warnings and the headline figures."""
+    """What a notebook shows: the sentences, the warnings and the headline figures."""
     return render("overview.html", **_summary(results))
 
 
 def report(results: Results, find: Finder | None = None) -> str:
-    """With `find`, it shows the pictures or texts behind the hardest combinations."""
+    """The whole page. With `find`, it shows pictures or texts of the hardest combinations."""
     from compjax.report import figures
 
     pictures = [
@@ -65,11 +73,6 @@ def report(results: Results, find: Finder | None = None) -> str:
         if kind.possible(results)
     ]
     names = [*results.concepts, *results.get("data.continuous")]
-    columns = {
-        title: values
-        for title, key in _CONCEPT_COLUMNS.items()
-        if {*(values := [results.get(key, "per_concept", name) for name in names])} != {None}
-    }
     hardest = hardest_combinations(results)[:_MOST_COMBINATIONS]
     return render(
         "report.html",
@@ -81,26 +84,47 @@ def report(results: Results, find: Finder | None = None) -> str:
         pairs=composition.ranked_pairs(results),
         pair_columns=composition.COLUMNS,
         verdicts=composition.VERDICTS,
-        columns=columns,
+        columns=_concept_columns(results, names),
         combinations=[entry for entry in hardest if entry["accuracy"] < 1],
         failures=failures(results, find) if find else [],
         settings=_settings(results),
+        intervals_hold=not results.warns_of("narrow_intervals"),
     )
 
 
+def _concept_columns(results: Results, names: list[str]) -> dict[str, list[float | None]]:
+    """By title, the figures of these concepts and factors, where any of them has one."""
+    columns = {}
+    for title, key in _CONCEPT_COLUMNS.items():
+        values = [results.get(key, "per_concept", name) for name in names]
+        if any(value is not None for value in values):
+            columns[title] = values
+    return columns
+
+
 def _settings(results: Results) -> dict[str, str]:
+    """The settings that have a value, as text, with the readout's own and then the versions."""
     settings = dict(results.get("settings"))
-    settings |= settings.pop("versions")
+    readout_options = settings.pop("readout_options")
+    versions = settings.pop("versions")
+    for name, value in readout_options.items():
+        if settings.get(name) is None:
+            settings[name] = value
     return {
-        name: ", ".join(dict.fromkeys(value)) if isinstance(value, list) else str(value)
-        for name, value in settings.items()
-        if value is not None and value != []
+        name: ", ".join(dict.fromkeys(map(str, value))) if isinstance(value, list) else str(value)
+        for name, value in (settings | versions).items()
+        if value not in (None, [])
     }
 
 
 def _summary(results: Results) -> dict[str, Any]:
-    warnings = [w["message"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
-    return {"findings": findings(results), "warnings": warnings, "headlines": headlines(results)}
+    """What the page and the notebook's overview both show."""
+    warnings = results.summary["warnings"]
+    return {
+        "findings": findings(results),
+        "warnings": [warning["message"] for warning in warnings if warning["code"] != UNDEFINED],
+        "headlines": headlines(results),
+    }
 
 
 @cache

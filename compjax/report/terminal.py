@@ -1,14 +1,11 @@
 """Results as text for a terminal."""
 
 import io
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -26,26 +23,30 @@ from compjax.report.words import (
 from compjax.results import UNDEFINED, Results
 
 _MOST_PAIRS = 21
+_MOST_COMBINATIONS = 3
+# The figures of these sections have a table or sentences of their own.
+_SHOWN_APART = ("split", "composition", "transfer", "stability")
+
+
+class _Column(NamedTuple):
+    title: str
+    key: str
+    below: tuple[str, ...] = ()
+    """Where the key lies, within the results or within a concept's."""
 
 
 def printable(text: str) -> str:
-    """A label must not move the cursor or recolour the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """Escape what is not printable: a label must not move the cursor or recolour the terminal."""
+    return "".join(
+        letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text
+    )
 
 
-def understood(data: dict[str, Any]) -> str:
-    """What was read, for the user to check before the work starts."""
-    concepts = ", ".join(f"{c['name']} ({len(c['values'])})" for c in data["concepts"])
-    fewest, most = data["rows_per_cell"]["min"], data["rows_per_cell"]["max"]
-    each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    count = data["possible_cells"]
-    possible = f"{count:,}" if count < 10**15 else f"about 1e{len(str(count)) - 1}"
+def understood(data: Mapping[str, Any]) -> str:
+    """Say what was read, for the user to check before the work starts."""
     lines = [f"Read {data['rows']:,} rows of width {data['dim']:,} from {data['source']}."]
     if data["concepts"]:
-        lines.append(f"Concepts (values): {concepts}.")
-        lines.append(f"Cells observed: {data['cells']:,} of {possible}; rows in each: {each}.")
-    if others := data.get("other_concepts"):
-        lines.append(f"Not fitted, but part of the cells: {listing(c['name'] for c in others)}.")
+        lines += _grid_lines(data)
     if data["domains"]:
         lines.append(f"Domains: {listing(data['domains'])}.")
     if data["continuous"]:
@@ -55,23 +56,40 @@ def understood(data: dict[str, Any]) -> str:
     for reason in dict.fromkeys(data["left_out"].values()):
         names = (repr(name) for name, why in data["left_out"].items() if why == reason)
         lines.append(f"Left out {listing(names)}: {reason}.")
-    lines += [
-        f"Rows dropped by --{option.replace('_', '-')}: {rows:,}."
-        for option, rows in data["dropped_rows"].items()
-    ]
+    for option, rows in data["dropped_rows"].items():
+        lines.append(f"Rows dropped by --{option.replace('_', '-')}: {rows:,}.")
     return "\n".join(lines)
 
 
+def _grid_lines(data: Mapping[str, Any]) -> Iterator[str]:
+    sizes = (f"{concept['name']} ({len(concept['values'])})" for concept in data["concepts"])
+    yield f"Concepts (values): {', '.join(sizes)}."
+    fewest, most = data["rows_per_cell"]["min"], data["rows_per_cell"]["max"]
+    each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    count = data["possible_cells"]
+    possible = f"{count:,}" if count < 10**15 else f"about 1e{len(str(count)) - 1}"
+    yield f"Cells observed: {data['cells']:,} of {possible}; rows in each: {each}."
+    if data["other_concepts"]:
+        names = listing(concept["name"] for concept in data["other_concepts"])
+        yield f"Not fitted, but part of the cells: {names}."
+
+
 def summary(results: Results, width: int = 100) -> str:
-    parts = [*_answers(results, "split"), *_composition_parts(results), *_readout_parts(results)]
-    parts += [*_answers(results, "null", "across"), *_diagnostic_parts(results)]
-    codes = [w["code"] for w in results.summary["warnings"] if w["code"] != UNDEFINED]
+    """What the command prints at the end, in lines of at most this width."""
+    parts: list[str | Table] = [f"{text}\n" for text in _sentences(results, "split")]
+    parts += _composition_parts(results)
+    parts += _readout_parts(results)
+    parts += [f"\n{text}" for text in _sentences(results, "null", "across")]
+    parts += _diagnostic_parts(results)
+    codes = dict.fromkeys(warning["code"] for warning in results.summary["warnings"])
+    codes.pop(UNDEFINED, None)
     if codes:
-        parts.append(f"\nMind the warnings: {', '.join(dict.fromkeys(codes))}.")
+        parts.append(f"\nMind the warnings: {', '.join(codes)}.")
     return as_text(parts, width).lstrip("\n")
 
 
 def as_text(parts: Iterable[str | Table], width: int) -> str:
+    """Lay out paragraphs and tables, with no colours and no markup."""
     text = io.StringIO()
     console = Console(
         file=text,
@@ -87,38 +105,17 @@ def as_text(parts: Iterable[str | Table], width: int) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-@contextmanager
-def progress_bar(
-    total: int, *, shown: bool | None, title: str = "Supports and controls"
-) -> Iterator[Callable[[int], None]]:
-    """On standard error. By default only where someone watches: a terminal or a notebook."""
-    console = Console(stderr=True)
-    if shown is None:
-        shown = console.is_jupyter or sys.stderr.isatty()
-    columns = (
-        title,
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    with Progress(
-        *columns, console=console, disable=not shown, redirect_stdout=False, refresh_per_second=4
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done: bar.advance(task, done)
-
-
-def _answers(results: Results, *sections: str) -> Iterator[str]:
-    for finding in findings(results):
-        if finding.key.startswith(sections):
-            yield f"{finding.text}\n" if "split" in sections else f"\n{finding.text}"
+def _sentences(results: Results, *sections: str) -> list[str]:
+    """The text of each finding of these sections."""
+    return [finding.text for finding in findings(results) if finding.key.startswith(sections)]
 
 
 def _composition_parts(results: Results) -> Iterator[str | Table]:
     if results.get("composition.unseen_accuracy") is None:
         return
     yield "Do readouts work on combinations that they never saw? (95% intervals in brackets)"
-    yield from _answers(results, "composition")
+    for text in _sentences(results, "composition"):
+        yield f"\n{text}"
     pairs = composition.ranked_pairs(results)
     table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
     table.add_column("pair", overflow="fold")
@@ -134,19 +131,18 @@ def _composition_parts(results: Results) -> Iterator[str | Table]:
 
 
 def _readout_parts(results: Results) -> Iterator[str | Table]:
-    if results.get("readouts") is None:
-        return
     readouts = results.get("readouts")
-    name = results.get("settings.recipe")
-    ending = (
-        "" if readouts["converged"] is None else f", of which {readouts['converged']:,} converged"
+    if readouts is None:
+        return
+    line = (
+        f"Supports: {readouts['supports']:,} ({readouts['rule']}). "
+        f"Readouts ({results.get('settings.readout')}): {readouts['fits']:,}"
     )
-    setting = f" With {penalty(results)}." if name == "logistic" or "l2" in readouts else ""
-    yield (
-        f"Supports: {readouts['supports']:,} ({readouts['rule']}). Readouts ({name}): "
-        f"{readouts['fits']:,}{ending}.{setting}"
-    )
-    yield _concept_table(results, leading_accuracy(results))
+    if readouts["converged"] is not None:
+        line += f", of which {readouts['converged']:,} converged"
+    setting = penalty(results)
+    yield f"{line}. With {setting}." if setting else f"{line}."
+    yield _concept_table(results)
 
     def figure(key: str, *prefix: str) -> str:
         return number(results.get(key, *prefix))
@@ -172,38 +168,45 @@ def _readout_parts(results: Results) -> Iterator[str | Table]:
         f"Divisibility: {figure('divisibility.fraction')} of cells have a region (random weights "
         f"{figure('divisibility.fraction', 'baselines')})."
     )
+    yield from _worst_combinations(results)
+
+
+def _worst_combinations(results: Results) -> Iterator[str]:
     # A cell of many concepts is too long to read, and too rare to matter.
-    kind = "cells" if len(results.concepts) <= MOST_IN_A_COMBINATION else "pairs"
-    worst = (
-        results.get("transfer.worst_combinations") or results.get(f"transfer.worst_{kind}") or []
-    )
-    failing = [entry for entry in worst[:3] if entry["accuracy"] < 1]
+    few_concepts = len(results.concepts) <= MOST_IN_A_COMBINATION
+    observed = results.get("transfer.worst_cells" if few_concepts else "transfer.worst_pairs")
+    worst = results.get("transfer.worst_combinations") or observed or []
+    failing = [entry for entry in worst[:_MOST_COMBINATIONS] if entry["accuracy"] < 1]
     if failing:
         yield "Worst held-out combinations (accuracy):"
     for entry in failing:
         yield f"  {entry['accuracy']:.3f}  {combination(entry.get('combination') or entry['cell'])}"
 
 
-def _concept_table(results: Results, lead: str) -> Table:
-    columns = {
-        "held-out\n" + lead.split("_")[0]: (f"transfer.{lead}", ()),
-        "\nguessing": (f"transfer.{lead}", ("baselines",)),
-        "i.i.d.\ncontrol": (f"transfer.iid_{lead}", ()),
-        "held-out\ndisagreement": ("stability.heldout_disagreement", ()),
-        "i.i.d.\ncontrol ": ("stability.iid_heldout_disagreement", ()),
-        "on all\nrows": ("stability.disagreement", ()),
-        "\ncosine": ("stability.direction_cosine", ()),
-    }
-    columns = {title: at for title, at in columns.items() if results.get(at[0], *at[1]) is not None}
+def _concept_table(results: Results) -> Table:
+    """Accuracy and stability, with a row for each concept."""
+    accuracy = leading_accuracy(results)
+    columns = [
+        _Column(f"held-out\n{accuracy.removesuffix('_accuracy')}", f"transfer.{accuracy}"),
+        _Column("\nguessing", f"transfer.{accuracy}", ("baselines",)),
+        _Column("i.i.d.\ncontrol", f"transfer.iid_{accuracy}"),
+        _Column("held-out\ndisagreement", "stability.heldout_disagreement"),
+        _Column("i.i.d.\ncontrol ", "stability.iid_heldout_disagreement"),
+        _Column("on all\nrows", "stability.disagreement"),
+        _Column("\ncosine", "stability.direction_cosine"),
+    ]
+    columns = [column for column in columns if results.get(column.key, *column.below) is not None]
     table = Table(box=box.SIMPLE, show_footer=True, collapse_padding=True, pad_edge=False)
     table.add_column("\nconcept", footer="all", overflow="fold")
-    for title, (key, prefix) in columns.items():
-        table.add_column(title, number(results.get(key, *prefix)), justify="right", no_wrap=True)
+    for column in columns:
+        overall = number(results.get(column.key, *column.below))
+        table.add_column(column.title, footer=overall, justify="right", no_wrap=True)
     for name in results.concepts:
         figures = [
-            results.get(key, "per_concept", name, *prefix) for key, prefix in columns.values()
+            number(results.get(column.key, "per_concept", name, *column.below))
+            for column in columns
         ]
-        table.add_row(Text(printable(name)), *map(number, figures))
+        table.add_row(Text(printable(name)), *figures)
     return table
 
 
@@ -211,12 +214,14 @@ def _diagnostic_parts(results: Results) -> Iterator[str | Table]:
     table = Table(box=box.SIMPLE, pad_edge=False)
     for title in ("diagnostic", "value", "95% interval", "baseline"):
         table.add_column(title, justify="right" if title == "value" else "left")
-    for key, name, value, interval, baseline, kind in headlines(results):
-        if not key.startswith(("split", "composition", "transfer", "stability")):
-            span = " to ".join(map(number, interval or ()))
-            table.add_row(
-                name, number(value), span, "" if baseline is None else f"{baseline:z.3f} ({kind})"
-            )
+    for figure in headlines(results):
+        if figure.key.startswith(_SHOWN_APART):
+            continue
+        interval = " to ".join(map(number, figure.interval or ()))
+        baseline = ""
+        if figure.baseline is not None:
+            baseline = f"{number(figure.baseline)} ({figure.baseline_name})"
+        table.add_row(figure.name, number(figure.value), interval, baseline)
     if table.rows:
         yield table
     if ranks := results.get("rank"):

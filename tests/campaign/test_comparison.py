@@ -122,7 +122,7 @@ def test_names_stay_text_in_every_export(tmp_path):
     for file in ("comparison.csv", "differences.csv"):
         assert "'=1+1" in set(pd.read_csv(folder / file)["name"])
     escaped = (
-        r"{[}5\%] \textbackslash{}input\{x\} \$a\_b\$ \& \#\textasciitilde{}\textasciicircum{}"
+        r"{[}5\%] {\textbackslash}input\{x\} \$a\_b\$ \& \#{\textasciitilde}{\textasciicircum}"
     )
     assert f"\n{escaped} & $" in (folder / "comparison.tex").read_text("utf-8")
 

@@ -36,12 +36,16 @@ def planted(file, combination, taken_for, **options):
     concepts, labels = dataset.targets.concepts, dataset.targets.labels
     codes = [concept.code(combination[concept.name]) for concept in concepts]
     rows = np.flatnonzero((labels == codes).all(axis=1))
-    hits, mistaken = np.full(labels.shape, 4), np.full(labels.shape, -1)
+    hits, mistaken = np.full(labels.shape, 4, np.float32), np.full(labels.shape, -1)
     hits[rows[0], 0], hits[rows[-1], 0] = 3, 1
     mistaken[rows[[0, -1]], 0] = concepts[0].code(taken_for)
     right = {concept.name: concept.values[-1] for concept in concepts}
     summary = {
-        "data": {"concepts": [c._asdict() for c in concepts], "provenance": dataset.provenance},
+        "data": {
+            "concepts": [concept._asdict() for concept in concepts],
+            "other_concepts": [],
+            "provenance": dataset.provenance,
+        },
         "transfer": {"worst_pairs": [{"combination": right}, {"combination": combination}]},
     }
     arrays = {"labels": labels, "row_hits": hits, "row_mistaken_for": mistaken}
@@ -66,11 +70,15 @@ def test_the_worst_row_stands_beside_what_it_was_taken_for(tmp_path, where, show
     embed(datasets.text_grid(GRID).take(slice(1, None)), lengths, out=file)
     results = planted(file, {"color": "red", "object": "dog"}, "<b>", where=where)
     (failure,) = found(results, file)
-    assert failure[1:6] == ("color", "red", "<b>", 3, 4)
+    assert (failure.concept, failure.value, failure.taken_for) == ("color", "red", "<b>")
     assert ("".join(failure.shown.text), "".join(failure.beside.text)) == (shown, beside)
     html = page.render("failures.html", failures=[failure])
     assert beside.replace("<b>", "&lt;b&gt;") in html
     assert "taken for &lt;b&gt;" in html
+    assert "Held out 4 times, and wrong in 3." in html
+    # On one support, the right value was level with two others.
+    results.arrays["row_hits"][results.arrays["row_hits"] == 1] += 1 / 3
+    assert "and wrong in 2.67." in page.render("failures.html", failures=found(results, file))
     del results.arrays["row_mistaken_for"]
     assert found(results, file) == []
 

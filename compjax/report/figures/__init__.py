@@ -14,9 +14,13 @@ __all__: list[str] = []
 
 
 class Kind(NamedTuple):
+    """One figure of the report."""
+
     title: str
     draw: Callable[[Results, list[str]], Figure]
+    """From the results, and the names of the concepts to show."""
     possible: Callable[[Results], object]
+    """Gives something true if the results have what it draws."""
     reading: str
 
 
@@ -137,13 +141,16 @@ KINDS = {
 
 
 def available(results: Results) -> list[str]:
+    """The names of the figures that can be drawn of these results."""
     return [name for name, kind in KINDS.items() if kind.possible(results)]
 
 
 def draw(results: Results, name: str, concepts: Sequence[str] | None = None) -> Figure:
+    """Draw one figure, for all concepts or for some."""
     check_known("figure of this analysis:", name, among=available(results))
-    asked = [concepts] if isinstance(concepts, str) else concepts or results.concepts
-    chosen = list(dict.fromkeys(asked))
+    if isinstance(concepts, str):
+        concepts = [concepts]
+    chosen = list(dict.fromkeys(concepts or results.concepts))
     check_known("concept", *chosen, among=results.concepts)
     if name == "combinations" and len(chosen) < 2:
         raise InputError("A map of combinations takes at least two concepts.")

@@ -1,5 +1,7 @@
 """Figures of several analyses side by side."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,7 +17,7 @@ def side_by_side(table: pd.DataFrame, keys: list[str]) -> Figure:
     rows = np.arange(len(table))
     width = 0.4 + canvas.inches(label(name, 40) for name in table["name"]) + 1.35 * len(keys)
     figure = canvas.new_figure(width, 0.9 + canvas.ROW_INCHES * max(len(table), 3))
-    panels = figure.subplots(1, len(keys), sharey=True, squeeze=False)[0]
+    (panels,) = figure.subplots(1, len(keys), sharey=True, squeeze=False)
     for axes, key in zip(panels, keys, strict=True):
         if f"{key}.low" in table:
             axes.hlines(rows, table[f"{key}.low"], table[f"{key}.high"], MAIN, lw=1)
@@ -30,11 +32,12 @@ def against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
     """A panel for each diagnostic, and a point for each analysis."""
     rule = correlations["rule"].iloc[0]
     correlations = correlations[correlations["rule"] == rule]
-    table = table[table["rule"].fillna("") == rule] if "rule" in table else table
+    if "rule" in table:
+        table = table[table["rule"].fillna("") == rule]
     outcome = next(key for key in OUTCOMES if key in set(correlations["outcome"]))
     entries = correlations[correlations["outcome"] == outcome].to_dict("records")
     columns = min(4, len(entries))
-    rows = -(-len(entries) // columns)
+    rows = math.ceil(len(entries) / columns)
     figure = canvas.new_figure(0.7 + 2.2 * columns, 2.3 * rows)
     for place, entry in enumerate(entries):
         axes = figure.add_subplot(rows, columns, place + 1)
@@ -48,7 +51,7 @@ def against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
 
 
 def _few_ticks(axes: Axes) -> None:
-    """Nearly equal values would get ticks of many digits, and an offset over the axis's name."""
+    """Keep nearly equal values from getting ticks of many digits, and an offset."""
     low, high = axes.get_xlim()
     slack = max(0.0, 0.02 - (high - low)) / 2
     axes.set_xlim(low - slack, high + slack)

@@ -7,6 +7,7 @@ from compjax.report import canvas
 
 
 def learning_curve(curve: pd.DataFrame, wanted: float | None) -> Figure:
+    """Accuracy against the number of cells, both chosen and random, and the accuracy wanted."""
     with canvas.style():
         figure = canvas.new_figure(4.8, 3.2)
         axes = figure.subplots()
@@ -20,7 +21,7 @@ def learning_curve(curve: pd.DataFrame, wanted: float | None) -> Figure:
             axes.axhline(wanted, color=canvas.GREY, ls=":", label="wanted")
         axes.set(xscale="log", xlabel="Cells trained on", ylabel="Accuracy on the other cells")
         sizes = curve["cells"].unique()
-        sizes = sizes[:: -(-len(sizes) // 10)]
+        sizes = sizes[canvas.spaced(len(sizes), 10)]
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
         axes.minorticks_off()
         axes.legend(loc="lower right")

@@ -1,5 +1,6 @@
 """Figures of the sweep over supports."""
 
+import math
 from typing import NamedTuple, Self
 
 import matplotlib as mpl
@@ -9,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from compjax.report import canvas
 from compjax.report.canvas import CONTROL, GREY, MAIN, label
-from compjax.report.words import leading_accuracy
+from compjax.report.words import leading_accuracy, leading_disagreement
 from compjax.results import Results
 
 _MOST_NAMED_VALUES = 84
@@ -17,7 +18,10 @@ _VALUE_INCHES = 0.125
 
 
 def accuracy(results: Results, names: list[str]) -> Figure:
-    lead, rows = leading_accuracy(results), np.arange(len(names))
+    """Each concept's accuracy over supports, and beside it their disagreement."""
+    lead = leading_accuracy(results)
+    disagreement = leading_disagreement(results)
+    rows = np.arange(len(names))
 
     def each(key: str, *below: str) -> np.ndarray:
         return canvas.numbers([results.get(key, "per_concept", name, *below) for name in names])
@@ -35,15 +39,10 @@ def accuracy(results: Results, names: list[str]) -> Figure:
     left.vlines(middle, rows - 0.3, rows + 0.3, MAIN, lw=2)
     left.plot(each(f"transfer.{lead}", "baselines"), rows, "x", color=GREY, label="guessing")
     left.set(xlim=(-0.02, 1.02), xlabel=f"held-out {lead.replace('_', ' ')}")
-    heldout = "heldout_" * (results.get("stability.heldout_disagreement") is not None)
-    right.barh(
-        rows, np.nan_to_num(each(f"stability.{heldout}disagreement")), 0.6, color=MAIN, alpha=0.5
-    )
-    right.set_xlabel(f"disagreement on {'held-out' if heldout else 'all'} rows")
-    for axes, key in (
-        (left, f"transfer.iid_{lead}"),
-        (right, f"stability.iid_{heldout}disagreement"),
-    ):
+    right.barh(rows, np.nan_to_num(each(f"stability.{disagreement}")), 0.6, color=MAIN, alpha=0.5)
+    which_rows = "held-out" if disagreement == "heldout_disagreement" else "all"
+    right.set_xlabel(f"disagreement on {which_rows} rows")
+    for axes, key in ((left, f"transfer.iid_{lead}"), (right, f"stability.iid_{disagreement}")):
         axes.plot(each(key), rows, "d", color=CONTROL, mfc="none", label="random split of rows")
         canvas.name_rows(axes, names)
     reach = max(0.02, right.get_xlim()[1])
@@ -54,21 +53,22 @@ def accuracy(results: Results, names: list[str]) -> Figure:
 
 
 def combinations(results: Results, names: list[str]) -> Figure:
-    """The blocks below the diagonal of a values x values matrix."""
+    """The held-out error of each two values, in the blocks below the matrix's diagonal."""
     places = results.value_places()
     if sum(len(places[name]) for name in names) > _MOST_NAMED_VALUES // 2:
         # The first concept takes only columns and the last only rows, so the largest go there.
         largest, second, *_ = sorted(names, key=lambda name: -len(places[name]))
         names = [largest, *(name for name in names if name not in (largest, second)), second]
-    down, across = (_Side.of(results, side) for side in (names[1:], names[:-1]))
+    down = _Side.of(results, names[1:])
+    across = _Side.of(results, names[:-1])
     errors = 1 - results.arrays["pair_accuracy"][np.ix_(down.places, across.places)]
     most = max(0.05, float(np.nanmax(errors, initial=0)))
     colours = mpl.colormaps["YlOrRd"].with_extremes(bad="#d1d5db")
     pixels = colours(errors / most)
-    pixels[down.blocks[:, None] < across.blocks[None, :]] = 1
+    pixels[down.blocks[:, None] < across.blocks[None, :]] = 1  # white
 
     longest = max(errors.shape)
-    step = -(-longest // _MOST_NAMED_VALUES)
+    step = math.ceil(longest / _MOST_NAMED_VALUES)
     pitch = float(np.clip(5.5 / longest, _VALUE_INCHES / step, 0.6))
     size = 9 if pitch > 0.2 else 7
     height, width = (max(1.2, pitch * count) for count in errors.shape)
@@ -82,10 +82,9 @@ def combinations(results: Results, names: list[str]) -> Figure:
         axis.set_ticks(
             range(0, len(side.texts), step), side.texts[::step], rotation=turn, size=size
         )
-    edges = [np.flatnonzero(np.diff(side.blocks)) + 0.5 for side in (down, across)]
     line = min(2, 12 * pitch)
-    axes.hlines(edges[0], -0.5, len(across.places) - 0.5, "white", lw=line)
-    axes.vlines(edges[1], -0.5, len(down.places) - 0.5, "white", lw=line)
+    axes.hlines(down.edges, -0.5, len(across.places) - 0.5, "white", lw=line)
+    axes.vlines(across.edges, -0.5, len(down.places) - 0.5, "white", lw=line)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     figure.colorbar(
@@ -108,12 +107,17 @@ class _Side(NamedTuple):
     blocks: np.ndarray
     texts: list[str]
 
+    @property
+    def edges(self) -> np.ndarray:
+        """Where one concept's block ends and the next begins."""
+        return np.flatnonzero(np.diff(self.blocks)) + 0.5
+
     @classmethod
     def of(cls, results: Results, names: list[str]) -> Self:
         places = [results.value_places()[name] for name in names]
         values = {concept["name"]: concept["values"] for concept in results.get("data.concepts")}
         return cls(
             np.concatenate(places),
-            np.repeat(np.arange(len(names)), [*map(len, places)]),
+            np.repeat(np.arange(len(names)), [len(own) for own in places]),
             [f"{label(name, 20)} = {label(value, 18)}" for name in names for value in values[name]],
         )
