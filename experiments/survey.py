@@ -100,10 +100,15 @@ def _pretrained(rows: list[dict], figure: str) -> dict:
     return {row["encoder"]: row[figure] for row in rows if row["kind"] == "pretrained"}
 
 
+def _has_papers_readout(analyses: Analyses) -> bool:
+    return next(iter(analyses.values()))["settings.readout"] == "paper"
+
+
 def _factorization(findings: Findings, place: str, analyses: Analyses) -> list[dict]:
     # Each recipe leads with its own R²: the paper's is measured in sample.
-    held_out = "" if next(iter(analyses.values()))["settings.readout"] == "paper" else "_heldout"
-    key = f"factorization.r2_projected{held_out}"
+    key = "factorization.r2_projected_heldout"
+    if _has_papers_readout(analyses):
+        key = "factorization.r2_projected_paper"
     rows = findings.tables[f"Projected R² and accuracy ({place})"] = by_encoder(
         {
             features: {
@@ -138,6 +143,8 @@ def _factorization(findings: Findings, place: str, analyses: Analyses) -> list[d
 
 def _zero_shot(findings: Findings, place: str, analyses: Analyses) -> None:
     keys = {"accuracy": "zero_shot.accuracy", "projected R²": "zero_shot.r2_projected"}
+    if _has_papers_readout(analyses):
+        keys["projected R²"] = "zero_shot.r2_projected_paper"
     prompted = {f: a for f, a in analyses.items() if "zero_shot" in a.to_dict()}
     rows = findings.tables[f"Text prompts ({place})"] = by_encoder(
         {
