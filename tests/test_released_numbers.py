@@ -46,7 +46,7 @@ def any_of(*patterns: str) -> re.Pattern[str]:
 # These say how and where the work was done, and not what it found.
 NOT_RESULTS = any_of(
     r"^(data\.source|warnings)",
-    r"^settings\.(versions|devices|processes|supports_from)",
+    r"^settings\.(versions|devices|processes|supports_from|unread)",
     r"^readouts\.(mean_steps|max_steps|chunk_size)$",
     r"^divisibility\.(by_rank|sampled_supports|sampled_cells|programmes)$",
     r"^supports\.csv:(steps|error|tied_rows)$",
@@ -186,7 +186,8 @@ def differences(then: compjax.Analysis, now: compjax.Analysis) -> list[str]:
 
     lines = []
     for key, value in stored.items():
-        is_unread_option = key.startswith("settings.") and found.get(key, "") is None
+        # The release recorded every option, also those that played no part.
+        is_unread_option = key.removeprefix("settings.") in now["settings.unread"]
         if is_unread_option or key in never_measured or (is_loose and WHICH_IS_WORST.search(key)):
             continue
         problem = difference(key)
@@ -217,6 +218,14 @@ def test_the_released_numbers_hold(case):
     lines = differences(compjax.load(RELEASED / case), rerun(case))
     if lines:
         pytest.fail(f"{len(lines)} results differ:\n" + "\n".join(lines), pytrace=False)
+
+
+@pytest.mark.slow
+def test_projected_r2_is_the_same_beside_the_papers_readout():
+    usual = compjax.load(RELEASED / "grid")
+    for key in ("factorization.r2_projected", "zero_shot.r2_projected"):
+        assert rerun("paper")[key] == pytest.approx(usual[key], abs=10 * TOLERANCE)
+        assert abs(rerun("paper")[f"{key}_paper"] - usual[key]) > 0.1
 
 
 def test_the_comparison_tells_other_readouts_apart():

@@ -67,6 +67,8 @@ def _from_version_1(results: Results) -> None:
         _complete_first_release(results)
     settings["readout"] = settings.pop("recipe")
     settings["readout_options"] = _readout_options(settings)
+    # Version 1 recorded every option, whether or not the run read it.
+    settings["unread"] = []
     if "readouts" in summary:
         summary["readouts"]["kind"] = _kind_of_splits(results)
     if "row_hits" in results.arrays:
