@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from compjax.numerics.stacking import Product, concept_sum, first_values, matmul, spread
+from compjax.numerics.stacking import concept_sum, first_values, matmul, spread
 
 SCOPE = "large_product"
 """Their name in a profile."""
@@ -19,12 +19,11 @@ def relative_logits(
     weights: Float[Array, "values ... dim"],
     columns: Float[Array, "dim rows"],
     sizes: tuple[int, ...],
-    product: Product = matmul,
 ) -> Float[Array, "values ... rows"]:
     """`weights @ columns`, less each concept's first value's."""
     first, others, place = _first_and_others(sizes)
     differences = (weights - spread(weights[first_values(sizes)], sizes))[others]
-    products = product(differences.reshape(-1, len(columns)), columns)
+    products = matmul(differences.reshape(-1, len(columns)), columns)
     products = products.reshape(*differences.shape[:-1], -1)
     return jnp.where(first.reshape(-1, *[1] * (weights.ndim - 1)), 0, products[place])
 
@@ -33,12 +32,11 @@ def zero_sum_product(
     stacked: Float[Array, "values rows"],
     rows: Float[Array, "rows dim"],
     sizes: tuple[int, ...],
-    product: Product = matmul,
 ) -> Float[Array, "values dim"]:
     """`stacked @ rows`, where each concept's values sum to zero."""
     first, others, place = _first_and_others(sizes)
     with jax.named_scope(SCOPE):
-        products = jnp.where(first[:, None], 0, product(stacked[others], rows)[place])
+        products = jnp.where(first[:, None], 0, matmul(stacked[others], rows)[place])
     return jnp.where(first[:, None], -spread(concept_sum(products, sizes), sizes), products)
 
 

@@ -15,17 +15,12 @@ from jaxtyping import Array, Float
 
 from compjax.arrays import Numbers
 
-Product = Callable[[Array, Array], Array]
+_MOST_PADDING = 3
 
 
 def matmul(left: Array, right: Array) -> Array:
     """A product at full precision: an accelerator's default shifts the third digit."""
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
-
-
-def rough_matmul(left: Array, right: Array) -> Array:
-    """A product on tensor cores: TF32 on a GPU, and three passes of bfloat16 on a TPU."""
-    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGH)
 
 
 def concept_of_value(sizes: tuple[int, ...]) -> np.ndarray:
@@ -46,11 +41,28 @@ def spread(per_concept: Numbers, sizes: tuple[int, ...]) -> Numbers:
 
 
 def concept_sum(stacked: Float[Array, "values ..."], sizes: tuple[int, ...]) -> Array:
-    """Sum over each concept's values. Entries must be finite."""
+    """Sum over each concept's values."""
     if len(set(sizes)) == 1:
         return concept_reduce(jnp.sum, stacked, sizes)
-    membership = np.arange(len(sizes))[:, None] == concept_of_value(sizes)[None, :]
-    return matmul(jnp.asarray(membership, stacked.dtype), stacked)
+    if stacked.ndim == 1:
+        return jnp.sum(jnp.where(_membership(sizes), stacked[None, :], 0), axis=1)
+    # This product spreads an entry that is not finite to the other concepts.
+    return matmul(jnp.asarray(_membership(sizes), stacked.dtype), stacked)
+
+
+def concept_max(stacked: Float[Array, "values ..."], sizes: tuple[int, ...]) -> Array:
+    """The largest of each concept's values."""
+    if len(set(sizes)) == 1 or len(sizes) * max(sizes) > _MOST_PADDING * sum(sizes):
+        return concept_reduce(jnp.max, stacked, sizes)
+    # With its last value repeated up to the largest size, every concept fits one kernel.
+    codes = np.minimum(np.arange(max(sizes))[None, :], np.array(sizes)[:, None] - 1)
+    padded = stacked.at[first_values(sizes)[:, None] + codes].get(mode="promise_in_bounds")
+    return jnp.max(padded, axis=1)
+
+
+def _membership(sizes: tuple[int, ...]) -> np.ndarray:
+    """(concepts, values) booleans."""
+    return np.arange(len(sizes))[:, None] == concept_of_value(sizes)[None, :]
 
 
 def concept_reduce(reduce: Callable[..., Any], stacked: Numbers, sizes: tuple[int, ...]) -> Numbers:
@@ -82,5 +94,5 @@ def row_shares(row_weights: Array | None, shape: tuple[int, ...], dtype: Any) ->
 def softmax(
     logits: Float[Array, "values rows"], sizes: tuple[int, ...]
 ) -> Float[Array, "values rows"]:
-    odds = jnp.exp(logits - spread(concept_reduce(jnp.max, logits, sizes), sizes))
+    odds = jnp.exp(logits - spread(concept_max(logits, sizes), sizes))
     return odds / spread(concept_sum(odds, sizes), sizes)

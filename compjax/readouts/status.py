@@ -16,6 +16,9 @@ from compjax.readouts.readout import Readout
 # No posterior moves by more than this times the length of the change in a row's logits.
 SOFTMAX_SLOPE = math.sqrt(2) / 4
 
+# A larger error, of a loose or unfinished fit, says little about a lead. Such fits start cold.
+LARGEST_DOUBTED_ERROR = 1e-3
+
 
 class Status(IntEnum):
     """How a fit ended."""
@@ -51,7 +54,8 @@ def lead_doubt(error: Numbers) -> Numbers:
 
     A smaller lead is a tie. The doubt is 0 for a learner that does not know its error.
     """
-    return math.sqrt(2) / SOFTMAX_SLOPE * _known(error)
+    doubted = namespace(error).minimum(_known(error), LARGEST_DOUBTED_ERROR)
+    return math.sqrt(2) / SOFTMAX_SLOPE * doubted
 
 
 def weight_doubt(error: Numbers, radius: float) -> Numbers:

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 
 import compjax
-from compjax.readouts.logistic.sketch import sketch_of
 from experiments.benchmarks import harness
 
 
@@ -20,10 +19,7 @@ def matmul_peak() -> float:
 def operations_per_support(analysis: compjax.Analysis) -> float:
     """In the steps' two large products and in scoring. Other work counts as overhead."""
     sizes = tuple(len(concept["values"]) for concept in analysis["data.concepts"])
-    rows, dim = round(analysis["readouts.mean_train_rows"]), analysis["data.dim"]
+    trained_rows = analysis["readouts.mean_train_rows"]
     steps = analysis.supports.groupby("support")["steps"].max().mean()
-    columns = steps * dim
-    # No part of the API, but steps on a sketch are cheaper and must not count in full.
-    if sketch := sketch_of(jnp.ones((rows, dim + 1)), sizes):
-        columns -= min(steps, sketch.steps or steps) * (dim - sketch.design.shape[1])
-    return 2 * (sum(sizes) - len(sizes)) * (2 * rows * columns + analysis["data.rows"] * dim)
+    multiplied_rows = 2 * steps * trained_rows + analysis["data.rows"]
+    return float(2 * (sum(sizes) - len(sizes)) * analysis["data.dim"] * multiplied_rows)

@@ -5,7 +5,7 @@ import pytest
 
 from compjax.numerics.features import prepare_features
 from compjax.readouts import FitInfo, Readout, Status
-from compjax.readouts.logistic.descent import SOFTMAX_SLOPE
+from compjax.readouts.status import SOFTMAX_SLOPE
 from compjax.sweep import Counts, Divisibility
 from compjax.sweep.tally import Chunk, Task
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from compjax.readouts import Readout, Status, fit_logistic, logistic_curvature, posteriors
-from compjax.readouts.logistic.sketch import sketch_of
 from tests.references import additive, full_grid, normalised, sklearn_posteriors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(line search|Line Search|newton-cg|Rounding)")
@@ -22,10 +21,10 @@ def problem(kind):
     labels = full_grid(SIZES, repeats=8)
     if kind == "unbalanced":
         labels = labels[rng.choice(len(labels), len(labels), p=rng.dirichlet([0.3] * len(labels)))]
-    shapes = {"wide": (300, 6.0), "dual": (1000, 12.0), "separable": (12, 0.05)}
+    shapes = {"wide": (300, 6.0), "few rows": (1000, 12.0), "separable": (12, 0.05)}
     dim, noise = shapes.get(kind, (12, 2.0))
     features = additive(labels, dim, noise, seed=2)
-    if kind in ("unbalanced", "dual"):
+    if kind in ("unbalanced", "few rows"):
         features[1::2], labels[1::2] = features[::2], labels[::2]
     return normalised(features), labels, rng.random(len(labels)) < 0.5
 
@@ -44,7 +43,7 @@ def optimum(kind, l2=1e-4):
 
 
 @pytest.mark.parametrize("l2", [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
-@pytest.mark.parametrize("kind", ["tall", "wide", "dual", "separable", "unbalanced"])
+@pytest.mark.parametrize("kind", ["tall", "wide", "few rows", "separable", "unbalanced"])
 def test_posteriors_are_within_tolerance_of_scikit_learn(kind, l2):
     _, info, ours = fitted(kind, l2)
     assert info.converged.all()
@@ -52,7 +51,7 @@ def test_posteriors_are_within_tolerance_of_scikit_learn(kind, l2):
 
 
 @pytest.mark.parametrize("l2", [1e-6, 1e-3])
-@pytest.mark.parametrize("kind", ["tall", "wide", "dual", "separable", "unbalanced"])
+@pytest.mark.parametrize("kind", ["tall", "wide", "few rows", "separable", "unbalanced"])
 @pytest.mark.slow
 def test_a_fit_that_is_not_there_never_claims_to_be(kind, l2):
     claims = []
@@ -63,23 +62,6 @@ def test_a_fit_that_is_not_there_never_claims_to_be(kind, l2):
         assert np.all(info.steps <= steps)
         claims += info.status.tolist()
     assert set(claims) == {Status.CONVERGED, Status.STEP_LIMIT}
-
-
-def test_the_problems_above_take_every_path():
-    sketches = [
-        sketch_of(jnp.ones(problem(kind)[0].shape), SIZES) for kind in ("tall", "wide", "dual")
-    ]
-    assert [sketch and sketch.design.shape[1] for sketch in sketches] == [None, 128, 32 + 192]
-
-
-def test_a_sketch_that_fails_costs_only_steps(monkeypatch):
-    monkeypatch.setattr(jnp.linalg, "cholesky", lambda matrix: matrix * jnp.nan)
-    features, labels, train = map(jnp.asarray, problem("dual"))
-    readout, info = jax.jit(partial(fit_logistic, sizes=SIZES))(
-        features, labels, l2=1e-4, row_weights=train.astype(float)
-    )
-    assert info.converged.all()
-    assert np.abs(posteriors(readout, features, sizes=SIZES) - optimum("dual")).max() < 1e-3
 
 
 @pytest.mark.parametrize("fault", ["nan", "infinity", "no rows", "no penalty", "bad label"])

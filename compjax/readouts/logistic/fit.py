@@ -1,17 +1,15 @@
 """Penalised softmax readouts of all concepts at once."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from compjax.numerics.stacking import concept_reduce, matmul, one_hot, row_shares, spread
-from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
-from compjax.readouts.logistic.descent import Problem, centre, evaluate, is_cached
+from compjax.limits import CACHE_BYTES
+from compjax.numerics.stacking import matmul, one_hot, row_shares, spread
+from compjax.readouts.logistic.curvature import Curvature, measure_curvature
 from compjax.readouts.logistic.implicit import at_optimum
-from compjax.readouts.logistic.passes import Progress, converge, curvature_at, head_start
-from compjax.readouts.logistic.sketch import sketch_of
+from compjax.readouts.logistic.problem import Problem, evaluate
+from compjax.readouts.logistic.solver import solve
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo, Status
 
@@ -58,44 +56,23 @@ def fit_logistic(
     >>> bool(info.converged[0]), round(float(readout.weights[1, 0]), 2)
     (True, 1.11)
     """
-    posed, mean = _pose(features, labels, sizes, l2, row_weights, radius, centred)
-    goal = jnp.asarray(tolerance, mean.dtype)
-    limits: dict[str, Any] = {"tolerance": goal, "step_limit": jnp.asarray(max_steps, jnp.int32)}
-    start = Progress(
-        _parameters(posed, mean, init, sizes),
-        jnp.zeros(len(sizes), jnp.int32),
-        jnp.full(len(sizes), jnp.inf, goal.dtype),
+    problem, mean = _pose(features, labels, sizes, l2, row_weights, radius, centred)
+    tolerance = jnp.asarray(tolerance, problem.l2.dtype)
+    found = solve(
+        *jax.lax.stop_gradient((problem, _parameters(problem, mean, init), curvature)),
+        tolerance=jax.lax.stop_gradient(tolerance),
+        max_steps=jnp.asarray(max_steps, jnp.int32),
     )
-    if curvature is None:
-        curvature = unknown_curvature(sum(sizes), posed.design.shape[1], mean.dtype)
-    problem, start, curvature, limits = jax.lax.stop_gradient((posed, start, curvature, limits))
-    if init is None and (sketch := sketch_of(problem.design, sizes)):
-        start = head_start(problem, sketch, start, curvature, sizes=sizes, **limits)
-    if has_tensor_cores(mean.dtype):
-        most = limits | {"step_limit": limits["step_limit"] // 2}
-        near, curvature = converge(problem, start, curvature, sizes=sizes, rough=True, **most)
-        start = near._replace(error=start.error)
-    last, _ = converge(problem, start, curvature, sizes=sizes, **limits)
-
-    parameters = at_optimum(posed, last.parameters, sizes)
+    parameters = at_optimum(problem, found.parameters)
     weights = parameters[:, 1:]
-    bias = parameters[:, 0] - matmul(weights, mean)
-    labelled = concept_reduce(jnp.any, problem.targets, sizes)
-    unweighted = concept_reduce(jnp.all, problem.row_weights == 0, sizes)
-    sound = (
-        concept_reduce(jnp.all, jnp.isfinite(bias), sizes)
-        & jnp.all(labelled | unweighted, axis=1)
-        & ~jnp.isnan(last.error)
-        & (problem.penalty[-1] > 0)
-    )
-    status = jnp.where(last.error <= goal, Status.CONVERGED.value, Status.STEP_LIMIT.value)
+    bias = parameters[:, 0] - _logits_at(mean, weights)
+
+    sound = _has_known_labels(labels, sizes, row_weights) & (problem.l2 > 0)
+    sound &= ~jnp.isnan(found.error)
+    status = jnp.where(found.error <= tolerance, Status.CONVERGED.value, Status.STEP_LIMIT.value)
     status = jnp.where(sound, status, Status.NOT_FINITE.value).astype(jnp.int32)
     readout = Readout(weights, jnp.where(problem.present, bias, -jnp.inf))
-    return readout, FitInfo(status, last.steps, last.error)
-
-
-def has_tensor_cores(dtype: Any) -> bool:
-    return dtype == jnp.float32 and jax.default_backend() != "cpu"
+    return readout, FitInfo(status, found.steps, found.error)
 
 
 def logistic_curvature(
@@ -113,8 +90,8 @@ def logistic_curvature(
     It is a pytree to pass on. Its contents may change between versions.
     """
     problem, mean = _pose(features, labels, sizes, l2, row_weights, None, centred)
-    point = evaluate(problem, _parameters(problem, mean, readout, sizes), sizes)
-    return curvature_at(problem, point, sizes)
+    point = evaluate(problem, _parameters(problem, mean, readout))
+    return measure_curvature(problem, point.posteriors)
 
 
 def _pose(
@@ -125,40 +102,63 @@ def _pose(
     row_weights: Array | None,
     radius: ArrayLike | None,
     centred: bool,
-) -> tuple[Problem, Array]:
-    """The loss over features centred on the support, and the centre."""
+) -> tuple[Problem, Array | None]:
+    """The loss over features centred on the support; and that centre, unless they were centred."""
     dtype = jnp.promote_types(features.dtype, jnp.float32)
-    rows, dim = features.shape
-    weights = row_shares(row_weights, labels.shape, dtype)
-    mean = matmul(jnp.mean(weights, axis=0), features.astype(dtype))
-    mean = jnp.zeros(dim, dtype) if centred else mean
-    design = jnp.concatenate([jnp.ones((rows, 1), dtype), features - mean[None, :]], axis=1)
-    # Without the barrier, XLA keeps the centred features beside the design.
-    design = jax.lax.optimization_barrier(design)
-    if radius is None:
-        reach = jnp.max(jnp.linalg.norm(design[:, 1:], axis=1))
+    features = features.astype(dtype)
+    weight_columns = 1 if row_weights is None else row_weights.size // len(features)
+    shares = row_shares(row_weights, (len(features), weight_columns), dtype)
+    mean_shares = jnp.mean(shares, axis=0)
+    if weight_columns > 1:
+        shares = spread(shares, sizes)
+
+    if centred:
+        mean = None
+        # Over all rows, so that it too is shared by the supports under `vmap`.
+        mean_squares = jnp.mean(jnp.square(features), axis=0)
     else:
-        reach = jnp.asarray(radius, dtype) + jnp.linalg.norm(mean)
+        mean = matmul(mean_shares, features)
+        features = features - mean[None, :]
+        mean_squares = jnp.sum(mean_shares[:, None] * jnp.square(features), axis=0)
+    if radius is None:
+        radius = jnp.max(jnp.linalg.norm(features, axis=1))
+    elif mean is not None:
+        radius = radius + jnp.linalg.norm(mean)
+
+    is_small = features.size * features.dtype.itemsize <= CACHE_BYTES
     targets = one_hot(labels, sizes)
-    stacked_weights = spread(weights, sizes)
     problem = Problem(
-        design=design,
+        features=features,
+        copy_by_column=jax.lax.optimization_barrier(features.T) if is_small else None,
         targets=targets,
-        row_weights=stacked_weights,
-        present=jnp.any(targets & (stacked_weights > 0), axis=1),
-        penalty=jnp.full(dim + 1, l2, dtype).at[0].set(0),
-        radius=reach,
-        transposed=jax.lax.optimization_barrier(design.T) if is_cached(design) else None,
+        shares=shares,
+        present=jnp.any(targets & (shares > 0), axis=1),
+        mean_squares=mean_squares,
+        l2=jnp.asarray(l2, dtype),
+        radius=jnp.asarray(radius, dtype),
+        sizes=sizes,
     )
     return problem, mean
 
 
-def _parameters(
-    problem: Problem, mean: Array, readout: Readout | None, sizes: tuple[int, ...]
-) -> Array:
+def _parameters(problem: Problem, mean: Array | None, readout: Readout | None) -> Array:
+    """A readout as the problem's parameters; zeros, for none."""
+    dtype = problem.features.dtype
     if readout is None:
-        return jnp.zeros((sum(sizes), problem.design.shape[1]), mean.dtype)
-    weights = readout.weights.astype(mean.dtype)
-    bias = jnp.where(jnp.isneginf(readout.bias), 0, readout.bias).astype(mean.dtype)
-    stacked = jnp.concatenate([(bias + matmul(weights, mean))[:, None], weights], axis=1)
-    return centre(stacked, problem.present, sizes)
+        return jnp.zeros((sum(problem.sizes), 1 + problem.features.shape[1]), dtype)
+    weights = readout.weights.astype(dtype)
+    bias = jnp.where(jnp.isneginf(readout.bias), 0, readout.bias).astype(dtype)
+    bias += _logits_at(mean, weights)
+    return problem.centre(jnp.hstack([bias[:, None], weights]))
+
+
+def _logits_at(mean: Array | None, weights: Array) -> Array | float:
+    return 0.0 if mean is None else jnp.sum(weights * mean[None, :], axis=1)
+
+
+def _has_known_labels(labels: Array, sizes: tuple[int, ...], row_weights: Array | None) -> Array:
+    """For each concept, whether each row with weight has one of its values."""
+    known = (labels >= 0) & (labels < jnp.asarray(sizes)[None, :])
+    if row_weights is not None:
+        known |= row_weights.reshape(len(labels), -1) == 0
+    return known.all(axis=0)

@@ -1,21 +1,22 @@
-"""The logistic readout in a sweep, whose supports share their curvature."""
+"""The logistic readout in a sweep, whose supports share a start."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import jax
 import numpy as np
 from jax import Array
 
-from compjax.readouts.learner import Learner, Pilot
-from compjax.readouts.logistic.curvature import Curvature, unknown_curvature
-from compjax.readouts.logistic.fit import fit_logistic, logistic_curvature
-from compjax.readouts.logistic.sketch import is_dual
+from compjax.readouts.learner import Learner, Pilot, PilotFit
+from compjax.readouts.logistic.fit import fit_logistic
+from compjax.readouts.readout import Readout
+from compjax.readouts.status import LARGEST_DOUBTED_ERROR, FitInfo
 
 _PILOTS = 4
-# With fewer, supports curve so differently that each does better to measure its own.
-_ROWS_A_VALUE_TO_SHARE = 12
-_curvature = jax.jit(logistic_curvature, static_argnames=("sizes", "centred"))
+_LEAST_SUPPORTS_TO_SHARE = 16
+# With fewer, supports differ so much that a cold start is quicker.
+_LEAST_ROWS_A_VALUE = 32
+# A fit that stops short keeps more of its start, so the step limit must be this far off.
+_STEPS_TO_SPARE = 8
 
 
 class Logistic(Learner):
@@ -25,44 +26,73 @@ class Logistic(Learner):
     shares_rows: ClassVar = True
     random: ClassVar = False
     advice: ClassVar = "Raise --max-steps or --l2, or use --precision float64."
-    l2: Any = 1e-4
-    tolerance: Any = 1e-3
-    max_steps: Any = 5000
-    _shared: Any = None
+    l2: float = 1e-4
+    tolerance: float = 1e-3
+    max_steps: int | np.int32 = 5000
+    _start: Readout | None = None
+    _radius: float | None = None
     _centred: bool = False
 
-    def fit(self, key: Array, features: Array, labels: Array, **options: Any) -> Any:
-        radius, curvature = self._shared or (None, None)
-        options |= {"l2": self.l2, "tolerance": self.tolerance, "max_steps": self.max_steps}
-        options |= {"radius": radius, "curvature": curvature, "centred": self._centred}
-        return fit_logistic(features, labels, **options)
+    def fit(
+        self,
+        key: Array,
+        features: Array,
+        labels: Array,
+        *,
+        sizes: tuple[int, ...],
+        row_weights: Array,
+    ) -> tuple[Readout, FitInfo]:
+        return fit_logistic(
+            features,
+            labels,
+            sizes=sizes,
+            l2=self.l2,
+            row_weights=row_weights,
+            init=self._start,
+            radius=self._radius,
+            tolerance=self.tolerance,
+            max_steps=self.max_steps,
+            centred=self._centred,
+        )
 
     def prepare(self, pilot: Pilot) -> Learner:
-        """Measure the curvature on the first few supports, for all later fits to use.
+        """Start all supports from the mean readout of the first few, where they are alike.
 
-        Their weights would make a warm start too. But what is left of that start decides tied
-        predictions, and it has seen labels that later supports hold out.
+        That start has seen labels that later supports hold out. What is left of it lies within a
+        fit's error, and a prediction whose lead is no larger counts as a tie.
         """
-        features, sizes, supports, rows, fit_first, dim, masked = pilot
-        columns, dtype = dim + 1, features.values.dtype
-        shapes = jax.eval_shape(lambda: unknown_curvature(sum(sizes), columns, dtype))
-        unknown = jax.tree.map(lambda part: np.zeros(part.shape, dtype), shapes)
-        alone = replace(
+        values = sum(pilot.sizes)
+        dtype = pilot.features.values.dtype
+        # A cold start is an array too, and no number is static, so one compiled fit serves all.
+        cold = replace(
             self,
             l2=float(self.l2),
+            tolerance=float(self.tolerance),
             max_steps=np.int32(self.max_steps),
-            _shared=(features.radius, unknown),
-            _centred=masked,
+            _start=Readout(np.zeros((values, pilot.dim), dtype), np.zeros(values, dtype)),
+            _radius=pilot.features.radius,
+            _centred=pilot.masked,
         )
-        unlike = is_dual(rows, columns, sizes) or rows < _ROWS_A_VALUE_TO_SHARE * max(sizes)
-        if supports < 4 * _PILOTS or unlike:
-            return alone
-        fits = fit_first(alone, _PILOTS)
-        options = {"sizes": sizes, "l2": np.asarray(self.l2, dtype), "centred": masked}
-        curvatures = [_curvature(*fit[:3], row_weights=fit[3], **options) for fit in fits]
-        # A pilot that lacks a value knows nothing of its curvature.
-        shares = np.array([np.isfinite(fit[0].bias) for fit in fits]) + 1e-9
-        shares = (shares / shares.sum(axis=0)).astype(dtype)
-        parts = zip(*jax.device_get(curvatures), strict=True)
-        mean = Curvature(*(np.einsum("pv,pv...->v...", shares, np.stack(p)) for p in parts))
-        return replace(alone, _shared=(features.radius, mean))
+        many = pilot.supports >= _LEAST_SUPPORTS_TO_SHARE
+        alike = pilot.support_rows >= _LEAST_ROWS_A_VALUE * max(pilot.sizes)
+        if not (many and alike and self.tolerance <= LARGEST_DOUBTED_ERROR):
+            return cold
+        fits = pilot.fit_first(cold, _PILOTS)
+        if not all(self._converged_easily(fit.info) for fit in fits):
+            return cold
+        return replace(cold, _start=_mean_readout(fits))
+
+    def _converged_easily(self, info: FitInfo) -> bool:
+        return bool(np.all(info.converged) and _STEPS_TO_SPARE * info.steps.max() <= self.max_steps)
+
+
+def _mean_readout(fits: list[PilotFit]) -> Readout:
+    """Each value's mean weights and bias, over the fits whose supports have that value."""
+    weights = np.stack([fit.model.weights for fit in fits])
+    biases = np.stack([fit.model.bias for fit in fits])
+    present = np.isfinite(biases)
+    counts = np.maximum(present.sum(axis=0), 1).astype(weights.dtype)
+    return Readout(
+        weights=weights.sum(axis=0) / counts[:, None],
+        bias=np.where(present, biases, 0).sum(axis=0) / counts,
+    )

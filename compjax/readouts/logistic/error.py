@@ -1,0 +1,81 @@
+"""How far a logistic fit's posteriors can be from the optimum's."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from compjax.numerics.stacking import concept_max, concept_sum
+from compjax.readouts.logistic.curvature import Curvature
+from compjax.readouts.logistic.problem import Point, Problem
+from compjax.readouts.status import SOFTMAX_SLOPE
+
+# The curvature is approximate, so it may lower the error to this share of the bound and no more.
+_LEAST_SHARE_OF_BOUND = 1 / 8
+# A gradient that is updated by increments keeps this many roundings of its first size.
+_DRIFT = 16
+# In few dimensions a row can point straight along the error, so the estimate has no slack of its
+# own. Steps are cheap there.
+_FEW_DIMENSIONS = 64
+_MARGIN_IN_FEW_DIMENSIONS = 16
+
+
+def error_scales(problem: Problem, curvature: Curvature) -> Float[Array, "values columns"]:
+    """The posterior error that one unit of each entry of the gradient stands for.
+
+    A gradient g leaves the logits of a row x wrong by xᵀH⁻¹g, which is at most the root of
+    xᵀH⁻¹x · gᵀH⁻¹g. The penalty alone makes H ≥ l2, which would bound that by |x| |g| / l2. The
+    first factor takes that bound, as it must hold for any row. The second takes the curvature.
+    """
+    of_weights = jnp.square(problem.radius) / problem.l2
+    of_row = of_weights + curvature.diagonal[:, :1]
+    by_penalty_alone = jnp.where(problem.is_bias, of_weights, 1 / problem.l2)
+    of_gradient = jnp.maximum(curvature.diagonal, _LEAST_SHARE_OF_BOUND**2 * by_penalty_alone)
+    return SOFTMAX_SLOPE * jnp.sqrt(of_row) * jnp.sqrt(of_gradient)
+
+
+def gradient_error(problem: Problem, scales: Array, gradient: Array) -> Float[Array, " concepts"]:
+    """The largest posterior error that this gradient allows."""
+    return _norm(problem, scales * gradient)
+
+
+def goal(problem: Problem, parameters: Array, tolerance: Array) -> Float[Array, " concepts"]:
+    """The error to aim at: the tolerance, or less where that is cheap and worth having.
+
+    A lead within the error is a tie. Under a strong penalty all leads are small, and a fit that
+    stopped at the tolerance would leave them all tied. So the goal shrinks with a typical logit.
+    """
+    if problem.features.shape[1] <= _FEW_DIMENSIONS:
+        tolerance = tolerance / _MARGIN_IN_FEW_DIMENSIONS
+    weights = parameters[:, 1:]
+    squares = problem.inner(weights * problem.mean_squares[None, :], weights)
+    typical_logit = jnp.sqrt(squares / problem.present_counts)
+    scaled = jnp.maximum(tolerance * typical_logit, jnp.finfo(tolerance.dtype).eps)
+    return jnp.minimum(scaled, tolerance)
+
+
+def drift(first_error: Array) -> Array:
+    """The error that a pass cannot get below, if it starts with this one."""
+    return _DRIFT * jnp.finfo(first_error.dtype).eps * first_error
+
+
+def hidden_by_rounding(
+    problem: Problem, start: Point, curvature: Curvature, change: Array, tolerance: Array
+) -> Float[Array, " concepts"]:
+    """The error that the rounding of the gradient at a pass's start may hide.
+
+    At worst, that rounding falls where only the penalty holds the weights. If even that is within
+    the tolerance, it is the answer. Otherwise the fit must show that it has settled, by a pass from
+    a fresh gradient that makes next to no `change`.
+    """
+    residuals = concept_sum(jnp.sum(jnp.abs(start.residuals), axis=1), problem.sizes)
+    rounding = SOFTMAX_SLOPE * jnp.finfo(residuals.dtype).eps / 4 * residuals
+    at_worst = rounding * jnp.square(problem.radius) / problem.l2
+    reach = jnp.where(problem.is_bias, 1, problem.radius)
+    moved = SOFTMAX_SLOPE * _norm(problem, reach * change)
+    # Where one direction holds all the noise, a pass can move little by luck. The bias shows that.
+    loosest = concept_max(jnp.where(problem.present, curvature.diagonal[:, 0], 0), problem.sizes)
+    at_least = rounding * loosest / 4
+    return jnp.maximum(at_least, jnp.minimum(at_worst, jnp.maximum(moved, tolerance)))
+
+
+def _norm(problem: Problem, stacked: Array) -> Float[Array, " concepts"]:
+    return jnp.sqrt(problem.inner(stacked, stacked))

@@ -1,0 +1,94 @@
+"""One support's penalised softmax loss, and its gradient."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from compjax.numerics.products import relative_logits, zero_sum_product
+from compjax.numerics.stacking import concept_sum, softmax, spread
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Problem:
+    """The loss of all concepts on one support.
+
+    Its parameters are (values, columns): column 0 is the bias, and the others are the weights.
+    """
+
+    features: Float[Array, "rows dim"]
+    copy_by_column: Float[Array, "dim rows"] | None
+    """The features again, which speeds up the logits where both copies fit in a core's cache."""
+    targets: Bool[Array, "values rows"]
+    shares: Float[Array, "#values rows"]
+    """Each row's weight. They add up to 1."""
+    present: Bool[Array, " values"]
+    """Whether a row with weight has this value. The parameters of the others stay 0."""
+    mean_squares: Float[Array, " dim"]
+    """Of each feature, roughly."""
+    l2: Float[Array, ""]
+    radius: Float[Array, ""]
+    """The tolerance holds for features of up to this norm."""
+    sizes: tuple[int, ...] = field(metadata={"static": True})
+
+    @property
+    def is_bias(self) -> Bool[Array, "1 columns"]:
+        return jnp.arange(1 + self.features.shape[1])[None, :] == 0
+
+    @property
+    def penalty(self) -> Float[Array, "1 columns"]:
+        return jnp.where(self.is_bias, 0, self.l2)
+
+    def logits(self, parameters: Float[Array, "values columns"]) -> Float[Array, "values rows"]:
+        """The rows' logits, up to what a concept's values share."""
+        columns = self.features.T if self.copy_by_column is None else self.copy_by_column
+        return relative_logits(parameters[:, 1:], columns, self.sizes) + parameters[:, :1]
+
+    def pulled_back(self, slopes: Float[Array, "values rows"]) -> Float[Array, "values columns"]:
+        """From slopes in the logits, which sum to zero in a concept, to those in the parameters."""
+        of_bias = jnp.sum(slopes, axis=1, keepdims=True)
+        return jnp.hstack([of_bias, zero_sum_product(slopes, self.features, self.sizes)])
+
+    def centre(self, stacked: Float[Array, "values columns"]) -> Float[Array, "values columns"]:
+        """Remove what a concept's present values share, since the softmax ignores it."""
+        mask = self.present[:, None]
+        mean = concept_sum(jnp.where(mask, stacked, 0), self.sizes) / self.present_counts[:, None]
+        return jnp.where(mask, stacked - spread(mean, self.sizes), 0)
+
+    @property
+    def present_counts(self) -> Float[Array, " concepts"]:
+        return concept_sum(self.present.astype(self.l2.dtype), self.sizes)
+
+    def inner(self, left: Array, right: Array) -> Float[Array, " concepts"]:
+        """Each concept's inner product of two arrays with a row for each value."""
+        return concept_sum(jnp.sum(left * right, axis=1), self.sizes)
+
+    def for_each_value(self, per_concept: Float[Array, " concepts"]) -> Float[Array, "values 1"]:
+        return spread(per_concept, self.sizes)[:, None]
+
+    def concept_totals(self, stacked: Float[Array, "values rows"]) -> Array:
+        """In each value's place, the sum over all values of its concept."""
+        return spread(concept_sum(stacked, self.sizes), self.sizes)
+
+
+class Point(NamedTuple):
+    """The loss at some parameters."""
+
+    posteriors: Float[Array, "values rows"]
+    residuals: Float[Array, "values rows"]
+    """The loss's slope in each logit."""
+    gradient: Float[Array, "values columns"]
+
+
+def evaluate(problem: Problem, parameters: Float[Array, "values columns"]) -> Point:
+    """The posteriors and the gradient, from scratch."""
+    logits = problem.logits(parameters)
+    posteriors = softmax(jnp.where(problem.present[:, None], logits, -jnp.inf), problem.sizes)
+    # 1 - p loses every digit as p nears 1; the sum of the other posteriors loses none.
+    others = problem.concept_totals(jnp.where(problem.targets, 0, posteriors))
+    residuals = jnp.where(problem.targets, -others, posteriors) * problem.shares
+    of_data = problem.pulled_back(residuals)
+    return Point(posteriors, residuals, problem.centre(of_data + problem.penalty * parameters))
