@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 from compjax.arrays import Numbers
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import Predictions, binary_concepts, over_values, predict
-from compjax.numerics.stacking import first_values, one_hot
+from compjax.numerics.stacking import concept_reduce, first_values, one_hot
 from compjax.pytrees import Pytree
 from compjax.readouts.status import FitInfo, lead_doubt
 from compjax.sweep.task import Task
@@ -87,6 +87,9 @@ class Block:
     def right(self) -> Array:
         """(concepts, supports, rows): 1 if the label is likeliest, 1 / k if it is one of k tied."""
         hits = jnp.where(self.own_targets, self.predictions.votes, 0)
+        if len(set(self.sizes)) == 1:
+            # XLA stores a reduction's result, where it would redo a sum in each of many readers.
+            return concept_reduce(jnp.sum, hits, self.sizes)
         return over_values("add", hits, self.sizes)
 
     @cached_property

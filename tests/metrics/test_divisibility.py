@@ -3,18 +3,18 @@ import math
 import numpy as np
 import pytest
 
-from compjax.numerics.features import prepare_features
-from compjax.readouts import FitInfo, Readout, Status
+from compjax.numerics.features import FeatureViews
+from compjax.readouts import FitInfo, Means, Readout, Status
 from compjax.readouts.status import SOFTMAX_SLOPE
-from compjax.sweep import Counts, Divisibility
-from compjax.sweep.tally import Chunk, Task
+from compjax.sweep import Counts, Divisibility, Task
+from compjax.sweep.tally import Chunk
 
 
 def divisibility(weights, bias, sizes, supports=1, noise=1e-9):
     """Of so many supports that all gave this readout, with weights known to within `noise`."""
-    features, shape = prepare_features(np.eye(2)), (supports, len(sizes))
-    task = Task(None, features, np.zeros((2, len(sizes)), int), sizes)
-    error = np.full(shape, noise * SOFTMAX_SLOPE * features.radius / len(sizes) ** 0.5)
+    shape = (supports, len(sizes))
+    task = Task(Means(), FeatureViews(np.eye(2)), np.zeros((2, len(sizes)), int), sizes)
+    error = np.full(shape, noise * SOFTMAX_SLOPE * task.features.radius / len(sizes) ** 0.5)
     info = FitInfo(np.full(shape, Status.CONVERGED), np.zeros(shape), error)
     models = Readout(np.stack([weights] * supports), np.stack([bias] * supports))
     tally = Divisibility()

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 import compjax
-from compjax import limits
-from compjax.sweep import Directions, cluster, plan
-from tests.sweep.runs import EMBEDDINGS, analyze, assert_close, finish, start
+from compjax import compiling, limits
+from compjax.concepts import splitting
+from compjax.numerics.features import FeatureViews
+from compjax.readouts import Means
+from compjax.sweep import Agreement, Directions, Divisibility, Setup, Task, Transfer, cluster, run
+from tests.sweep.runs import COLUMNS, EMBEDDINGS, analyze, assert_close, finish, start
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +39,7 @@ def two_processes():
 
 def test_two_processes_share_the_draws_agree_with_one_and_only_the_first_speaks(alone, tmp_path):
     flags = two_processes()
-    hosts = [start(tmp_path, *flags, f"--process-id={i}", mishap="few draws") for i in range(2)]
+    hosts = [start(tmp_path, *flags, f"--process-id={i}", mishap="many draws") for i in range(2)]
     (first_code, first, errors), (second_code, second, more_errors) = map(finish, hosts)
     assert (first_code, second_code) == (0, 0), errors + more_errors
     assert "accuracy" in first
@@ -46,8 +49,14 @@ def test_two_processes_share_the_draws_agree_with_one_and_only_the_first_speaks(
     assert_close(shared, alone)
 
 
-def test_an_accelerators_wide_batches_agree_with_single_fits(alone, monkeypatch):
-    monkeypatch.setattr(plan, "_CPU", plan._ACCELERATOR)
+def test_an_accelerators_wide_batches_agree_with_single_fits(alone):
+    with compiling.as_if_on("gpu"):
+        wide = analyze(chunk_size=None)
+        assert_close(wide, alone)
+    assert wide["readouts.chunk_size"] == 512
+
+
+def test_results_that_stay_on_an_accelerator_give_what_the_host_finds():
     seen = []
 
     class Own(Directions):
@@ -55,16 +64,22 @@ def test_an_accelerators_wide_batches_agree_with_single_fits(alone, monkeypatch)
             seen.append(chunk.models.weights)
             return super().collect(counts, chunk, task)
 
-        def finish(self, counts, task):
-            return {"cosines": super().finish(counts, task)}
-
-    wide = analyze(chunk_size=None, tallies={"own": Own()})
+    labels = np.column_stack([*COLUMNS.values()])
+    tasks = {"task": Task(Means(), FeatureViews(EMBEDDINGS), labels, (4, 3, 2))}
+    splits = splitting.of_roles(np.random.default_rng(0).integers(1, 3, (37, len(labels))))
+    tallies = {"own": Own(), "directions": Directions(), "divisibility": Divisibility()}
+    tallies |= {"transfer": Transfer(), "agreement": Agreement()}
+    expected = run(Setup(tasks, splits, {"task": tallies}))
+    seen.clear()
+    with compiling.as_if_on("gpu"):
+        setup = Setup(tasks, splits, {"task": tallies}, most_supports=10**6)
+        assert setup.plan.resident
+        found = run(setup)
     # Only compjax's own tallies get arrays that are padded and lie on the device.
     assert [(type(weights), weights.shape) for weights in seen] == [(np.ndarray, (37, 9, 10))]
-    np.testing.assert_allclose(wide.supports["auroc"], alone.supports["auroc"], atol=1e-3)
-    assert wide.supports["auroc"].notna().sum() > 30
-    assert wide["readouts.chunk_size"] == 64
-    assert_close(wide, alone)
+    assert np.isfinite(found["task"]["transfer"].supports["auroc"][:, 2]).all()
+    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def slurm(per_node, node=0, task=0, gpus="0,1,2,3", **more):
