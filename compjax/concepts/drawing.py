@@ -1,8 +1,7 @@
 """The first distinct supports of a family, in an order that the seed fixes."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,15 @@ import numpy as np
 from compjax.concepts.design import Role
 from compjax.concepts.families import Family, Listed
 from compjax.concepts.grid import Grid
-from compjax.concepts.splits import SUMMARY, Kind, Pooled, Sides, Splits, summary_of
+from compjax.concepts.splits import (
+    SUMMARY,
+    Kind,
+    Pooled,
+    Sides,
+    Splits,
+    summaries_in_blocks,
+    summarise,
+)
 from compjax.seeds import Stream, generator, generators
 
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
@@ -34,36 +41,35 @@ class _Candidates:
         self._family = family
         self._grid = grid
         self._generator = generators(seed, Stream.SUPPORTS)
-        self._remembered: dict[int, bytes] = {}
+        self._remembered: dict[int, np.ndarray] = {}
         self._room = _REMEMBERED_BYTES // (len(grid.row_cells) // 8 + _BYTES_BESIDE_BITS)
         self.order: Sequence[int] = range(sys.maxsize)
         if isinstance(family, Listed):
             # Shuffled, so that the first few are a fair sample of all.
             self.order = generator(seed, Stream.SUPPORT_ORDER).permutation(family.total).tolist()
 
-    def draw(self, candidate: int) -> np.ndarray:
-        """The mask of its rows, which is remembered if there is room."""
+    def draw(self, candidates: Sequence[int]) -> np.ndarray:
+        """The (candidates, rows) masks, which are remembered if there is room."""
         if isinstance(self._family, Listed):
-            cells = self._family.member(candidate)
+            cells = [self._family.member(candidate) for candidate in candidates]
         else:
-            cells = self._family.draw(self._generator(candidate))
+            cells = [self._family.draw(self._generator(candidate)) for candidate in candidates]
         inside = self._grid.rows_in(cells)
         if len(self._remembered) < self._room:
-            self._remembered[candidate] = np.packbits(inside).tobytes()
+            self._remembered.update(zip(candidates, np.packbits(inside, axis=1), strict=True))
         return inside
 
     def roles(self, candidates: Sequence[int]) -> np.ndarray:
         """(candidates, rows): the rows inside train, and all others count as determined."""
-        joined = b"".join(map(self._bits, candidates))
-        bits = np.frombuffer(joined, np.uint8).reshape(len(candidates), -1)
-        roles = np.unpackbits(~bits, axis=1, count=len(self._grid.row_cells)).view(np.int8)
+        outside = ~np.array([self._bits(candidate) for candidate in candidates])
+        roles = np.unpackbits(outside, axis=1, count=len(self._grid.row_cells)).view(np.int8)
         roles += np.int8(Role.TRAINED)  # DETERMINED is one more.
         return roles
 
-    def _bits(self, candidate: int) -> bytes:
+    def _bits(self, candidate: int) -> np.ndarray:
         if candidate in self._remembered:
             return self._remembered[candidate]
-        return np.packbits(self.draw(candidate)).tobytes()
+        return np.packbits(self.draw([candidate]))
 
 
 class _Chosen(NamedTuple):
@@ -83,23 +89,28 @@ def distinct_supports(
     """Up to `goal` supports that differ, are accepted, and have cells on both sides."""
     candidates = _Candidates(family, grid, seed)
     described = [grid.describe(cell) for cell in range(len(grid.cells))] if accept else []
+    rows = len(grid.row_cells)
 
-    def is_accepted(inside: np.ndarray) -> bool:
-        if accept is None:
-            return True
-        return accept([described[cell] for cell in np.unique(grid.row_cells[inside])])
+    def summaries_at(places: range) -> np.ndarray:
+        inside = candidates.draw(candidates.order[places.start : places.stop])
+        summaries = summarise(Sides(inside, ~inside))
+        usable = (summaries["trained_rows"] > 0) & (summaries["trained_rows"] < rows)
+        if accept is not None:
+            for place in np.flatnonzero(usable):
+                cells = np.unique(grid.row_cells[inside[place]])
+                usable[place] = bool(accept([described[cell] for cell in cells]))
+        summaries[~usable] = 0
+        return summaries
 
-    def summary(candidate: int) -> bytes:
-        inside = candidates.draw(candidate)
-        if 0 < np.count_nonzero(inside) < len(inside) and is_accepted(inside):
-            return summary_of(Sides(inside, ~inside))
-        return _UNUSABLE
+    def in_order() -> Iterator[bytes]:
+        """Processes share out the draws that are surely needed. Each makes any others itself."""
+        needed = min(goal, len(candidates.order))
+        summaries = summaries_in_blocks(summaries_at, needed, rows, pooled)
+        yield from summaries.view(f"V{SUMMARY.itemsize}").tolist()
+        for place in range(needed, len(candidates.order)):
+            yield summaries_at(range(place, place + 1)).tobytes()
 
-    # Processes share out the draws that are surely needed. Each replaces the repeats by itself.
-    summaries = chain(
-        pooled(summary, candidates.order[:goal]), map(summary, candidates.order[goal:])
-    )
-    summarised = zip(candidates.order, summaries, strict=True)
+    summarised = zip(candidates.order, in_order(), strict=True)
     chosen = _first_distinct(summarised, goal, family, filtered=accept is not None)
     numbers = chosen.candidates
     names = family.held_out if isinstance(family, Listed) else None

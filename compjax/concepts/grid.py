@@ -73,15 +73,15 @@ class Grid:
     def labels(self) -> np.ndarray:
         return self.cells[self.row_cells]
 
-    def rows_in(self, cells: np.ndarray) -> np.ndarray:
-        """The mask of the rows that lie in these cells."""
-        mask = np.zeros(len(self.cells), bool)
-        if len(self.cells) == len(self.row_cells):
-            # Each cell has one row, so the rows outside need no look-up.
-            mask[self._row_of_cell.take(cells)] = True
-            return mask
-        mask[cells] = True
-        return mask.take(self.row_cells)
+    def rows_in(self, supports: Sequence[np.ndarray]) -> np.ndarray:
+        """(supports, rows): the mask of the rows that lie in each support's cells."""
+        # Where each cell has one row, the rows outside a support need no look-up.
+        one_row_each = len(self.cells) == len(self.row_cells)
+        masks = np.zeros((len(supports), len(self.cells)), bool)
+        for mask, cells in zip(masks, supports, strict=True):
+            places = self._row_of_cell.take(cells).astype(np.intp) if one_row_each else cells
+            mask[places] = True
+        return masks if one_row_each else masks.take(self.row_cells, axis=1)
 
     def cuts_a_cell(self, mask: np.ndarray) -> bool:
         """Whether some cell has rows both inside and outside this mask over rows."""
@@ -90,7 +90,8 @@ class Grid:
     @cached_property
     def _row_of_cell(self) -> np.ndarray:
         """The first row of each cell."""
-        return np.unique(self.row_cells, return_index=True)[1]
+        _, first_rows = np.unique(self.row_cells, return_index=True)
+        return first_rows.astype(np.int32)  # Half the size, so more of it stays in the cache.
 
     def position(self, name: str) -> int:
         """Where the concept of this name stands among the concepts."""

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,10 +13,13 @@ from compjax.concepts.design import Role
 from compjax.messages import Notice
 
 Pooled = Callable[[Callable[[int], bytes], Sequence[int]], Iterable[bytes]]
-"""Like `map`, but several processes may share out the calls. All results have one length."""
+"""Like `map`, but each of several processes may take a run of items. Results have one length."""
 
 SUMMARY = np.dtype([("checksum", "<u8"), ("trained_rows", "<u8")])
 """What is kept of each support."""
+# A block's masks stay in the cache, and a rule that is slow to draw still shows progress.
+_BLOCK_BYTES = 2**18
+_MOST_IN_BLOCK = 32
 
 
 class Kind(Enum):
@@ -125,11 +128,21 @@ class Splits:
             self, roles=roles, row_bound=self.most_rows, summaries=None, ungraded_roles=None
         )
 
+    def summarised(self, pooled: Pooled = map) -> Self:
+        """The same splits with their `summaries`. All processes in the pool must call this."""
+        if self.summaries is not None:
+            return self
+        rows = len(self.sides(0).trained) if self.total else 1
+        summaries = summaries_in_blocks(
+            lambda supports: summarise(self.sides_of(supports)), self.total, rows, pooled
+        )
+        return replace(self, summaries=summaries)
+
     @cached_property
     def _summaries(self) -> np.ndarray:
-        if self.summaries is not None:
-            return self.summaries
-        return summaries_of(self.sides, self.total)
+        summaries = self.summarised().summaries
+        assert summaries is not None
+        return summaries
 
 
 def stacked(of_one: Callable[[int], np.ndarray]) -> Callable[[range], np.ndarray]:
@@ -137,13 +150,33 @@ def stacked(of_one: Callable[[int], np.ndarray]) -> Callable[[range], np.ndarray
     return lambda supports: np.stack([of_one(j) for j in supports])
 
 
-def summary_of(sides: Sides) -> bytes:
-    """One support's `SUMMARY`. Stored fingerprints depend on how its checksum is made."""
-    checksum = hashlib.blake2b(np.packbits(np.concatenate(sides)).data, digest_size=8).digest()
-    return checksum + int(np.count_nonzero(sides.trained)).to_bytes(8, "little")
+def summarise(sides: Sides) -> np.ndarray:
+    """The `SUMMARY` of each of some supports, from their (supports, rows) masks."""
+    # Stored fingerprints depend on how the checksum is made.
+    packed = np.packbits(np.concatenate(sides, axis=1), axis=1)
+    checksums = b"".join([hashlib.blake2b(bits, digest_size=8).digest() for bits in packed])
+    summaries = np.empty(len(packed), SUMMARY)
+    summaries["checksum"] = np.frombuffer(checksums, "<u8")
+    summaries["trained_rows"] = [np.count_nonzero(trained) for trained in sides.trained]
+    return summaries
 
 
-def summaries_of(sides: Callable[[int], Sides], total: int, pooled: Pooled = map) -> np.ndarray:
-    """The `SUMMARY` of each of `total` supports."""
-    records = pooled(lambda j: summary_of(sides(j)), range(total))
-    return np.fromiter(records, f"V{SUMMARY.itemsize}", total).view(SUMMARY)
+def summaries_in_blocks(
+    of_block: Callable[[range], np.ndarray], total: int, rows: int, pooled: Pooled = map
+) -> np.ndarray:
+    """The `SUMMARY` of each of `total` supports over so many rows.
+
+    `of_block` gives those of a few neighbours, which is quicker than one at a time.
+    """
+    size = min(_MOST_IN_BLOCK, max(_BLOCK_BYTES // rows, 1))
+
+    @lru_cache(1)
+    def block(number: int) -> bytes:
+        return of_block(range(number * size, min((number + 1) * size, total))).tobytes()
+
+    def summary(j: int) -> bytes:
+        number, place = divmod(j, size)
+        start = place * SUMMARY.itemsize
+        return block(number)[start : start + SUMMARY.itemsize]
+
+    return np.fromiter(pooled(summary, range(total)), f"V{SUMMARY.itemsize}", total).view(SUMMARY)

@@ -18,7 +18,7 @@ from compjax.concepts.grading import graded
 from compjax.concepts.grid import Grid
 from compjax.concepts.groups import dealt, random_groups
 from compjax.concepts.shuffles import shuffled_sources
-from compjax.concepts.splits import Kind, Pooled, Sides, Splits, stacked, summaries_of
+from compjax.concepts.splits import Kind, Pooled, Sides, Splits, stacked
 from compjax.concepts.structured import CellPredicate as CellPredicate
 from compjax.messages import InputError, Notice
 from compjax.seeds import Stream, generator
@@ -144,14 +144,15 @@ def of_masks(
     total = min(len(masks), wanted or len(masks))
     check_count(total * deals)
 
-    def sides(place: int | range) -> Sides:
-        inside = np.asarray(masks[place])
-        return Sides(inside, ~inside)
+    def roles(supports: range) -> np.ndarray:
+        inside = np.asarray(masks[supports])
+        return Sides(inside, ~inside).to_roles()
 
-    summaries = summaries_of(sides, total, pooled)
-    one_sided = np.flatnonzero(np.isin(summaries["trained_rows"], [0, len(grid.row_cells)]))
-    if len(one_sided):
-        j = one_sided[0]
+    splits = Splits(total=total, roles=roles, rule="masks").summarised(pooled)
+    assert splits.summaries is not None
+    one_sided = np.isin(splits.summaries["trained_rows"], [0, len(grid.row_cells)])
+    if one_sided.any():
+        j = one_sided.argmax()
         raise InputError(
             f"Mask {j} holds {'every' if masks[j].any() else 'no'} row. "
             "A support needs rows to train on and rows to hold out."
@@ -159,16 +160,9 @@ def of_masks(
     cutting = [j for j in range(total) if grid.cuts_a_cell(masks[j])]
     notices = (
         *cautions.about_count("masks", total, wanted or total, len(masks)),
-        *cautions.about_masks(cutting, repeats=total - len(np.unique(summaries))),
+        *cautions.about_masks(cutting, repeats=total - len(np.unique(splits.summaries))),
     )
-    splits = Splits(
-        total=total,
-        roles=lambda supports: sides(supports).to_roles(),
-        rule="masks",
-        kind=Kind.MASKS if cutting else Kind.CELLS,
-        notices=notices,
-        summaries=summaries,
-    )
+    splits = replace(splits, kind=Kind.MASKS if cutting else Kind.CELLS, notices=notices)
     splits = dealt(splits, groups, deals, seed)
     return _completed(splits, grid, design, pooled, unstructured=False)
 
@@ -177,15 +171,13 @@ def _completed(
     splits: Splits, grid: Grid, design: Design, pooled: Pooled, *, unstructured: bool
 ) -> Splits:
     """Add the summaries while all processes are here, the notices, and the grades of the roles."""
-    summaries = splits.summaries
-    if summaries is None:
-        summaries = summaries_of(splits.sides, splits.total, pooled)
+    splits = splits.summarised(pooled)
     notices = (
         *splits.notices,
         *cautions.random_split(splits, grid, design, unstructured=unstructured),
         *cautions.few_deals(splits),
     )
-    return graded(replace(splits, summaries=summaries, notices=notices), grid, design)
+    return graded(replace(splits, notices=notices), grid, design)
 
 
 def of_column(train: np.ndarray, test: np.ndarray, grid: Grid, design: Design) -> Splits:

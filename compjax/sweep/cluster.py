@@ -130,15 +130,17 @@ def pooled(
     hosts = jax.process_count()
     if hosts == 1 or len(items) < WORTH_POOLING:
         return map(digest, with_progress(items, len(items), what))
-    own = items[jax.process_index() :: hosts]
+    # Each takes neighbours, since supports are drawn a block at a time.
+    host = jax.process_index()
+    own = items[len(items) * host // hosts : len(items) * (host + 1) // hosts]
     found = b"".join(map(digest, with_progress(own, len(own), f"{what} here")))
     # All work out the first few, so that processes with different supports are still caught.
     sample = b"".join(map(digest, items[:_CROSS_CHECKED])) + str(len(items)).encode()
     states = gather({"own": np.frombuffer(found, np.uint8), "sample": np.frombuffer(sample, "u1")})
     if any(state["sample"].tobytes() != sample for state in states):
         raise InputError(UNLIKE)
-    shares = [state["own"].reshape(-1, len(found) // len(own)) for state in states]
-    return (shares[i % hosts][i // hosts].tobytes() for i in range(len(items)))
+    digests = np.concatenate([state["own"] for state in states]).reshape(len(items), -1)
+    return (row.tobytes() for row in digests)
 
 
 def on_primary(work: Callable[[], Mapping[str, np.ndarray] | None]) -> State:
