@@ -37,9 +37,9 @@ def codes(
         raise InputError("Traced labels need sizes=, each concept's number of values.")
     counts = array.max(axis=0).astype(int) + 1 if sizes is None else fixed(sizes, "sizes")
     if counts.ndim != 1 or counts.dtype.kind not in "iu" or counts.min(initial=1) < 1:
-        raise InputError(f"sizes needs a whole number from 1 for each concept, not {sizes}.")
+        raise InputError(f"sizes needs a whole number from 1 for each concept, not {sizes!s}.")
     if array.shape[1] != len(counts) or (known and np.any(array.max(axis=0) >= counts)):
-        raise InputError(f"Each cell needs a code for each concept, below {sizes}.")
+        raise InputError(f"Each cell needs a code for each concept, below {sizes!s}.")
     array = array.astype(int)
     if not known:
         # A negative code would count from the end. Now it is out of range, like one too large.

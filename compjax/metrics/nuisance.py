@@ -236,4 +236,4 @@ def _members(codes: np.ndarray) -> sparse.csr_array:
 
 
 def _scaled(table: _Sparse, by_row: Numbers) -> _Sparse:
-    return sparse.diags_array(by_row) @ table
+    return (sparse.diags_array(by_row) @ table).tocsr()

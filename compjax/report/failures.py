@@ -105,7 +105,7 @@ def _cases(results: Results) -> Iterator[_Case]:
         concepts = [fitted.index(name) for name in combination if name in fitted]
         if not concepts:
             concepts = list(range(len(fitted)))
-        wrong = errors[np.ix_(rows, concepts)]
+        wrong = errors[rows][:, concepts]
         if not wrong.any():
             continue
         # The largest share of errors, and among those the most.

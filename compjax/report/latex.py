@@ -153,7 +153,7 @@ def _first_of_each_line(means: pd.DataFrame, down: list[str]) -> pd.DataFrame:
     groups = pd.DataFrame(
         {depth: axes.codes(means, down[:depth]) for depth in range(len(down) + 1)}
     )
-    return means.loc[groups.drop_duplicates().sort_values(list(groups)).index]
+    return means.loc[groups.drop_duplicates().sort_values(groups.columns.tolist()).index]
 
 
 def _labels(lines: pd.DataFrame, columns: list[str]) -> list[str]:
