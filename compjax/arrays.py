@@ -6,7 +6,8 @@ and input under `jit`, `vmap` or `grad` stays on the device, in its own type.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
@@ -16,18 +17,23 @@ import numpy.typing as npt
 # NumPy's own alias has no tuples when it is checked at run time.
 ArrayLike: TypeAlias = npt.ArrayLike | tuple
 """What a user may pass: an array of any framework, or nested sequences of numbers."""
+
+# Which kind a kernel's result is depends on whether its caller is being traced. A union would make
+# every caller narrow it, so these two are unchecked. Code for the host alone uses np.ndarray.
 Numbers: TypeAlias = Any
 """A NumPy array, or a JAX array where the input was traced."""
 Scalar: TypeAlias = Any
 """A Python number, or a JAX array without axes where the input was traced."""
 
+_Array = TypeVar("_Array", bound=np.ndarray | jax.Array)
 
-def traced(*values: Any) -> bool:
+
+def traced(*values: object) -> bool:
     """Whether any array in these pytrees is under `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-def namespace(*values: Any) -> Any:
+def namespace(*values: object) -> ModuleType:
     """`jax.numpy` if any of the values is traced, and else `numpy`."""
     return jnp if traced(values) else np
 
@@ -39,7 +45,7 @@ def like_numpy() -> Iterator[None]:
         yield
 
 
-def floats(values: Any) -> Numbers:
+def floats(values: ArrayLike) -> Numbers:
     """Float64 on the host. Traced values keep their type, from float32 up."""
     if traced(values):
         array = jnp.asarray(values)
@@ -47,26 +53,36 @@ def floats(values: Any) -> Numbers:
     return np.asarray(values, float)
 
 
-def scalar(value: Any) -> Scalar:
+def scalar(value: ArrayLike) -> Scalar:
     """A Python number, unless the value is traced."""
     return value if traced(value) else np.asarray(value).item()
 
 
-def safe_divide(part: Any, whole: Any, otherwise: float = np.nan) -> Numbers:
+@overload
+def safe_divide(
+    part: np.ndarray, whole: np.ndarray | float, otherwise: float = ...
+) -> np.ndarray: ...
+@overload
+def safe_divide(part: jax.Array, whole: ArrayLike, otherwise: float = ...) -> jax.Array: ...
+@overload
+def safe_divide(part: ArrayLike, whole: ArrayLike, otherwise: float = ...) -> Numbers: ...
+def safe_divide(part: ArrayLike, whole: ArrayLike, otherwise: float = np.nan) -> Numbers:
     """`part / whole`, and `otherwise` where there is no whole. The gradient is 0 there.
 
     >>> safe_divide([1, 1], [4, 0]).tolist()
     [0.25, nan]
     """
     xp = namespace(part, whole)
-    whole = xp.asarray(whole)
-    return xp.where(whole > 0, floats(part) / xp.where(whole > 0, whole, 1), otherwise)
+    divisor = xp.asarray(whole)
+    has_whole = divisor > 0
+    return xp.where(has_whole, floats(part) / xp.where(has_whole, divisor, 1), otherwise)
 
 
-def root(squares: Any) -> Numbers:
+def root(squares: _Array) -> _Array:
     """The square root, with a gradient of 0 at 0."""
     xp = namespace(squares)
-    return xp.where(squares == 0, 0, xp.sqrt(xp.where(squares == 0, 1, squares)))
+    is_zero = xp.equal(squares, 0)
+    return xp.where(is_zero, 0, xp.sqrt(xp.where(is_zero, 1, squares)))
 
 
 def row_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -74,10 +90,11 @@ def row_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", left, right)
 
 
-def row_codes(rows: Numbers) -> Numbers:
+def row_codes(rows: _Array) -> _Array:
     """Each row's place among the distinct ones, in sorted order."""
     size = {"size": len(rows)} if traced(rows) else {}
-    return namespace(rows).unique(rows, axis=0, return_inverse=True, **size)[1].reshape(-1)
+    _, codes = namespace(rows).unique(rows, axis=0, return_inverse=True, **size)
+    return codes.reshape(-1)
 
 
 def keep(array: Numbers, mask: Numbers) -> Numbers:

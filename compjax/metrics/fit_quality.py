@@ -1,7 +1,8 @@
 """Pooled R² of a probe, with the terms of each row and column kept apart."""
 
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
+import jax
 import numpy as np
 
 from compjax.arrays import Numbers, Scalar, namespace, root, safe_divide, scalar
@@ -64,6 +65,10 @@ def pearson(predicted: Numbers, actual: Numbers) -> Numbers:
     return safe_divide(along_prediction, right_length).clip(-1, 1)
 
 
+@overload
+def defined_mean(values: np.ndarray) -> float: ...
+@overload
+def defined_mean(values: jax.Array) -> Scalar: ...
 def defined_mean(values: Numbers) -> Scalar:
     """The mean of what is not NaN, if anything is."""
     xp = namespace(values)

@@ -81,7 +81,7 @@ def factors(results: Results, names: list[str]) -> Figure:
             axes.plot(*points.T, color=MAIN, lw=1, alpha=0.35)
         _name_points(axes, points, concept["values"])
         shares = results.get("spectrum", "per_concept", concept["name"])
-        first, second, *_ = [*shares, 0, 0]  # A concept may have fewer than two components.
+        first, second = np.pad(shares, (0, 2))[:2]  # A concept may have fewer than two components.
         axes.set(xlim=(-_REACH, _REACH), ylim=(-_REACH, _REACH), xticks=[], yticks=[])
         axes.set(xlabel=f"PC 1 ({first:.0%})", ylabel=f"PC 2 ({second:.0%})")
         axes.set_title(label(concept["name"], 20))
