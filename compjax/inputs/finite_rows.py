@@ -5,32 +5,39 @@ import numpy as np
 from compjax import limits
 from compjax.inputs.sources import Sources
 from compjax.messages import InputError, listing
+from compjax.progress import with_progress
 
-_BLOCK_NUMBERS = 2**23
+_BLOCK_NUMBERS = 2**20
+# Sums of larger numbers could overflow float64.
+_LARGEST_ENTRY = 1e300
 
 
 def take_rows(sources: Sources, rows: np.ndarray, token_pool: str | None) -> np.ndarray:
     """The kept rows as finite (rows, dim) numbers; the input itself where it is that already."""
     given = sources.embeddings
-    count, dim = len(rows), given.shape[-1]
-    # A copy, the features on the host and on the device, and the principal axes in float64.
-    needed = 12 * count * dim + 32 * min(count, dim) * dim
-    what = f"{count:,} rows of width {dim:,}"
-    limits.check_memory(needed, what, "Use fewer with --max-rows.")
+    count = len(rows)
+    dim = given.shape[-1]
+    # An analysis holds three float32 copies, and a square matrix thrice to find the principal axes.
+    needed = 3 * 4 * count * dim + 3 * 8 * min(count, dim) ** 2
+    limits.check_memory(needed, f"{count:,} rows of width {dim:,}", "Use fewer with --max-rows.")
     if given.ndim == 3 and token_pool != "mean":
         given = given[:, _token_index(token_pool, given.shape[1])]
-    as_it_is = given.ndim == 2 and count == len(given) and given.dtype.kind == "f"
-    exact = np.float64 if given.dtype.itemsize > 4 or given.dtype.kind in "iu" else np.float32
-    taken = given if as_it_is else np.empty((count, dim), exact)
+
+    needs_float64 = given.dtype.itemsize > 4 or given.dtype.kind in "iu"
+    exact_type = np.float64 if needs_float64 else np.float32
+    largest = min(_LARGEST_ENTRY, float(np.finfo(exact_type).max))
+    is_ready = given.ndim == 2 and count == len(given) and given.dtype.kind == "f"
+    taken = given if is_ready else np.empty((count, dim), exact_type)
     finite = np.empty(count, bool)
-    step = max(1, _BLOCK_NUMBERS // given[0].size)
-    for start in range(0, count, step):
-        part = slice(start, start + step)
+    starts = range(0, count, max(1, _BLOCK_NUMBERS // given[0].size))
+    for start in with_progress(starts, len(starts), f"Reading {sources.source}, in blocks"):
+        part = slice(start, start + starts.step)
         with np.errstate(all="ignore"):
-            block = given[rows[part]].astype(exact)
-            block = block.mean(axis=1, dtype=float) if block.ndim == 3 else block
-        finite[part] = (np.abs(block) <= min(1e300, float(np.finfo(exact).max))).all(axis=1)
-        if not as_it_is:
+            block = given[rows[part]].astype(exact_type, copy=False)
+            if block.ndim == 3:
+                block = block.mean(axis=1, dtype=float)
+        finite[part] = (np.abs(block) <= largest).all(axis=1)
+        if not is_ready:
             taken[part] = block
     if not finite.all():
         raise InputError(

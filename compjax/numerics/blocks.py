@@ -37,13 +37,12 @@ class Projection:
         return self.source.shape[0], self.axes.shape[1]
 
     def __getitem__(self, rows: Any, /) -> Numbers:
-        parts = [
-            centred(self.source, p, self.origin) @ self.axes for p in row_blocks(rows, self.source)
-        ]
-        return namespace(self).concatenate(parts)
+        blocks = (centred(self.source, part, self.origin) for part in row_blocks(rows, self.source))
+        return namespace(self).concatenate([block @ self.axes for block in blocks])
 
 
 def row_blocks(rows: np.ndarray, *matrices: Matrix) -> Iterator[np.ndarray]:
+    """Cut row numbers into blocks of a bounded size, in the widest of these matrices."""
     widest = max(1, *(matrix.shape[1] for matrix in matrices))
     step = max(1, len(rows) if traced(matrices) else BLOCK_NUMBERS // widest)
     for start in range(0, len(rows), step):
@@ -55,14 +54,15 @@ def dense(matrix: Any) -> Numbers:
 
 
 def centred(matrix: Matrix, rows: np.ndarray, origin: Numbers) -> Numbers:
+    """These rows less the origin, in float64 unless they are traced."""
     block = dense(matrix[rows])
-    return (
-        floats(block) - origin if traced(block, origin) else np.subtract(block, origin, dtype=float)
-    )
+    if traced(block, origin):
+        return floats(block) - origin
+    return np.subtract(block, origin, dtype=float)
 
 
 def column_means(matrix: Matrix, rows: np.ndarray) -> Numbers:
-    # From the first row, so that a constant column is centred to exactly 0.
+    """The mean of these rows, summed from the first, so that a constant column's is exact."""
     first = centred(matrix, rows[:1], 0.0)[0]
     parts = (centred(matrix, part, first).sum(axis=0) for part in row_blocks(rows, matrix))
     return first + sum(parts) / len(rows)
@@ -75,8 +75,6 @@ def sums_by(codes: Numbers, values: Numbers, count: int) -> Numbers:
     members = sparse.csc_array(
         (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes))
     )
-    return (
-        dense(members.tocsr() @ values)
-        if isinstance(values, sparse.csr_array)
-        else members @ values
-    )
+    if isinstance(values, sparse.csr_array):
+        return dense(members.tocsr() @ values)
+    return members @ values

@@ -5,26 +5,15 @@ every digit of what is left.
 """
 
 import threading
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
-from scipy import sparse
-from scipy.linalg.lapack import dgeqrt
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
-from threadpoolctl import threadpool_limits
+from scipy.sparse.linalg import LinearOperator
 
 from compjax.messages import InputError
-from compjax.numerics.blocks import row_blocks
-
-# Blocks stay in the cache, and have enough rows for a product.
-_BLOCK_NUMBERS, _LEAST_ROWS = 2**19, 512
-# Variance below this share of the largest is rounding error of the decomposition.
-_NEGLIGIBLE_VARIANCE = 1e-14
-# Beyond this width, all principal axes take longer to find than they save. The leading ones do.
-_WIDEST_DECOMPOSED, _LEADING_AXES, _CLEAR_VARIANCE = 2048, 256, 1e-10
-_SMALL_MATRIX = 1024
+from compjax.numerics.principal_axes import turn_to_principal_axes
+from compjax.numerics.scaling import ScaledRows, aligned_empty, column_moments, row_lengths
 
 
 class ConstantEmbeddings(InputError):
@@ -53,7 +42,9 @@ class Features:
         return turned, bias - turned @ self.mean
 
     def weights_from_user(self, weights: np.ndarray) -> np.ndarray:
-        return weights * self.scale if self.axes is None else (weights * self.scale) @ self.axes
+        """Weights on the embeddings, as weights on the values."""
+        scaled = weights * self.scale
+        return scaled if self.axes is None else scaled @ self.axes
 
     def offsets_to_user(self, offsets: np.ndarray) -> np.ndarray:
         """Differences between rows, in the coordinates of the embeddings."""
@@ -173,9 +164,8 @@ class _OtherValues(FeatureViews):
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows of length 1. A row of zeros stays as it is."""
-    largest = np.abs(rows).max(axis=1, keepdims=True)
-    rows = rows / np.where(largest > 0, largest, 1)
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    lengths = row_lengths(rows)
+    return rows / lengths.largest_entry / lengths.rest
 
 
 def prepare_features(
@@ -187,158 +177,66 @@ def prepare_features(
     trained: np.ndarray | None = None,
     rank_matters: int = 0,
 ) -> Features:
-    """Given a mask of `trained` rows, those alone decide the centre and the scale.
-
-    Up to `rank_matters`, the width of the result is the rank of the embeddings.
-    """
-    rows, dim = embeddings.shape
-    step = max(_BLOCK_NUMBERS // dim, min(_LEAST_ROWS, 16 * _BLOCK_NUMBERS // dim))
-
-    def blocks(mask: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        for start in range(0, rows, step):
-            block = np.array(embeddings[start : start + step], float, order="C")
-            block = block if mask is None else block[mask[start : start + step]]
-            if len(block):
-                yield unit_rows(block) if unit_norm else block
-
-    counted = rows if trained is None else int(trained.sum())
-    mean, deviation = _moments(lambda: blocks(trained), counted)
-    if not deviation.any():
-        cause = " once they have length 1" if unit_norm else ""
-        kind = "rows" if trained is None else "training rows"
-        raise ConstantEmbeddings(f"All {counted:,} {kind} of the embeddings are equal{cause}.")
+    """Centre and scale embeddings, and turn them to their principal axes, as in `FeatureViews`."""
+    rows = _rows_of(embeddings, unit_norm)
+    mean, deviation = column_moments(rows, trained)
     varying = deviation > 0
+    if not varying.any():
+        count = len(embeddings) if trained is None else int(trained.sum())
+        kind = "rows" if trained is None else "training rows"
+        cause = " once they have length 1" if unit_norm else ""
+        raise ConstantEmbeddings(f"All {count:,} {kind} of the embeddings are equal{cause}.")
     if standardize:
-        scale = np.where(varying, deviation, 1) * np.sqrt(varying.sum())
+        unit = float(np.sqrt(varying.sum()))
+        scale = np.where(varying, deviation, 1) * unit
     else:
-        scale = np.full(dim, scipy.linalg.norm(deviation))
-
-    def scaled() -> Iterator[np.ndarray]:
-        for block in blocks():
-            block -= mean
-            block *= varying / scale
-            yield block
-
-    axes: np.ndarray | LinearOperator
-    leading = max(_LEADING_AXES, rank_matters)
-    wide = max(_WIDEST_DECOMPOSED, 4 * leading) < dim < 2 * rows
-    if wide and (turn := _turn_to_leading(scaled, dim, leading)):
-        change = aslinearoperator(turn[0]) @ aslinearoperator(turn[1])
-        axes = aslinearoperator(sparse.eye_array(dim)) + change
-        values = _aligned_empty(rows, dim, dtype)
-        for start, block in zip(range(0, rows, step), scaled(), strict=True):
-            np.add(block, block @ turn[0] @ turn[1], out=values[start : start + step])
-    elif rows < dim:
-        whole = np.concatenate(list(scaled()))
-        variances, vectors = _leading(whole @ whole.T)
-        axes = whole.T @ (vectors / np.sqrt(variances))
-        values = (vectors * np.sqrt(variances)).astype(dtype)
-    else:
-        scatter = np.zeros((dim, dim))
-        for block in scaled():
-            scatter += block.T @ block
-        _, axes = _leading(scatter)
-        values = _aligned_empty(rows, axes.shape[1], dtype)
-        for start, block in zip(range(0, rows, step), scaled(), strict=True):
-            values[start : start + step] = block @ axes
-    radius = float(np.sqrt(np.einsum("ij,ij->i", values, values).max()))
-    unit = float(np.sqrt(varying.sum()) if standardize else scale[0])
-    return Features(values, mean, scale, axes, unit, np.square(deviation / scale), radius)
+        unit = float(scipy.linalg.norm(deviation))
+        scale = np.full(len(mean), unit)
+    scaled = replace(rows, mean=mean, factor=varying / scale)
+    values, axes = turn_to_principal_axes(scaled, dtype, rank_matters)
+    return Features(
+        values=values,
+        mean=mean,
+        scale=scale,
+        axes=axes,
+        unit=unit,
+        column_shares=np.square(deviation / scale),
+        radius=float(np.sqrt(np.einsum("ij,ij->i", values, values).max())),
+    )
 
 
 def features_in(
     axes: str,
     dtype: str,
     embeddings: np.ndarray,
-    prepared: Features,
+    principal: Features,
     *,
     unit_norm: bool = False,
     standardize: bool = False,
     trained: np.ndarray | None = None,
 ) -> Features:
-    """As a learner's `axes` ask. Raw embeddings have only the scaling that the user asked for."""
+    """The view on the embeddings' own axes. A raw one has only the scaling that was asked for."""
     if axes == "principal":
-        if prepared.values.dtype == dtype:
-            return prepared
+        if principal.values.dtype == dtype:
+            return principal
         return prepare_features(
             embeddings, unit_norm=unit_norm, standardize=standardize, dtype=dtype, trained=trained
         )
-    dim, mean, scale, unit = embeddings.shape[1], prepared.mean, prepared.scale, prepared.unit
-    if axes == "raw":
-        mean, scale, unit = (
-            (mean, scale / unit, 1.0) if standardize else (0 * mean, np.ones(dim), 1.0)
-        )
-    if axes == "raw" and not (unit_norm or standardize):
-        values = np.asarray(embeddings, dtype)
-    else:
-        values = np.empty(embeddings.shape, dtype)
-        for part in row_blocks(np.arange(len(values)), embeddings):
-            block = embeddings[part].astype(float)
-            values[part] = ((unit_rows(block) if unit_norm else block) - mean) / scale
-    return replace(prepared, values=values, mean=mean, scale=scale, axes=None, unit=unit)
+    view = replace(principal, axes=None)
+    if axes == "raw" and standardize:
+        view = replace(view, scale=view.scale / view.unit, unit=1.0)
+    elif axes == "raw":
+        dim = embeddings.shape[1]
+        view = replace(view, mean=np.zeros(dim), scale=np.ones(dim), unit=1.0)
+        if not unit_norm:
+            return replace(view, values=np.asarray(embeddings, dtype))
+    values = aligned_empty(*embeddings.shape, dtype)
+    centred = replace(_rows_of(embeddings, unit_norm), mean=view.mean)
+    for place, block in centred.row_blocks("Scaling the embeddings"):
+        values[place] = block / view.scale
+    return replace(view, values=values)
 
 
-def _aligned_empty(rows: int, dim: int, dtype: str) -> np.ndarray:
-    """On a 64-byte boundary, where JAX on a CPU can use the array without a copy."""
-    size = rows * dim * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(rows, dim)
-
-
-def _moments(
-    blocks: Callable[[], Iterator[np.ndarray]], rows: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation, whatever its units. Constant columns get 0."""
-    origin = next(blocks())[0].copy()
-    shift, reach, size = np.zeros((3, len(origin)))
-    for block in blocks():
-        ends = np.array([block.min(axis=0), block.max(axis=0)])
-        size = np.maximum(size, np.abs(ends).max(axis=0))
-        reach = np.maximum(reach, np.abs(ends - origin).max(axis=0))
-        block -= origin
-        shift += block.sum(axis=0) / rows
-    # Differences in the last bits come from rounding, as in rows scaled to length 1.
-    varying = reach > 4 * np.finfo(float).eps * size
-    unit = np.where(varying, reach, 1)
-    squares = np.zeros(len(origin))
-    for block in blocks():
-        block -= origin
-        block -= shift
-        block /= unit
-        squares += np.einsum("ij,ij->j", block, block)
-    return origin + shift, np.sqrt(squares / rows) * unit * varying
-
-
-def _turn_to_leading(
-    blocks: Callable[[], Iterator[np.ndarray]], dim: int, count: int
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Two thin matrices, whose product plus the identity is an exact rotation. Its first axes are
-    close to the principal ones. None for a low rank."""
-    basis: np.ndarray = np.random.default_rng(0).standard_normal((dim, count))
-    for dtype in (np.float32, np.float64):
-        basis = _orthonormal(basis).astype(dtype)
-        parts = (block.astype(dtype, copy=False) for block in blocks())
-        scattered = sum(part.T @ (part @ basis) for part in parts)
-        variances, vectors = _eigh(basis.T @ scattered)
-        basis = scattered @ vectors[:, ::-1]
-    if variances[0] <= _CLEAR_VARIANCE * variances[-1]:
-        return None
-    packed, mixing, _ = dgeqrt(count, basis)
-    reflectors = np.tril(packed, -1) + np.eye(dim, count)
-    return -reflectors @ np.triu(mixing), reflectors.T
-
-
-def _orthonormal(basis: np.ndarray) -> np.ndarray:
-    return scipy.linalg.qr(basis, mode="economic", check_finite=False)[0]
-
-
-def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # On a busy machine, threads spend a hundred times as long waiting for each other as on this.
-    with threadpool_limits(1 if len(matrix) <= _SMALL_MATRIX else None, "blas"):
-        return np.linalg.eigh(matrix)
-
-
-def _leading(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    eigenvalues, vectors = _eigh(scatter)
-    kept = np.flatnonzero(eigenvalues > _NEGLIGIBLE_VARIANCE * eigenvalues[-1])[::-1]
-    return eigenvalues[kept], vectors[:, kept]
+def _rows_of(embeddings: np.ndarray, unit_norm: bool) -> ScaledRows:
+    rows = ScaledRows(embeddings)
+    return rows.of_length_one() if unit_norm else rows
