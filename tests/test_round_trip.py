@@ -14,7 +14,7 @@ from compjax.results.folder import check_complete, load_results, save_results
 
 # What a parser or a spreadsheet would take for something else.
 LOOK_ALIKES = ["007", "1e3", "1.50", "NA", "nan", "True", "2024-01-02", "=1+1", "'a", "-x", "a,b"]
-BREAKS = ['"', "a\nb", "a\rb", " a ", "\ta"]
+BREAKS = ["\ufeffa", '"', "a\nb", "a\rb", " a ", "\ta"]
 TEXTS = st.sampled_from(LOOK_ALIKES + BREAKS) | st.text(min_size=1, max_size=6)
 JSON = st.recursive(
     st.none()

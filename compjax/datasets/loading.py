@@ -21,6 +21,7 @@ from compjax.datasets.text_grid import text_grid as _text_grid
 from compjax.datasets.text_set import texts as _texts
 from compjax.inputs.formats.table import is_table
 from compjax.messages import InputError, listing, unknown
+from compjax.options import flag_of
 
 _Options = ParamSpec("_Options")
 _Rows = TypeVar("_Rows", bound=RowSet)
@@ -94,8 +95,8 @@ def load(dataset: Any, *, max_rows: int | None = None, seed: int = 0, **options:
     for option in options:
         if option not in accepted:
             raise InputError(
-                f"{_flag(option)} does not apply to {name}, which takes "
-                f"{listing(map(_flag, accepted), 12)}."
+                f"{flag_of(option)} does not apply to {name}, which takes "
+                f"{listing(map(flag_of, accepted), 12)}."
             )
     if "path" in accepted and "path" not in options:
         raise InputError(f"{name} is read from your own copy. Say where that is with --path.")
@@ -127,7 +128,3 @@ def _reader_of(name: str, options: Collection[str]) -> Callable[..., RowSet]:
     if path.is_dir():
         return folder
     return text_grid if path.suffix.lower() == ".toml" else texts
-
-
-def _flag(option: str) -> str:
-    return "--" + option.replace("_", "-")

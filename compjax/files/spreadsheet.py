@@ -8,8 +8,8 @@ import pandas as pd
 from pyarrow import csv
 
 # What a spreadsheet would run as a formula, which a negative number is not. An apostrophe is
-# escaped too, so that removing one always restores the text.
-_NEEDS_ESCAPE = re.compile(r"(?!-\d+(\.\d+)?(E[+-]\d+)?$)[=+\-@\t\r']")
+# escaped too, so that removing one always restores the text, and so is a byte-order mark.
+_NEEDS_ESCAPE = re.compile(r"(?!-\d+(\.\d+)?(E[+-]\d+)?$)[=+\-@\t\r'\ufeff]")
 _PARSING = csv.ParseOptions(newlines_in_values=True)
 
 

@@ -10,6 +10,7 @@ from compjax.arrays import row_codes
 from compjax.concepts.grid import Concept
 from compjax.inputs.columns import MISSING, Column
 from compjax.messages import InputError
+from compjax.options import flag_of
 from compjax.seeds import Stream, generator
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -71,9 +72,8 @@ class Selection:
 
     def _keep(self, option: str, kept: np.ndarray) -> None:
         if kept.sum() < 2:
-            flag = "--" + option.replace("_", "-")
             raise InputError(
-                f"{flag} leaves {kept.sum()} of {len(kept):,} rows, too few to analyse."
+                f"{flag_of(option)} leaves {kept.sum()} of {len(kept):,} rows, too few to analyse."
             )
         self.dropped[option] = self.dropped.get(option, 0) + int(np.sum(~kept))
         self.rows = self.rows[kept]

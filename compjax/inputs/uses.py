@@ -93,8 +93,8 @@ def _named_uses(
     for name in claims:
         if claims.count(name) > 1:
             raise InputError(
-                f"{name!r} can have only one use: as a concept, a continuous factor, the group, "
-                "the domain or the split."
+                f"{name!r} can be only one of a concept, a continuous factor, the group, the "
+                "domain and the split."
             )
     if uses.domain is None and columns.declared.domain not in claims:
         uses.domain = columns.declared.domain

@@ -129,14 +129,23 @@ class FeatureViews:
                 trained=self._trained,
                 rank_matters=self._rank_matters if dtype == self.precision else 0,
             )
-        return features_in(
-            axes,
-            dtype,
-            self._embeddings,
-            self.principal,
-            unit_norm=self._unit_norm,
-            standardize=self._standardize,
-        )
+        return self._on_own_axes(dtype, raw=axes == "raw")
+
+    def _on_own_axes(self, dtype: str, *, raw: bool) -> Features:
+        """The embeddings, not turned. If `raw`, they have only the scaling that was asked for."""
+        view = replace(self.principal, axes=None)
+        if raw and self._standardize:
+            view = replace(view, scale=view.scale / view.unit, unit=1.0)
+        elif raw:
+            dim = self.shape[1]
+            view = replace(view, mean=np.zeros(dim), scale=np.ones(dim), unit=1.0)
+            if not self._unit_norm:
+                return replace(view, values=np.asarray(self._embeddings, dtype))
+        values = aligned_empty(*self._embeddings.shape, dtype)
+        centred = replace(_rows_of(self._embeddings, self._unit_norm), mean=view.mean)
+        for place, block in centred.row_blocks("Scaling the embeddings"):
+            values[place] = block / view.scale
+        return replace(view, values=values)
 
 
 class _SomeRows(FeatureViews):
@@ -203,38 +212,6 @@ def prepare_features(
         column_shares=np.square(deviation / scale),
         radius=float(np.sqrt(np.einsum("ij,ij->i", values, values).max())),
     )
-
-
-def features_in(
-    axes: str,
-    dtype: str,
-    embeddings: np.ndarray,
-    principal: Features,
-    *,
-    unit_norm: bool = False,
-    standardize: bool = False,
-    trained: np.ndarray | None = None,
-) -> Features:
-    """The view on the embeddings' own axes. A raw one has only the scaling that was asked for."""
-    if axes == "principal":
-        if principal.values.dtype == dtype:
-            return principal
-        return prepare_features(
-            embeddings, unit_norm=unit_norm, standardize=standardize, dtype=dtype, trained=trained
-        )
-    view = replace(principal, axes=None)
-    if axes == "raw" and standardize:
-        view = replace(view, scale=view.scale / view.unit, unit=1.0)
-    elif axes == "raw":
-        dim = embeddings.shape[1]
-        view = replace(view, mean=np.zeros(dim), scale=np.ones(dim), unit=1.0)
-        if not unit_norm:
-            return replace(view, values=np.asarray(embeddings, dtype))
-    values = aligned_empty(*embeddings.shape, dtype)
-    centred = replace(_rows_of(embeddings, unit_norm), mean=view.mean)
-    for place, block in centred.row_blocks("Scaling the embeddings"):
-        values[place] = block / view.scale
-    return replace(view, values=values)
 
 
 def _rows_of(embeddings: np.ndarray, unit_norm: bool) -> ScaledRows:

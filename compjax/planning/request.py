@@ -17,8 +17,10 @@ from compjax.inputs.label_columns import LabelColumns
 from compjax.inputs.label_options import LabelOptions
 from compjax.inputs.labels import interpret, log_reading
 from compjax.messages import InputError, listing
+from compjax.options import flag_of
 from compjax.planning.entries import Entries, as_count, as_list, read_entries
 from compjax.readouts.learners import LEARNERS, options_of
+from compjax.sections.fitting import options_of_chosen
 from compjax.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -105,15 +107,15 @@ def _refuse_unused(
     so_far: object, named: Collection[str], pool: object, settings: Settings
 ) -> None:
     """Refuse an option that has nothing to act on in this plan."""
-    given = [o.name for o in fields(settings) if getattr(settings, o.name) != o.default]
+    given = sorted(settings.given())
     if isinstance(so_far, Dataset):
         if so_far.unused:
             raise InputError(" ".join(so_far.unused.values()))
-        taken = options_of(settings.readout_name) if settings.readout_name in LEARNERS else ()
+        taken = options_of_chosen(settings)
         for option in given:
             takers = [name for name in LEARNERS if option in options_of(name)]
             if takers and option not in taken:
-                raise InputError(f"{_flag(option)} needs --readout {' or '.join(takers)}.")
+                raise InputError(f"{flag_of(option)} needs --readout {' or '.join(takers)}.")
         return
 
     usable = {"seed"}
@@ -125,12 +127,8 @@ def _refuse_unused(
         if option not in usable:
             needed = "a label table" if option in _TABLE_OPTIONS else "embeddings"
             raise InputError(
-                f"{_flag(option)} needs {needed} at hand, and this plan has none. Leave it out."
+                f"{flag_of(option)} needs {needed} at hand, and this plan has none. Leave it out."
             )
-
-
-def _flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def _concepts_of_dataset(dataset: Dataset) -> dict[str, _Shown]:

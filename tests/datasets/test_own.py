@@ -130,7 +130,7 @@ def test_missing_and_broken_pictures_are_named(photos):
     [
         ({"concepts": "animals"}, "Did you mean 'animal'"),
         ({"continuous": "animal"}, "no continuous factor"),
-        ({"concepts": "size", "group": "size"}, "only one use"),
+        ({"concepts": "size", "group": "size"}, "can be only one of"),
         ({"labels": {"a": ["x"]}}, "--file-column"),
         ({"labels": {"file": ["in/1.png"]}}, "No column .* is a concept"),
         ({"labels": {"file": ["in/1.png", "in/2.png", None], "a": list("xyx")}}, "name is empty"),

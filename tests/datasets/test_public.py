@@ -12,6 +12,7 @@ from PIL import Image
 from compjax import InputError, datasets
 from compjax.datasets import public_folders
 from compjax.datasets.sprites import COLORS
+from tests.inputs.locks import locked_by_another_process
 
 THINNED_40 = [0, 4, 9, 13, 17, 22, 26, 30, 35, 39]
 
@@ -100,8 +101,9 @@ def test_3d_shapes_labels_are_values(tmp_path, chunks):
     with h5py.File(tmp_path / "3dshapes.h5", "w") as file:
         file.create_dataset("images", data=numbered(len(labels)), chunks=chunks)
         file["labels"] = labels
-    some = datasets.load("3dshapes", path=tmp_path / "3dshapes.h5", max_rows=50)
-    np.testing.assert_allclose(some.labels.astype(float), labels[numbers(some)])
+    with locked_by_another_process(tmp_path / "3dshapes.h5"):
+        some = datasets.load("3dshapes", path=tmp_path / "3dshapes.h5", max_rows=50)
+        np.testing.assert_allclose(some.labels.astype(float), labels[numbers(some)])
     probes = datasets.shapes3d(tmp_path / "3dshapes.h5", subset="linear-probe")
     assert probes.labels.shape == (len(labels), 8)
     expected = np.cos(2 * np.pi * labels[:, 0])

@@ -1,6 +1,8 @@
 """What an embeddings file keeps, and who may write it."""
 
+import errno
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -140,6 +142,19 @@ def test_a_second_run_on_the_same_file_is_refused(tmp_path, second):
     embed(IMAGES, flatten, out=tmp_path / "x.npz", revision="1", batch_size=20)
     np.testing.assert_array_equal(np.load(tmp_path / "x.npz")["embeddings"], FLAT)
     assert names(tmp_path) == ["x.npz", "y.npz"]
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, 524])
+def test_a_run_resumes_where_the_file_system_has_no_locks(code, tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", no_locks)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "x.npz", stop_after=12)
+    assert run(tmp_path / "x.npz") == 40 - 12
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npz")["embeddings"], FLAT)
+    assert names(tmp_path) == ["x.npz"]
 
 
 def test_another_process_holds_each_of_its_files_until_it_dies(tmp_path):

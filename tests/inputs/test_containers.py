@@ -15,6 +15,7 @@ from scipy.io import savemat
 from compjax import InputError
 from compjax.datasets import pictures
 from compjax.inputs import dataset
+from tests.inputs.locks import locked_by_another_process
 from tests.inputs.planted import CODES, FILES, LABELS, NUMBERS, SHUFFLE, assert_planted, read
 
 BOTH = LABELS.assign(embedding=NUMBERS.tolist())
@@ -69,6 +70,24 @@ def test_containers_whole_and_cut_off(way, tmp_path):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match="cut off"):
         read(path)
+
+
+@pytest.mark.parametrize("write", [hdf5, matlab_7_3])
+def test_hdf5_is_read_without_a_lock(write, tmp_path):
+    write(path := tmp_path / "x.h5")
+    with locked_by_another_process(path):
+        assert_planted(read(path))
+
+
+def test_hdf5_may_be_open_in_the_notebook_and_may_draw_on_other_files(tmp_path):
+    hdf5(tmp_path / "x.h5")
+    with h5py.File(tmp_path / "x.h5") as file:
+        assert_planted(read(tmp_path / "x.h5"))
+        layout = h5py.VirtualLayout(NUMBERS.shape, float)
+        layout[:] = h5py.VirtualSource(file["model/features"])
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("embeddings", layout)
+    assert_planted(read(tmp_path / "virtual.h5", LABELS))
 
 
 def test_key_picks_among_arrays_and_labels_may_be_arrays_too(tmp_path):

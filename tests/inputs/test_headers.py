@@ -136,6 +136,18 @@ def test_commas_in_every_row_are_not_taken_for_the_delimiter(sep, title, saved):
     assert_planted(read(NUMBERS, saved(title + labels.to_csv(sep=sep, index=False))))
 
 
+@pytest.mark.parametrize(("sep", "tags"), [(",", "a|b|c|d"), (",", "a;b;c"), ("\t", "a,b,c")])
+@pytest.mark.parametrize("title", ["", "My study\n\n"])
+def test_lists_of_tags_in_every_row_are_not_split(sep, tags, title, saved):
+    text = title + LABELS.assign(tags=tags).to_csv(sep=sep, index=False)
+    assert_planted(read(NUMBERS, saved(text)), "one_value")
+
+
+def test_a_mark_in_a_few_rows_separates_nothing(saved):
+    dataset = read(NUMBERS, saved("genre\n" + "jazz\nrock|pop\nfolk\njazz\n" * 6))
+    assert dataset.targets.concepts[0].values == ("folk", "jazz", "rock|pop")
+
+
 def test_a_faulty_first_vector_is_named(saved):
     for first, message in [("lost", "row 1.*no list"), ([None, 1, 2, 3], "row 1.*a null")]:
         table = LABELS.assign(embedding=[first, *NUMBERS.tolist()[1:]])

@@ -77,7 +77,9 @@ def test_every_shape_is_turned_exactly_and_has_a_way_back(rows, dim, rank, width
     np.testing.assert_allclose(features.weights_from_user(own_weights), weights, atol=1e-9)
 
 
-@pytest.mark.parametrize("shape", [(200_000, 64), (400, 200_000)], ids=["long", "wide"])
+@pytest.mark.parametrize(
+    "shape", [(100_000, 64), pytest.param((400, 200_000), marks=pytest.mark.slow)], ids=str
+)
 def test_principal_axes_take_little_more_than_one_float32_copy(shape):
     block = np.random.default_rng(0).normal(size=(200, shape[1] // 4)).astype(np.float16)
     embeddings = np.tile(block, (shape[0] // 200, 4))

@@ -26,15 +26,20 @@ _FEWER = "Save fewer rows, or use a .npy file."
 def hdf5_file(path: Path) -> Iterator["h5py.File"]:
     """Open an HDF5 file for reading.
 
-    It is not locked: many file systems of clusters have no locks, and a notebook that has the file
-    open would keep compjax out.
+    It is not locked, because many file systems of clusters have no locks.
     """
     import h5py
 
-    # The library refuses a file that this process has open with other settings, unless it is
-    # given the bytes alone.
-    with reading(path, "HDF5"), path.open("rb") as raw, h5py.File(raw, "r") as file:
-        yield file
+    with reading(path, "HDF5"):
+        try:
+            file = h5py.File(path, locking=False)
+        except OSError as error:
+            if "locking flag values don't match" not in str(error):
+                raise
+            # This process has the file open already, and must ask for it in the same way.
+            file = h5py.File(path)
+        with file:
+            yield file
 
 
 def open_hdf5(path: Path) -> dict[str, StoredArray]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
@@ -13,12 +14,13 @@ from compjax.limits import MAX_COLUMNS, MAX_ROWS, check_limit, check_memory
 SMALLER = "Save it as Parquet or .npy."
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 500
-# The library tries slow patterns on every cell, so it is shown less.
 _DIALECT_LINES = 50
-_DIALECT_CHARACTERS = 2**14
+_DIALECT_CHARACTERS = 2000
 # Titles and comments may add this many lines to a table that has the most rows allowed.
 _SPARE_LINES = 100
 
+# A comma before a space is prose. Where it is the delimiter, the library finds no other.
+_TEXT_BETWEEN_MARKS = re.compile(r"(?:[^\t;,|]|, )+")
 # A quote that begins a cell, unless it is the word of a word vector.
 _OPENING_QUOTE = r'(?<![^\n\t;,| ])"(?! \S*\d )'
 _UP_TO_CLOSING_QUOTE = r'(?:[^"]|"")*+"'
@@ -41,28 +43,16 @@ def declared_delimiter(text: str) -> tuple[str | None, str]:
 
 
 def find_delimiter(text: str) -> str:
-    """The mark between the cells. It is a comma for a table of one column."""
+    """The mark between the cells: a space if no other separates them, a comma for one column."""
     from clevercsv import Detector  # slow to import
 
     lines = _sample_lines(text)
     rows = [line for line in lines if not line.startswith("# ")] or lines
-    # A comma before a space is prose. Where it is the delimiter, no other is found.
-    sample = "\n".join(rows[:_DIALECT_LINES]).replace(", ", " ")
-    dialect = Detector().detect(sample[:_DIALECT_CHARACTERS], delimiters=_DELIMITERS)
-    return str(dialect.delimiter) if dialect and dialect.delimiter else ","
-
-
-def is_spaced(text: str, delimiter: str) -> bool:
-    """Whether spaces separate the cells: the delimiter does not, and rows have equally many."""
-    lines = _sample_lines(text)
-    rows = [line for line in lines if not line.startswith("# ")] or lines
-    if not rows or 2 * sum(delimiter in row for row in rows) > len(rows):
-        return False
-    # The first lines may be titles, and the last may be cut short.
-    body = lines[min(3, len(lines) // 2) : -1] or lines
-    words = [len(line.split()) for line in body]
-    usual = median_low(words)
-    return usual > 1 and words.count(usual) >= 0.9 * len(words)
+    dialect = Detector().detect(_outline(rows), delimiters=_DELIMITERS)
+    delimiter = str(dialect.delimiter) if dialect and dialect.delimiter else ","
+    if 2 * sum(delimiter in row for row in rows) > len(rows):
+        return delimiter
+    return " " if _have_equally_many_words(lines) else ","
 
 
 def split_cells(text: str, delimiter: str, path: Path) -> pd.DataFrame:
@@ -97,6 +87,28 @@ def _sample_lines(text: str) -> list[str]:
     """The first lines that hold anything, with a letter in place of each quoted cell or list."""
     lines = _ENCLOSED_CELL.sub("x", text[: 2**24]).split("\n", _SAMPLE_LINES)
     return [line for line in lines[:_SAMPLE_LINES] if line.strip()]
+
+
+def _outline(rows: list[str]) -> str:
+    """The first rows that have marks, with one digit or letter for the text between two marks.
+
+    The library rates a dialect by how many cells are of a type that it knows, as labels may not be.
+    """
+
+    def stand_in(text: re.Match[str]) -> str:
+        return "1" if text[0].isdigit() else "x"
+
+    outlines = (_TEXT_BETWEEN_MARKS.sub(stand_in, row[:_DIALECT_CHARACTERS]) for row in rows)
+    with_marks = (outline for outline in outlines if outline not in ("1", "x"))
+    return "\n".join(islice(with_marks, _DIALECT_LINES))
+
+
+def _have_equally_many_words(lines: list[str]) -> bool:
+    # The first lines may be titles, and the last may be cut short.
+    body = lines[min(3, len(lines) // 2) : -1] or lines
+    words = [len(line.split()) for line in body] or [1]
+    usual = median_low(words)
+    return usual > 1 and words.count(usual) >= 0.9 * len(words)
 
 
 def _quotes_are_text(text: str, delimiter: str) -> bool:

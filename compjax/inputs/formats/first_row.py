@@ -48,7 +48,7 @@ def is_surely_labels(cells: pd.DataFrame) -> bool:
     if are_positions(list(cells.iloc[0])):
         return False
     # In a column of words that all differ, one may happen to be the column's name.
-    columns = [(top, below) for top, below in _tops(cells) if _repeats_itself(below)]
+    columns = [(top, below) for top, below in _tops(cells) if top and _repeats_itself(below)]
     labels_recur = all((below == top).any() for top, below in columns)
     return bool(columns) and labels_recur and is_like_the_rest(cells)
 

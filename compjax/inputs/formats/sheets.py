@@ -25,8 +25,6 @@ def read_delimited(path: Path, expected: Expected) -> Table:
         delimiter, text = delimited.declared_delimiter(read_text(path))
         if delimiter is None:
             delimiter = delimited.find_delimiter(text)
-            if delimited.is_spaced(text, delimiter):
-                delimiter = " "
         cells = delimited.split_cells(text, delimiter, path)
     if delimiter == " ":
         return _spaced_table(cells, text, path, expected)
