@@ -40,7 +40,12 @@ def analyze_layers(
             five are paired each with each, and more with the first.
         **options: Any option of `analyze` that is a field of `Settings`.
     """
-    jobs = layer_jobs(layers, labels, layer_axis, Settings.from_options(options))
+    settings = Settings.from_options(options)
+    if out is None and "checkpoint_every" in settings.given():
+        raise InputError(
+            "`checkpoint_every` would have no effect: checkpoints need a folder, as `out`."
+        )
+    jobs = layer_jobs(layers, labels, layer_axis, settings)
     folder = None if out is None else Path(out)
     return run_jobs(jobs, folder, progress=progress, reference=reference)
 

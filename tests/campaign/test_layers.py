@@ -51,6 +51,7 @@ def test_a_dict_an_axis_and_a_pattern_give_each_layers_own_analysis(command, tmp
         (STACK, {}, "with --layer-axis"),
         (STACK, {"layer_axis": 2}, "axis 2 cannot be the layers"),
         (STACK[:, 0], {"layer_axis": 0}, "axis 0 cannot be the layers"),
+        (STACK, {"layer_axis": 1, "checkpoint_every": 5}, "checkpoints need a folder"),
         ({"one": STACK[:, 0]}, {}, "two layers or more"),
         ({1: STACK[:, 0], "1": STACK[:, 1]}, {}, "the same layer name"),
         ({1: STACK[:, 0], 2: STACK[:50, 1]}, {}, "layer 2: There are 50 rows"),
