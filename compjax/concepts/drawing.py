@@ -9,15 +9,8 @@ import numpy as np
 from compjax.concepts.design import Role
 from compjax.concepts.families import Family, Listed
 from compjax.concepts.grid import Grid
-from compjax.concepts.splits import (
-    SUMMARY,
-    Kind,
-    Pooled,
-    Sides,
-    Splits,
-    summaries_in_blocks,
-    summarise,
-)
+from compjax.concepts.splits import Kind, Splits
+from compjax.concepts.summaries import SUMMARY, Pooled, summaries_in_blocks, summarise
 from compjax.seeds import Stream, generator, generators
 
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
@@ -93,7 +86,7 @@ def distinct_supports(
 
     def summaries_at(places: range) -> np.ndarray:
         inside = candidates.draw(candidates.order[places.start : places.stop])
-        summaries = summarise(Sides(inside, ~inside))
+        summaries = summarise(trained=inside, scored=~inside)
         usable = (summaries["trained_rows"] > 0) & (summaries["trained_rows"] < rows)
         if accept is not None:
             for place in np.flatnonzero(usable):
@@ -105,7 +98,10 @@ def distinct_supports(
     def in_order() -> Iterator[bytes]:
         """Processes share out the draws that are surely needed. Each makes any others itself."""
         needed = min(goal, len(candidates.order))
-        summaries = summaries_in_blocks(summaries_at, needed, rows, pooled)
+        # The user's filter is called in order, and on this thread.
+        summaries = summaries_in_blocks(
+            summaries_at, needed, rows, pooled, thread_safe=accept is None
+        )
         yield from summaries.view(f"V{SUMMARY.itemsize}").tolist()
         for place in range(needed, len(candidates.order)):
             yield summaries_at(range(place, place + 1)).tobytes()

@@ -44,10 +44,12 @@ Family = Sampled | Listed
 
 
 def of_size(cells: int, size: int) -> Sampled:
-    """All sets of `size` cells, each equally likely."""
+    """All sets of `size` cells, each equally likely. A generator serves for one draw."""
+    # The order is of no use. But of more cells, NumPy may pick others if it need not shuffle them.
+    shuffle = cells > 10_000
 
     def draw(rng: np.random.Generator) -> np.ndarray:
-        return rng.choice(cells, size, replace=False)
+        return rng.choice(cells, size, replace=False, shuffle=shuffle)
 
     # Past 64 the count exceeds any run, and has thousands of digits.
     countable = min(size, cells - size) <= 64
@@ -107,7 +109,8 @@ def _restricted(
 
     def reject(rng: np.random.Generator) -> np.ndarray:
         while True:
-            support = uniform.draw(rng)
+            # Not `uniform.draw`: published supports depend on the numbers that a shuffle uses up.
+            support = rng.choice(cells, size, replace=False)
             if valid(support):
                 return support
 

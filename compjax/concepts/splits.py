@@ -1,25 +1,17 @@
 """The one type for every way to split rows. `splitting` has the functions that make one."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from compjax.concepts.design import Role
+from compjax.concepts.summaries import Pooled, summaries_in_blocks, summarise
 from compjax.messages import Notice
-
-Pooled = Callable[[Callable[[int], bytes], Sequence[int]], Iterable[bytes]]
-"""Like `map`, but each of several processes may take a run of items. Results have one length."""
-
-SUMMARY = np.dtype([("checksum", "<u8"), ("trained_rows", "<u8")])
-"""What is kept of each support."""
-# A block's masks stay in the cache, and a rule that is slow to draw still shows progress.
-_BLOCK_BYTES = 2**18
-_MOST_IN_BLOCK = 32
 
 
 class Kind(Enum):
@@ -133,9 +125,11 @@ class Splits:
         if self.summaries is not None:
             return self
         rows = len(self.sides(0).trained) if self.total else 1
-        summaries = summaries_in_blocks(
-            lambda supports: summarise(self.sides_of(supports)), self.total, rows, pooled
-        )
+
+        def of_block(supports: range) -> np.ndarray:
+            return summarise(*self.sides_of(supports))
+
+        summaries = summaries_in_blocks(of_block, self.total, rows, pooled)
         return replace(self, summaries=summaries)
 
     @cached_property
@@ -148,35 +142,3 @@ class Splits:
 def stacked(of_one: Callable[[int], np.ndarray]) -> Callable[[range], np.ndarray]:
     """Turn a function of one support into a function of several."""
     return lambda supports: np.stack([of_one(j) for j in supports])
-
-
-def summarise(sides: Sides) -> np.ndarray:
-    """The `SUMMARY` of each of some supports, from their (supports, rows) masks."""
-    # Stored fingerprints depend on how the checksum is made.
-    packed = np.packbits(np.concatenate(sides, axis=1), axis=1)
-    checksums = b"".join([hashlib.blake2b(bits, digest_size=8).digest() for bits in packed])
-    summaries = np.empty(len(packed), SUMMARY)
-    summaries["checksum"] = np.frombuffer(checksums, "<u8")
-    summaries["trained_rows"] = [np.count_nonzero(trained) for trained in sides.trained]
-    return summaries
-
-
-def summaries_in_blocks(
-    of_block: Callable[[range], np.ndarray], total: int, rows: int, pooled: Pooled = map
-) -> np.ndarray:
-    """The `SUMMARY` of each of `total` supports over so many rows.
-
-    `of_block` gives those of a few neighbours, which is quicker than one at a time.
-    """
-    size = min(_MOST_IN_BLOCK, max(_BLOCK_BYTES // rows, 1))
-
-    @lru_cache(1)
-    def block(number: int) -> bytes:
-        return of_block(range(number * size, min((number + 1) * size, total))).tobytes()
-
-    def summary(j: int) -> bytes:
-        number, place = divmod(j, size)
-        start = place * SUMMARY.itemsize
-        return block(number)[start : start + SUMMARY.itemsize]
-
-    return np.fromiter(pooled(summary, range(total)), f"V{SUMMARY.itemsize}", total).view(SUMMARY)

@@ -18,8 +18,9 @@ from compjax.concepts.grading import graded
 from compjax.concepts.grid import Grid
 from compjax.concepts.groups import dealt, random_groups
 from compjax.concepts.shuffles import shuffled_sources
-from compjax.concepts.splits import Kind, Pooled, Sides, Splits, stacked
+from compjax.concepts.splits import Kind, Sides, Splits, stacked
 from compjax.concepts.structured import CellPredicate as CellPredicate
+from compjax.concepts.summaries import Pooled
 from compjax.messages import InputError, Notice
 from compjax.seeds import Stream, generator
 

@@ -1,3 +1,4 @@
+import hashlib
 from collections import Counter
 
 import numpy as np
@@ -234,3 +235,17 @@ def test_the_supports_of_a_pair_hold_out_half_the_combinations_and_determine_the
         assert len(set(observed.of_row[trained])) == 11
         assert np.linalg.matrix_rank(design[trained]) == np.linalg.matrix_rank(design)
         assert np.array_equal(scored, ~trained)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "size"), [((100, 100), 300), ((73, 137), 300), ((259, 257), 2000)]
+)
+def test_large_supports_are_numpys_choice_in_order_with_the_stored_checksums(sizes, size):
+    """NumPy changes its method above 10,000 cells, and the largest are drawn on threads."""
+    labels, checksums = np.indices(sizes).reshape(2, -1).T[::-1], b""
+    splits = draw(f"size:{size}", labels, wanted=35)
+    for j, trained in enumerate(splits.sides_of(range(35)).trained):
+        cells = np.random.default_rng([0, 0, j]).choice(len(labels), size, replace=False)
+        assert np.array_equal(np.flatnonzero(trained[::-1]), np.sort(cells))
+        checksums += hashlib.blake2b(np.packbits([trained, ~trained]), digest_size=8).digest()
+    assert splits.fingerprint() == hashlib.sha256(checksums).hexdigest()
