@@ -3,9 +3,7 @@
 import functools
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from compjax.arrays import Numbers, namespace
 from compjax.numerics.stacking import concept_reduce, spread
@@ -78,25 +76,25 @@ def rounding(logits: Numbers) -> Numbers:
     return _ROUNDING * precision * (1 + xp.minimum(xp.abs(logits), HUGE))
 
 
-def predict(
-    logits: Float[Array, "values supports rows"],
-    sizes: tuple[int, ...],
-    doubt: Float[Array, "concepts supports 1"],
-) -> Predictions:
-    """Turn logits into predictions. A value ties if it trails by at most `doubt` and rounding."""
+def predict(logits: Numbers, sizes: tuple[int, ...], doubt: Numbers) -> Predictions:
+    """Turn (values, supports, rows) logits into predictions.
+
+    A value ties if it trails by at most rounding and the (concepts, supports, 1) `doubt`.
+    """
+    xp = namespace(logits)
     top = over_values("maximum", logits, sizes)
-    margin = jnp.minimum(doubt, HUGE).astype(logits.dtype) + rounding(top)
+    margin = doubt.astype(logits.dtype) + rounding(top)
     votes = votes_of(logits, sizes, top - margin)
 
     below_top = logits - spread(top, sizes)
-    odds = jnp.exp(below_top)
+    odds = xp.exp(below_top)
     total = over_values("add", odds, sizes)
-    surprise = over_values("add", jnp.where(odds > 0, -odds * below_top, 0), sizes)
+    surprise = over_values("add", xp.where(odds > 0, -odds * below_top, 0), sizes)
     return Predictions(
         posteriors=odds / spread(total, sizes),
         votes=votes.shares,
         leaders=votes.leaders,
-        entropy=jnp.log(total) + surprise / total,
+        entropy=xp.log(total) + surprise / total,
     )
 
 

@@ -30,9 +30,9 @@ AXIS = "supports"
 class Data(NamedTuple):
     """What all supports of a task read. Every device has a copy."""
 
-    features: Array
-    labels: Array
-    classes: Array | None = None
+    features: Numbers
+    labels: Numbers
+    classes: Numbers | None = None
     """(rows, 1) or (rows, concepts) codes, each of which gets the same total weight."""
 
 
@@ -164,8 +164,8 @@ class Fitted(NamedTuple):
 
     models: PyTree
     info: FitInfo
-    roles: Array
-    sources: Array | None
+    roles: Numbers
+    sources: Numbers | None
 
 
 @compiling.program

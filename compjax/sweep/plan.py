@@ -66,6 +66,8 @@ class Plan(NamedTuple):
     """Whether columns of zeros may be added, which takes a copy of the features."""
     always_shuffles: bool
     """Whether all fits look their labels up, so that shuffled ones need no code of their own."""
+    scores_on_host: bool
+    """Whether NumPy is done with the tallies before their code would be compiled."""
     resident: bool
     """Whether large results stay on the devices, since copying them is what takes time."""
 
@@ -96,12 +98,17 @@ _ACCELERATOR = _Appetite(
 # What gathering adds to a step, in rows of a product; and what a softmax adds, in columns.
 _GATHERING, _SOFTMAX = 8, 64
 _PRODUCTS_IN_A_FIT = 50
+# The numbers that a fit keeps for each row, beside its features and logits.
+_CURVATURE = 256
 # A short sweep is seldom alone: an analysis runs one for each pair of concepts.
 _USUAL_SUPPORTS = 128
+# On small data, a CPU fits a usual chunk in less time than the host spends on it.
+_SMALL_DATA_SUPPORTS = 64
 # Larger features are not padded. Their copy would cost more than compiling for another size.
 _MOST_PADDED_BYTES = 2**25
 # For fewer numbers of results, the host is done before a device's code would be compiled.
 _LEAST_RESIDENT_NUMBERS = 2**24
+_MOST_HOST_LOGITS = 2**23
 
 
 def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:
@@ -178,7 +185,7 @@ def make_plan(
     if chunk_size:
         per_device = _divide_up(chunk_size, devices)
     elif on_cpu:
-        per_device = max(appetite.supports, masked_batch)
+        per_device = _SMALL_DATA_SUPPORTS if small else max(appetite.supports, masked_batch)
     else:
         per_device = _accelerator_share(work, devices, masked=masked_batch > 0)
     # Beside an accelerator, some threads draw and add up while others wait for results.
@@ -187,6 +194,7 @@ def make_plan(
     pads = work.rows * work.dim * work.number_bytes <= _MOST_PADDED_BYTES
     rows = _stepped(work.rows, 64) if pads else work.rows
     results = work.supports * (rows * len(work.sizes) + sum(work.sizes) * work.dim)
+    logits = max(work.supports, _USUAL_SUPPORTS) * rows * sum(work.sizes)
     while True:
         batch = min(appetite.batch, per_device)
         per_device = _round_up(per_device, batch)
@@ -206,6 +214,7 @@ def make_plan(
             budget=budget,
             pads_columns=pads,
             always_shuffles=small,
+            scores_on_host=on_cpu and logits <= _MOST_HOST_LOGITS,
             resident=not on_cpu and results >= _LEAST_RESIDENT_NUMBERS,
         )
         plan = _with_bytes(plan, work, hosts)
@@ -292,13 +301,15 @@ def _with_bytes(plan: Plan, work: Workload, hosts: int) -> Plan:
     supports = plan.chunk // plan.devices
     row_totals = rows * (6 * values + 4 * concepts + 2 + 6 * work.targets)
 
-    solver = values * (12 * dim + 4096)
+    solver = values * (12 * dim + 1024)
     if plan.masked_batch:
         fitted_rows = rows
-        fitting = 2 * rows * dim + plan.masked_batch * (12 * rows * values + solver)
+        fitting = rows * (2 * dim + _CURVATURE) + plan.masked_batch * (12 * rows * values + solver)
     else:
         fitted_rows = plan.support_rows
-        fitting = plan.batch * (fitted_rows * (3 * dim + 12 * values) + 3 * rows + solver)
+        fitting = plan.batch * (
+            fitted_rows * (3 * dim + 12 * values + _CURVATURE) + 3 * rows + solver
+        )
     # Ridge runs in turn with the learner, in float64, and factorises a square of the shorter side.
     side = min(plan.support_rows, dim)
     ridge_bytes = 8 * plan.batch * 3 * (plan.support_rows * dim + side**2) if work.targets else 0

@@ -4,7 +4,7 @@ import threading
 import zlib
 from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,6 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
+from compjax.arrays import Numbers
 from compjax.concepts.design import Role
 from compjax.concepts.splits import Splits
 from compjax.numerics.features import Features
@@ -22,6 +23,7 @@ from compjax.readouts.learner import Pilot, PilotFit
 from compjax.seeds import Stream, generator
 from compjax.sweep.drawn import Drawn, draw
 from compjax.sweep.kernels import AXIS, Data, Fits, Fitted, Fitting, Jobs, fit_chunk, tally_chunk
+from compjax.sweep.on_host import tally_on_host
 from compjax.sweep.plan import Plan, devices_for, padded_dim
 from compjax.sweep.resident import is_resident
 from compjax.sweep.tallies.outcomes import Accuracies
@@ -103,21 +105,21 @@ class Runner:
         jobs = self._jobs(drawn, plan)
         fits = self._fit(self._learner, jobs, plan)
         sources = None if drawn.sources is None else jobs.sources
-        counted = self._count(Fitted(fits.models, fits.info, jobs.roles, sources), tallies, plan)
+        fitted = Fitted(fits.models, fits.info, jobs.roles, sources)
+        counted = self._count(fitted, len(supports), tallies, plan)
 
-        def real(arrays: PyTree) -> PyTree:
-            """On the host, without the supports that only fill the chunk."""
-            return jax.tree.map(itemgetter(slice(len(supports))), jax.device_get(arrays))
-
+        real = partial(_first_on_host, len(supports))
         info = real(fits.info)
+        # Fetched once, and only if a tally wants them on the host.
+        host_models = cache(lambda: self._without_added_columns(real(fits.models)))
         collected = {}
         for name, tally in tallies.items():
             counts = counted.get(name, Counts())
             passing, models = counts.passing, fits.models
             if not (plan.resident and is_resident(tally.collect)):
                 passing = {key: part[..., : self._rows] for key, part in real(passing).items()}
-                models = self._without_added_columns(real(models))
-            overall = self._over_devices(tally, jax.device_get(counts.overall))
+                models = host_models()
+            overall = self._over_devices(tally, counts.overall)
             chunk = Chunk(supports, drawn.roles, models, info, drawn.sources, drawn.options)
             counts = Counts(real(counts.per_support), overall, passing)
             collected[name] = tally.collect(counts, chunk, self._task)
@@ -187,7 +189,9 @@ class Runner:
                 own_code=own_code,
             )
 
-    def _count(self, fitted: Fitted, tallies: Mapping[str, Tally], plan: Plan) -> dict[str, Counts]:
+    def _count(
+        self, fitted: Fitted, supports: int, tallies: Mapping[str, Tally], plan: Plan
+    ) -> dict[str, Counts]:
         """Score all rows, for those tallies that look at them."""
         counting = {
             name: tally for name, tally in tallies.items() if type(tally).update is not Tally.update
@@ -196,8 +200,12 @@ class Runner:
             return {}
         # A linear readout is scored alike whichever learner made it, and by the same code.
         needs = self._task.needs
-        scorer = Learner() if needs.linear and not needs.regresses else self._learner
+        is_linear = needs.linear and not needs.regresses
+        scorer = Learner() if is_linear else self._learner
         has_own_code = any(map(is_own, [scorer, *counting.values()]))
+        if plan.scores_on_host and is_linear and not has_own_code:
+            data = jax.tree.map(np.asarray, self._scored_data)
+            return tally_on_host(data, counting, _first_on_host(supports, fitted), self._task.sizes)
         with self._precision():
             return tally_chunk(
                 scorer,
@@ -210,11 +218,11 @@ class Runner:
                 own_code=self._own_code if has_own_code else "",
             )
 
-    def _over_devices(self, tally: Tally, overall: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def _over_devices(self, tally: Tally, overall: Mapping[str, Numbers]) -> dict[str, np.ndarray]:
         """Merge each device's totals, and drop the rows of padding."""
         merged = {}
         for name, padded in overall.items():
-            first, *others = padded[..., : self._rows]
+            first, *others = np.asarray(padded)[..., : self._rows]
             total = first.astype(float) if others else first
             for other in others:
                 total = tally.merge(name, total, other, self._task)
@@ -263,6 +271,11 @@ class Runner:
     def _precision(self) -> AbstractContextManager[Any]:
         # JAX keeps this setting for each thread.
         return jax.enable_x64(self._task.dtype == np.float64)  # type: ignore[no-any-return]
+
+
+def _first_on_host(supports: int, arrays: PyTree) -> PyTree:
+    """Fetch arrays, without the supports that only fill the chunk."""
+    return jax.tree.map(lambda part: np.asarray(part)[:supports], arrays)
 
 
 def _padded(matrix: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

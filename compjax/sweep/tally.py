@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import PyTree
 
-from compjax.arrays import Numbers
+from compjax.arrays import Numbers, namespace
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import Predictions, binary_concepts, over_values, predict
 from compjax.numerics.stacking import concept_reduce, first_values, one_hot
@@ -27,26 +26,32 @@ class Block:
     rounding could explain. Tied values share a prediction equally.
     """
 
-    logits: Array
+    logits: Numbers
     """(values, supports, rows). A linear readout's are relative to each concept's first weights."""
-    labels: Array
+    labels: Numbers
     """(rows, concepts)"""
-    roles: Array
+    roles: Numbers
     """(supports, rows)"""
-    scored_rows: Array
+    scored_rows: Numbers
     """(supports,): over all blocks. It is 0 for a support that only fills the chunk."""
     info: FitInfo
     sizes: tuple[int, ...]
-    shuffled_labels: Array | None = None
+    shuffled_labels: Numbers | None = None
     """(supports, rows, concepts), if the supports have labels of their own."""
 
     @property
-    def trained(self) -> Array:
+    def xp(self) -> ModuleType:
+        """`jax.numpy`; or `numpy`, where compjax's own tallies count small data on the host."""
+        module: ModuleType = namespace(self.logits)
+        return module
+
+    @property
+    def trained(self) -> Numbers:
         """(supports, rows) booleans."""
         return self.roles == Role.TRAINED.value
 
     @property
-    def scored(self) -> Array:
+    def scored(self) -> Numbers:
         """(supports, rows) booleans: the held-out rows. Padding is neither trained nor scored."""
         return self.roles >= Role.DETERMINED.value
 
@@ -56,17 +61,17 @@ class Block:
         return predict(self.logits, self.sizes, doubt)
 
     @property
-    def posteriors(self) -> Array:
+    def posteriors(self) -> Numbers:
         """(values, supports, rows)"""
         return self.predictions.posteriors
 
     @cached_property
-    def targets(self) -> Array:
+    def targets(self) -> Numbers:
         """(values, rows) booleans: the labels, one-hot."""
         return one_hot(self.labels, self.sizes)
 
     @cached_property
-    def own_targets(self) -> Array:
+    def own_targets(self) -> Numbers:
         """Each support's one-hot labels, in a shape that broadcasts to that of `logits`."""
         if self.shuffled_labels is None:
             return self.targets[:, None, :]
@@ -74,26 +79,26 @@ class Block:
         return one_hot(labels, self.sizes).reshape(self.logits.shape)
 
     @cached_property
-    def chosen(self) -> Array:
+    def chosen(self) -> Numbers:
         """(concepts, supports, rows): the code of the likeliest value; the first, in a tie."""
         dtype = self.logits.dtype
         codes = np.concatenate([np.arange(size) for size in self.sizes]).astype(dtype)
-        picked = jnp.where(self.predictions.votes > 0, codes[:, None, None], jnp.inf)
+        picked = self.xp.where(self.predictions.votes > 0, codes[:, None, None], self.xp.inf)
         first = over_values("minimum", picked, self.sizes)
         # Logits that are NaN vote for nothing.
-        return jnp.where(first < jnp.inf, first, 0)
+        return self.xp.where(first < self.xp.inf, first, 0)
 
     @cached_property
-    def right(self) -> Array:
+    def right(self) -> Numbers:
         """(concepts, supports, rows): 1 if the label is likeliest, 1 / k if it is one of k tied."""
-        hits = jnp.where(self.own_targets, self.predictions.votes, 0)
+        hits = self.xp.where(self.own_targets, self.predictions.votes, 0)
         if len(set(self.sizes)) == 1:
             # XLA stores a reduction's result, where it would redo a sum in each of many readers.
-            return concept_reduce(jnp.sum, hits, self.sizes)
+            return concept_reduce(self.xp.sum, hits, self.sizes)
         return over_values("add", hits, self.sizes)
 
     @cached_property
-    def log_odds(self) -> Array:
+    def log_odds(self) -> Numbers:
         """(concepts of two values, supports, rows). Posteriors would round to 1 and tie."""
         first = first_values(self.sizes)[binary_concepts(self.sizes)]
         return self.logits[first + 1] - self.logits[first]

@@ -17,7 +17,9 @@ OPTIONS = {"supports": 37, "controls": 3, "chunk_size": 4, "only": "readouts"}
 
 
 def analyze(embeddings=EMBEDDINGS, labels=COLUMNS, **options):
-    defaults = OPTIONS | {"keep_weights": True, "checkpoint_every": 0, "report": False}
+    defaults = OPTIONS | {"keep_weights": True, "report": False}
+    if "out" in options:
+        defaults["checkpoint_every"] = 0
     return compjax.analyze(embeddings, labels, **(defaults | options))
 
 

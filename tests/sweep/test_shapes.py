@@ -74,10 +74,8 @@ def test_all_sections_of_a_small_analysis_share_one_logistic_fit():
     with programs() as launches:
         analysis = compjax.analyze(EMBEDDINGS, COLUMNS, permutations=2, report=False)
     assert analysis["composition.pairs"]
-    learners = [each.arguments[0].name for each in launches.values() if each.name == "fit_chunk"]
+    learners = [launch.arguments[0].name for launch in launches.values()]
     assert sorted(learners) == ["Factor", "Logistic"]
-    # And one to tally each of the rule's supports, the pairs and the null.
-    assert len(launches) == 5
 
 
 def test_data_of_a_nearby_size_reuse_the_compiled_code():

@@ -65,7 +65,7 @@ class Leaky(Learner):
         return Readout(self.leak * jnp.asarray(targets), jnp.zeros(sum(sizes))), info
 
 
-def on_symmetric_rows(learner, **options):
+def on_symmetric_rows(learner, on_host=False, **options):
     rng = np.random.default_rng(0)
     cells = np.ravel_multi_index(LABELS.T, SIZES)
     roles = np.ones((SUPPORTS, len(LABELS)))
@@ -77,8 +77,10 @@ def on_symmetric_rows(learner, **options):
         "agreement": sweep.Agreement(),
         "accuracies": Accuracies(),
         "outcomes": Outcomes(),
-        "chosen": Chosen(),
     }
+    if not on_host:
+        # A tally of the user's takes all of them to the device.
+        tallies["chosen"] = Chosen()
     tasks = {"task": sweep.Task(learner, FeatureViews(EMBEDDINGS), LABELS, SIZES)}
     setup = sweep.Setup(tasks, splitting.of_roles(roles), {"task": tallies}, **options)
     return sweep.run(setup)["task"], roles == 2
@@ -93,7 +95,7 @@ def assert_all_tie(found, scored):
     np.testing.assert_allclose(table["joint_accuracy"], 1 / 6, rtol=1e-6)
     assert np.all(table["auroc"][:, 0] == 0.5)
     assert np.all(table["tied_rows"] == 18)
-    assert not found["chosen"]["codes"].any()
+    assert "chosen" not in found or not found["chosen"]["codes"].any()
     right = found["outcomes"]["right"].swapaxes(1, 2)[scored]
     np.testing.assert_allclose(right - chance, 0, atol=1e-6)
     disagreement = found["agreement"].heldout_disagreement.T[scored.sum(axis=0) > 1]
@@ -101,9 +103,10 @@ def assert_all_tie(found, scored):
 
 
 @pytest.mark.slow
-def test_on_symmetric_embeddings_a_warm_start_scores_as_a_cold_one():
-    warm, scored = on_symmetric_rows(Logistic())
-    cold, _ = on_symmetric_rows(Logistic(), shares=False)
+@pytest.mark.parametrize("on_host", [True, False])
+def test_on_symmetric_embeddings_a_warm_start_scores_as_a_cold_one(on_host):
+    warm, scored = on_symmetric_rows(Logistic(), on_host)
+    cold, _ = on_symmetric_rows(Logistic(), on_host, shares=False)
     # The start did leave its mark.
     assert not np.array_equal(warm["outcomes"]["log_odds"], cold["outcomes"]["log_odds"])
     assert_all_tie(warm, scored)

@@ -1,6 +1,5 @@
 """What each support says of each row, for questions that have few supports or other labels."""
 
-import jax.numpy as jnp
 import numpy as np
 
 from compjax.metrics.transfer import accuracies
@@ -14,7 +13,7 @@ class Accuracies(Tally):
 
     def update(self, block: Block) -> Counts:
         scored = block.own_targets & block.scored[None]
-        hits = jnp.where(scored, block.predictions.votes, 0)
+        hits = block.xp.where(scored, block.predictions.votes, 0)
         return Counts(
             {"hits": hits.sum(axis=2).T, "scored": scored.sum(axis=2, dtype=hits.dtype).T}
         )
@@ -68,4 +67,4 @@ class Logits(Tally):
 
     def update(self, block: Block) -> Counts:
         real = (block.scored_rows > 0)[None, :, None]
-        return Counts(overall={"logits": jnp.where(real, block.logits, 0).sum(axis=1)})
+        return Counts(overall={"logits": block.xp.where(real, block.logits, 0).sum(axis=1)})

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from compjax.arrays import Numbers, safe_divide
@@ -56,14 +55,14 @@ class Agreement(Tally):
         predictions = block.predictions
         totals = row_totals(predictions, block.scored_rows > 0)
         for name, roundings in _ROUNDED_TO.items():
-            step = roundings * float(jnp.finfo(block.logits.dtype).eps)
-            totals[name] = jnp.round(totals[name] / step) * step
+            step = roundings * float(np.finfo(block.logits.dtype).eps)
+            totals[name] = block.xp.round(totals[name] / step) * step
         totals["heldout_votes"], totals["heldout_undecided"] = vote_totals(
             predictions, block.scored[None]
         )
         codes = block.chosen + _TIED * (predictions.leaders > 1)
         sureness = over_values("maximum", block.posteriors, block.sizes) * _SURE
-        said = jnp.concatenate([codes, sureness]).astype(jnp.uint16)
+        said = block.xp.concatenate([codes, sureness]).astype(np.uint16)
         return Counts({}, totals, {"said": said.swapaxes(0, 1)})
 
     @resident

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from compjax.arrays import Numbers, safe_divide, traced
+from compjax.arrays import Numbers, like_numpy, safe_divide, traced
 from compjax.concepts.design import Role
 from compjax.metrics.predictions import binary_concepts, rounding
 from compjax.metrics.transfer import accuracies, aurocs
@@ -40,6 +39,7 @@ class Transferred(NamedTuple):
 class Transfer(Tally):
     """Accuracy on held-out rows, and how each fit ended. It gives a `Transferred`."""
 
+    @like_numpy()
     def update(self, block: Block) -> Counts:
         dtype = block.logits.dtype
         right = block.right
@@ -48,29 +48,28 @@ class Transfer(Tally):
         all_right = right.prod(axis=0) * scored
         roles = np.arange(len(Role), dtype=np.int8)
         has_role = (block.roles[:, None, :] == roles[None, :, None]).astype(dtype)
-        hits = jnp.where(block.own_targets & block.scored[None], block.predictions.votes, 0)
+        hits = block.xp.where(block.own_targets & block.scored[None], block.predictions.votes, 0)
 
-        def rows_of_values(side: Array) -> Array:
-            # Zeros and ones are exact at any precision of the product.
+        def rows_of_values(side: Numbers) -> Numbers:
             return side.astype(dtype) @ block.targets.T.astype(dtype)
 
         per_support = {
             "hits": hits.sum(axis=2).T,
             "scored": rows_of_values(scored),
             "trained": rows_of_values(block.trained),
-            "hits_by_role": jnp.einsum("csr,sor->sco", right, has_role, precision="highest"),
+            "hits_by_role": right.swapaxes(0, 1) @ has_role.mT,
             "roles": has_role.sum(axis=2),
             "joint": all_right.sum(axis=1),
-            "ties": jnp.where(block.predictions.leaders > 1, scored[None], 0).sum(axis=2).T,
+            "ties": block.xp.where(block.predictions.leaders > 1, scored[None], 0).sum(axis=2).T,
         }
         # Each support counts equally in the mean accuracy, however many rows it scores.
-        share = 1 / jnp.maximum(block.scored_rows, 1).astype(dtype)[:, None]
+        share = 1 / block.xp.maximum(block.scored_rows, 1).astype(dtype)[:, None]
         accuracy_terms = (heldout_right.mean(axis=0) * share).sum(axis=0)
         overall = {
             "scored": scored.sum(axis=0),
             "hits": heldout_right.sum(axis=1),
             "joint": all_right.sum(axis=0),
-            "parts": jnp.stack([accuracy_terms, (scored * share).sum(axis=0)]),
+            "parts": block.xp.stack([accuracy_terms, (scored * share).sum(axis=0)]),
         }
         passing = {}
         if len(binary_concepts(block.sizes)):
