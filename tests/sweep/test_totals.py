@@ -25,7 +25,7 @@ from compjax.sweep import (
 from compjax.sweep.totals import Totals
 from tests.references import additive, full_grid
 
-SUPPORTS = 10
+SUPPORTS = 6
 LABELS = full_grid((2, 2, 2), repeats=5)
 # Three concepts in two dimensions, so that divisibility keeps a sample.
 TASKS = {"task": Task(Means(), FeatureViews(additive(LABELS, 2, 1.0)), LABELS, (2, 2, 2))}
