@@ -24,7 +24,7 @@ def squared_in_a_loop(matrix):
 
 
 def inspected(program, planned_bytes=10**9):
-    inspection = compile_only.Inspection(compile_only.zeros, {})
+    inspection = compile_only.Inspection({})
     with compiling.intercepting(inspection), compiling.counting_on(planned_bytes):
         program(SQUARE)
         program(SQUARE)

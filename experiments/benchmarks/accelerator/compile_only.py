@@ -1,6 +1,8 @@
 """The programs that an analysis would launch on an H100, and whether they keep to their budgets.
 
-Each case is a real analysis on the CPU, with the plans and paths of a GPU.
+Each case is an analysis on the CPU, with the plans and paths of a GPU. A CPU would take up to hours
+over a GPU's chunks, so each launch is answered with zeros. A test shows that this leads to the
+same programs as computing does.
 """
 
 import json
@@ -39,13 +41,12 @@ Launcher = Callable[[Launch], Any]
 
 
 class Inspection:
-    """A launcher that compiles each new program for the card, before `answer` gives its results."""
+    """A launcher that compiles each new program for the card, and answers with zeros."""
 
-    def __init__(self, answer: Launcher, compiled: dict[Hashable, Program]) -> None:
+    def __init__(self, compiled: dict[Hashable, Program]) -> None:
         """`compiled` holds what earlier cases have compiled, and gains what this one does."""
         self.programs: dict[Hashable, Program] = {}
         self.faults: list[str] = []
-        self._answer = answer
         self._compiled = compiled
         self._failed: set[Hashable] = set()
         self._lock = threading.Lock()
@@ -53,7 +54,7 @@ class Inspection:
     def __call__(self, launch: Launch) -> Any:
         with self._lock:
             self._inspect(launch)
-        return self._answer(launch)
+        return zeros(launch)
 
     def _inspect(self, launch: Launch) -> None:
         signature = launch.signature()
@@ -93,8 +94,7 @@ def run(names: Sequence[str], *, as_json: bool) -> list[str]:
     for name in names:
         if not as_json:
             print(f"\n{name}\n", flush=True)
-        # Two cores would take hours for the large cases' chunks, so only the demo's are computed.
-        inspection = Inspection(Launch.run if name == "demo" else zeros, compiled)
+        inspection = Inspection(compiled)
         analyze_case(name, inspection)
         found[name] = list(inspection.programs.values())
         faults += [f"{name}: {fault}" for fault in inspection.faults]
