@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from compjax.readouts.learner import Learner, Pilot, PilotFit
 from compjax.readouts.logistic.fit import fit_logistic
@@ -26,11 +27,11 @@ class Logistic(Learner):
     shares_rows: ClassVar = True
     random: ClassVar = False
     advice: ClassVar = "Raise --max-steps or --l2, or use --precision float64."
-    l2: float = 1e-4
-    tolerance: float = 1e-3
-    max_steps: int | np.int32 = 5000
+    l2: ArrayLike = 1e-4
+    tolerance: ArrayLike = 1e-3
+    max_steps: ArrayLike = 5000
     _start: Readout | None = None
-    _radius: float | None = None
+    _radius: ArrayLike | None = None
     _centred: bool = False
 
     def fit(
@@ -66,16 +67,17 @@ class Logistic(Learner):
         # A cold start is an array too, and no number is static, so one compiled fit serves all.
         cold = replace(
             self,
-            l2=float(self.l2),
-            tolerance=float(self.tolerance),
-            max_steps=np.int32(self.max_steps),
+            l2=np.asarray(self.l2, dtype),
+            tolerance=np.asarray(self.tolerance, dtype),
+            max_steps=np.asarray(self.max_steps, np.int32),
             _start=Readout(np.zeros((values, pilot.dim), dtype), np.zeros(values, dtype)),
-            _radius=pilot.features.radius,
+            _radius=np.asarray(pilot.features.radius, dtype),
             _centred=pilot.masked,
         )
         many = pilot.supports >= _LEAST_SUPPORTS_TO_SHARE
         alike = pilot.support_rows >= _LEAST_ROWS_A_VALUE * max(pilot.sizes)
-        if not (many and alike and self.tolerance <= LARGEST_DOUBTED_ERROR):
+        tight = np.asarray(self.tolerance) <= LARGEST_DOUBTED_ERROR
+        if not (many and alike and tight):
             return cold
         fits = pilot.fit_first(cold, _PILOTS)
         if not all(self._converged_easily(fit.info) for fit in fits):
@@ -83,7 +85,8 @@ class Logistic(Learner):
         return replace(cold, _start=_mean_readout(fits))
 
     def _converged_easily(self, info: FitInfo) -> bool:
-        return bool(np.all(info.converged) and _STEPS_TO_SPARE * info.steps.max() <= self.max_steps)
+        quickly = _STEPS_TO_SPARE * np.asarray(info.steps) <= np.asarray(self.max_steps)
+        return bool(np.all(info.converged & quickly))
 
 
 def _mean_readout(fits: list[PilotFit]) -> Readout:
