@@ -25,6 +25,7 @@ FOLDERS = sorted(
     for pattern in ("version-*/*/results.json", "released/*/results.json")
     for path in DATA.glob(pattern)
 )
+# Version 1 had the paper's projected R² under another key.
 BY_THE_PAPER = ("version-1/paper", "released/paper")
 
 
