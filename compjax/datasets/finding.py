@@ -23,7 +23,7 @@ Original = Image.Image | Passage
 
 
 def origin_for(rows: RowSet, file: Path) -> dict[str, Any]:
-    """With a path that leads from the embeddings file, so that the two can move together."""
+    """The rows' origin, with a path from the embeddings file, so that the two can move together."""
     origin = dict(rows.origin)
     if "path" in origin:
         with suppress(ValueError):  # On Windows, no such path leads to another drive.
@@ -32,11 +32,15 @@ def origin_for(rows: RowSet, file: Path) -> dict[str, Any]:
 
 
 def find(file: Path, provenance: Any, positions: list[int], side: int) -> dict[int, Original]:
-    """By position in the file, which must still have this provenance. Pictures fit into `side`."""
+    """Find the pictures or texts at these positions of a file, or none if anything has changed.
+
+    The file must still have this provenance. Pictures are shrunk to fit into `side`.
+    """
     if not positions or not isinstance(provenance, dict) or "origin" not in provenance:
         return {}
     try:
-        arrays, origin = open_npz(file), provenance["origin"]
+        arrays = open_npz(file)
+        origin = provenance["origin"]
         if json.loads(arrays["provenance"].read().item())["key"] != provenance["key"]:
             return {}
         ids = arrays["row_ids"].read()[positions]

@@ -26,7 +26,7 @@ _NOT_LABELS = ("embeddings", "provenance", "logit_scale", "text_", "prompts_")
 
 
 def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
-    """Fills {layer} and {pool}. Without them, several files get '-{layer}-{pool}' added."""
+    """Name each output's file by filling {layer} and {pool}, which several files get if absent."""
     if not out.endswith(".npz"):
         raise InputError(f"--out must name a .npz file, and is {out!r}.")
     out = _pattern(out, outputs)
@@ -42,7 +42,7 @@ def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
 
 
 def in_words(out: str, outputs: list[Output]) -> str:
-    """For a message. Several layers are given as the pattern that an analysis of them takes."""
+    """The files' names for a message. Several layers get the pattern that `layers` takes."""
     layers = list(dict.fromkeys(_in_file_name(layer) for layer, _ in outputs))
     names = ", ".join(_layer_patterns(out, outputs))
     if len(layers) == 1:
@@ -52,7 +52,9 @@ def in_words(out: str, outputs: list[Output]) -> str:
 
 def strays(out: str, outputs: list[Output], about: Mapping[str, Any]) -> Iterator[Path]:
     """Files that would pass for further layers, but whose provenance differs from `about`."""
-    own, expected = set(output_paths(out, outputs).values()), json.loads(json.dumps(about))
+    own = set(output_paths(out, outputs).values())
+    # As it would come back from a file.
+    expected = json.loads(json.dumps(about))
     for pattern in _layer_patterns(out, outputs):
         # Path.glob takes no absolute patterns.
         found = glob.glob(glob.escape(pattern).replace("{layer}", "*"))  # noqa: PTH207
@@ -75,13 +77,15 @@ def _pattern(out: str, outputs: list[Output]) -> str:
     return out
 
 
-def _in_file_name(layer: Any) -> str:
+def _in_file_name(layer: int | str) -> str:
     return re.sub(r"[^\w.-]", "_", str(layer))
 
 
 def label_arrays(rows: RowSet) -> dict[str, np.ndarray]:
+    """An embeddings file's arrays of labels. Their order enters the file's key, and must stay."""
     arrays = {"format_version": np.array(FORMAT_VERSION), "row_ids": rows.row_ids}
-    if concepts := rows.concepts:
+    concepts = rows.concepts
+    if concepts:
         columns = [rows.labels[name].cat for name in concepts]
         arrays |= {
             "labels": np.stack([column.codes for column in columns], axis=1),
@@ -89,7 +93,8 @@ def label_arrays(rows: RowSet) -> dict[str, np.ndarray]:
             "ordered": np.array([column.ordered for column in columns]),
             **{f"values_{name}": np.array(values) for name, values in concepts.items()},
         }
-    if factors := [name for name in rows.labels if name not in concepts]:
+    factors = [name for name in rows.labels if name not in concepts]
+    if factors:
         arrays["continuous"] = rows.labels[factors].to_numpy(float)
         arrays["continuous_names"] = np.array(factors)
     if rows.domain is not None:
@@ -98,9 +103,9 @@ def label_arrays(rows: RowSet) -> dict[str, np.ndarray]:
     if rows.groups is not None:
         arrays["groups"] = rows.groups
     # The file's own domain and groups go by these names.
-    if others := {
-        n: c for n, c in rows.others.items() if n not in {"domain", "groups"} & {*arrays}
-    }:
+    taken = {"domain", "groups"} & arrays.keys()
+    others = {name: column for name, column in rows.others.items() if name not in taken}
+    if others:
         # The code 0 is for an empty label.
         arrays["others"] = np.stack([c.codes.astype("i4") + 1 for c in others.values()], axis=1)
         arrays["other_names"] = np.array(list(others))
@@ -108,7 +113,8 @@ def label_arrays(rows: RowSet) -> dict[str, np.ndarray]:
     return arrays
 
 
-def digest(settings: Any, arrays: Mapping[str, np.ndarray] | None = None) -> str:
+def digest(settings: object, arrays: Mapping[str, np.ndarray] | None = None) -> str:
+    """Hash JSON data, and arrays with their names."""
     hashed = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for name, array in (arrays or {}).items():
         hashed.update(name.encode() + array.tobytes())
@@ -137,7 +143,7 @@ class Finished:
 
 
 def finished(path: Path) -> Finished | None:
-    """A file that no run made is never replaced."""
+    """What an earlier run left at this path. Any other file is refused, and so never replaced."""
     if not path.exists():
         return None
     try:
@@ -156,7 +162,7 @@ def _provenance(path: Path) -> Any:
 def write(
     path: Path, arrays: Mapping[str, Any], copy_features: Callable[[IO[bytes]], None]
 ) -> None:
-    """`copy_features` writes them as a .npy file, so that they are never all in memory."""
+    """Write an embeddings file. `copy_features` streams them as .npy, to spare memory."""
     with writing(path), replacing(path) as temporary, temporary.open("w+b") as file:
         np.savez(file, **arrays)
         with (
@@ -184,6 +190,7 @@ def claim(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write into a message that names the path."""
     try:
         yield
     except OSError as error:

@@ -29,7 +29,9 @@ class Journal:
     def __init__(
         self, folder: Path, inputs: RowSet, outputs: int, dtype: np.dtype, *, resume: bool
     ) -> None:
-        self.folder, self._inputs, self._dtype = folder, inputs, dtype
+        self.folder = folder
+        self._inputs = inputs
+        self._dtype = dtype
         self._parts = [folder / f"{number}.rows" for number in range(outputs)]
         self._record = folder / "progress.json"
         self._saved_at = time.monotonic()
@@ -39,15 +41,15 @@ class Journal:
             if not self.rows:
                 self._record.unlink(missing_ok=True)
             # What was appended after the last record may be incomplete.
-            for part, length in zip(
-                self._parts, self._lengths(self.rows, self._widths), strict=True
-            ):
+            lengths = self._lengths(self.rows, self._widths)
+            for part, length in zip(self._parts, lengths, strict=True):
                 part.touch()
                 os.truncate(part, length)
 
     def append(self, features: Sequence[np.ndarray]) -> None:
+        """Add a batch of rows, as one array for each output."""
         widths = [array.shape[1] for array in features]
-        if widths != (self._widths or widths):
+        if self._widths and widths != self._widths:
             raise InputError(
                 f"The features were {self._widths[0]} wide, and from row {self.rows:,} they are "
                 f"{widths[0]} wide. Pool them, or give size= so that all pictures have one size."
@@ -65,11 +67,13 @@ class Journal:
             for part, array in zip(self._parts, features, strict=True):
                 with part.open("ab") as file:
                     file.write(array.astype(self._dtype).tobytes())
-        self.rows, self._widths = self.rows + len(features[0]), widths
+        self.rows += len(features[0])
+        self._widths = widths
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self.save()
 
     def save(self) -> None:
+        """Bring the rows to the disk, and then record how many they are."""
         record = {
             "rows": self.rows,
             "widths": self._widths,
@@ -83,7 +87,7 @@ class Journal:
         self._saved_at = time.monotonic()
 
     def copy_features(self, output: int, target: IO[bytes]) -> None:
-        """As a .npy file."""
+        """Write one output's rows as a .npy file."""
         shape = self.rows, self._widths[output]
         header = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(target, header)
@@ -94,9 +98,11 @@ class Journal:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _recorded(self) -> tuple[int, list[int]]:
+        """The number of safe rows and each output's width. No rows, if they cannot be trusted."""
         try:
             record: dict[str, Any] = json.loads(self._record.read_bytes())
-            rows, widths = int(record["rows"]), list(record["widths"])
+            rows = int(record["rows"])
+            widths = list(record["widths"])
             lengths = zip(self._parts, self._lengths(rows, widths), strict=True)
             complete = all(part.stat().st_size >= length for part, length in lengths)
             if complete and record["pictures"] == self._inputs.fingerprint(rows):
@@ -106,4 +112,7 @@ class Journal:
         return 0, []
 
     def _lengths(self, rows: int, widths: list[int]) -> list[int]:
-        return [rows * width * self._dtype.itemsize for width in widths or [0] * len(self._parts)]
+        """The bytes that so many rows take in each output's file."""
+        if not widths:
+            return [0] * len(self._parts)
+        return [rows * width * self._dtype.itemsize for width in widths]

@@ -34,6 +34,7 @@ class _OtherLayers(Exception):
 def write_embeddings(
     rows: RowSet, encoder: Encoder, out: str, *, prompts: Any, store: str, progress: bool | None
 ) -> dict[Output, Path]:
+    """Make an embeddings file for each of the encoder's outputs, unless they are up to date."""
     check_known("--store", store, among=_STORED_TYPES)
     try:
         return _Run(rows, encoder, out, prompts, store).carry_out(progress)
@@ -43,8 +44,11 @@ def write_embeddings(
 
 class _Run:
     def __init__(self, rows: RowSet, encoder: Encoder, out: str, prompts: Any, store: str) -> None:
-        self.rows, self.encoder, self.store = rows, encoder, store
-        self.out, self.paths = out, files.output_paths(out, encoder.outputs)
+        self.rows = rows
+        self.encoder = encoder
+        self.store = store
+        self.out = out
+        self.paths = files.output_paths(out, encoder.outputs)
         self.prompts = None if prompts is None else read_prompts(prompts, rows)
         if self.prompts and encoder.text_output not in self.paths:
             raise InputError(
@@ -52,7 +56,8 @@ class _Run:
                 f"with a text tower, such as CLIP or SigLIP. This run of {encoder.about['model']} "
                 "has none. Change --model, --pool or --layer, or leave out --prompts."
             )
-        self.labels, self.fingerprint = files.label_arrays(rows), rows.fingerprint()
+        self.labels = files.label_arrays(rows)
+        self.fingerprint = rows.fingerprint()
         self.about = {**encoder.about, "store": store, "dataset": rows.about}
         self.about["compjax"] = _SAME_FEATURES_SINCE
         self.keys = self._keys(self.labels)
@@ -65,7 +70,8 @@ class _Run:
             for path in self.paths.values():
                 held.enter_context(files.claim(path))
             zero_shot = text_arrays(self.prompts, self.encoder) if self.prompts else {}
-            if earlier := self._same_features():
+            earlier = self._same_features()
+            if earlier:
                 log.info("Keeping the features, and writing the labels anew.")
                 for output, file in earlier.items():
                     files.write(file.path, self._arrays(output, zero_shot), file.copy_features)
@@ -81,7 +87,8 @@ class _Run:
     def _announce(self, state: str) -> None:
         outputs = list(self.paths)
         log.info("%s %s.", state, files.in_words(self.out, outputs))
-        if strays := listing(files.strays(self.out, outputs, self.about)):
+        strays = listing(files.strays(self.out, outputs, self.about))
+        if strays:
             log.warning(
                 "These files are named like further layers, but come from another model, data set "
                 "or setting: %s. Move them before you analyse the layers together.",
@@ -89,7 +96,7 @@ class _Run:
             )
 
     def _keys(self, labels: dict[str, np.ndarray]) -> dict[Output, str]:
-        """Of all that each file is made from, if it has these labels."""
+        """For each file, a hash of all that it is made from, if it has these labels."""
         content = files.digest([self.about, self.fingerprint], labels)
         prompted = self.encoder.text_output
         return {
@@ -98,17 +105,19 @@ class _Run:
         }
 
     def _finished(self) -> dict[Output, files.Finished]:
-        """All the files, or none."""
-        found = {o: file for o, path in self.paths.items() if (file := files.finished(path))}
+        """The files of an earlier run, if all are there and the encoder would give the same."""
+        looked_for = {output: files.finished(path) for output, path in self.paths.items()}
+        found = {output: file for output, file in looked_for.items() if file}
         return found if self.encoder.repeatable and len(found) == len(self.paths) else {}
 
     def _up_to_date(self) -> bool:
         found = self._finished()
-        return bool(found) and all(
-            file.key == self.keys[output]
-            and file.origin in (None, origin_for(self.rows, file.path) or file.origin)
-            for output, file in found.items()
-        )
+        for output, file in found.items():
+            origin = origin_for(self.rows, file.path)
+            has_moved = bool(origin) and file.origin not in (None, origin)
+            if has_moved or file.key != self.keys[output]:
+                return False
+        return bool(found)
 
     def _same_features(self) -> dict[Output, files.Finished]:
         """The finished files, if they differ from those to be made in their labels alone."""
@@ -117,22 +126,31 @@ class _Run:
         return found if same else {}
 
     def _arrays(self, output: Output, zero_shot: dict[str, np.ndarray]) -> dict[str, Any]:
-        provenance = self.about | {"compjax": __version__, "layer": output[0], "pool": output[1]}
+        """All arrays of an output's file but the embeddings."""
+        layer, pool = output
+        provenance = self.about | {"compjax": __version__, "layer": layer, "pool": pool}
         provenance["key"] = self.keys[output]
-        if origin := origin_for(self.rows, self.paths[output]):
+        origin = origin_for(self.rows, self.paths[output])
+        if origin:
             provenance["origin"] = origin
         prompted = zero_shot if output == self.encoder.text_output else {}
         return {"provenance": json.dumps(provenance), **self.labels, **prompted}
 
     def _encode(self, progress: bool | None) -> Journal:
-        rows, encoder, outputs = self.rows, self.encoder, list(self.paths)
+        """Run the encoder on the rows that the journal lacks."""
+        rows = self.rows
+        encoder = self.encoder
+        outputs = list(self.paths)
         encoder.check(rows.source(rows.keys))
         # Named by its settings, so that a run with a mistyped option leaves another's work alone.
-        first, run = self.paths[outputs[0]], files.digest([self.about, outputs])
+        first = self.paths[outputs[0]]
+        run = files.digest([self.about, outputs])
         folder = first.with_name(f"{first.name}.{run[:8]}.partial")
         dtype = np.dtype(self.store)
         journal = Journal(folder, rows, len(outputs), dtype, resume=encoder.repeatable)
-        start, began, title = journal.rows, time.perf_counter(), f"{rows.noun}s"
+        start = journal.rows
+        began = time.perf_counter()
+        title = f"{rows.noun}s"
         resumed = f", resuming after {start:,}" if start else ""
         what = f"{len(rows):,} {title} of {rows.about['name']} with {encoder.about['model']}"
         log.info("Embedding %s%s.", what, resumed)

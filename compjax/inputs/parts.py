@@ -20,18 +20,17 @@ _SPELLINGS = {
     Part.VALIDATION: r"1|va|val(id(ation|ate)?)?|dev(elopment)?",
     Part.TEST: r"2|te|tst|test(ing)?",
 }
+_UNKNOWN = -1
 _HOW = "A split holds train, validation and test, or 0, 1 and 2 for those."
 
 
 def parts_of(column: Column) -> np.ndarray:
-    def part(value: str) -> int:
-        word = re.sub(r"[ _-]?(set|split)$|\.0*$", "", value.casefold())
-        return next((p for p, forms in _SPELLINGS.items() if re.fullmatch(forms, word)), -1)
-
-    parts = np.array([*map(part, column.values)], np.int8)
-    if (parts < 0).any():
+    """Each row's `Part`. There must be training rows and test rows."""
+    parts = np.array([_part_named(value) for value in column.values], np.int8)
+    if _UNKNOWN in parts:
+        unknown = column.values[parts == _UNKNOWN]
         raise InputError(
-            f"The split {column.name!r} holds {listing(map(repr, column.values[parts < 0]))}. "
+            f"The split {column.name!r} holds {listing(map(repr, unknown))}. "
             f"{_HOW} Rename those values, or drop their rows with --where."
         )
     for needed, word in ((Part.TRAIN, "training"), (Part.TEST, "test")):
@@ -41,3 +40,11 @@ def parts_of(column: Column) -> np.ndarray:
                 f"{listing(map(repr, column.values))}. {_HOW}"
             )
     return parts[column.codes]
+
+
+def _part_named(value: str) -> int:
+    word = re.sub(r"[ _-]?(set|split)$|\.0*$", "", value.casefold())
+    for part, spellings in _SPELLINGS.items():
+        if re.fullmatch(spellings, word):
+            return part
+    return _UNKNOWN

@@ -26,6 +26,9 @@ def units_of(row_ids: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     scenes = row_codes(row_ids)
     if groups is None:
         return scenes
-    nodes = scenes.max() + groups.max() + 2
-    links = (np.ones(len(scenes), bool), (scenes, scenes.max() + 1 + groups))
-    return connected_components(sparse.coo_array(links, (nodes, nodes)), directed=False)[1][scenes]
+    # A graph with a node for each scene and each group, in which each row links its two.
+    group_nodes = scenes.max() + 1 + groups.astype(int)
+    nodes = group_nodes.max() + 1
+    links = sparse.coo_array((np.ones(len(scenes), bool), (scenes, group_nodes)), (nodes, nodes))
+    _, unit_of_node = connected_components(links, directed=False)
+    return unit_of_node[scenes]

@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compjax.inputs.formats.arrays import as_array
-from compjax.inputs.formats.numbers import column_numbers, split_number
+from compjax.inputs.formats.numbers import column_numbers
 from compjax.inputs.formats.table import Table
 from compjax.limits import MAX_DIM, check_limit
 from compjax.messages import InputError, check_known, listing
 
+# numpy.savetxt writes its header as a comment.
+_NUMBERED = re.compile(r"(?:# )?(?P<prefix>.{0,200}?)(?P<number>\d{1,9})")
 # As Python, NumPy and PyTorch print a vector, and the types round its numbers.
 _OPENING = re.compile(r"\s*((array|tensor|Array)\(\s*)?\[")
 _PRINTED = re.compile(r"\s*(?:\w+\(\s*)?\[(\[[^][]*\]|[^][]*)\](?:,[^][]*\)|\))?\s*")
@@ -23,14 +25,14 @@ _TYPES = re.compile(r"(?:np|numpy)\.\w+\(|tensor\(|[)[\],]")
 
 def embedding_candidates(table: Table) -> dict[str, list[str]]:
     """The columns of each thing that could be embeddings, by its name or prefix."""
-    numbered: dict[str, dict[int, str]] = defaultdict(dict)
     candidates = {}
+    numbered: dict[str, dict[int, str]] = defaultdict(dict)
     for name in map(str, table.frame):
+        match = _NUMBERED.fullmatch(name)
         if _holds_vectors(table.frame[name]):
             candidates[name] = [name]
-        # numpy.savetxt writes its header as a comment.
-        elif (parts := split_number(name.removeprefix("# "))) and parts[0] != "Unnamed: ":
-            numbered[parts[0]][parts[1]] = name
+        elif match and match["prefix"] != "Unnamed: ":
+            numbered[match["prefix"]][int(match["number"])] = name
     for prefix, names in numbered.items():
         if len(names) > 1:
             candidates[prefix] = [names[number] for number in sorted(names)]
@@ -47,13 +49,15 @@ def looks_measured(table: Table, columns: list[str]) -> bool:
 
 
 def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> list[str]:
+    """The columns that hold the embeddings. The others are labels, if the table `has_labels`."""
     candidates = embedding_candidates(table)
     if key is not None:
         check_known(f"column of lists or column prefix in {table.source}:", key, among=candidates)
         chosen = [key]
     else:
-        chosen = [name for name in candidates if looks_measured(table, candidates[name])]
-        chosen = chosen or [name for name in candidates if name != "column_"] or list(candidates)
+        measured = [name for name in candidates if looks_measured(table, candidates[name])]
+        named_in_header = [name for name in candidates if name != "column_"]
+        chosen = measured or named_in_header or list(candidates)
     if len(chosen) > 1:
         raise InputError(
             f"{table.source} has several things that could be the embeddings: "
@@ -68,8 +72,7 @@ def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> lis
             "give it to --labels."
         )
     columns = candidates[chosen[0]]
-    numbers = [parts[1] for name in columns if (parts := split_number(name))]
-    if len(columns) > 1 and numbers[-1] - numbers[0] >= len(columns) and key is None:
+    if key is None and len(columns) > 1 and _have_gaps(columns):
         raise InputError(
             f"The numbered columns of {table.source} run from {columns[0]!r} to {columns[-1]!r} "
             f"with gaps. If they are all of the embeddings, say so with --key {chosen[0]!r}."
@@ -78,6 +81,7 @@ def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> lis
 
 
 def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
+    """These columns as one array. An empty cell gives NaN, and other text is refused."""
     check_limit(len(columns), MAX_DIM, f"Columns in {table.source}", "Reduce the width first.")
     if len(columns) == 1 and _holds_vectors(table.frame[columns[0]]):
         return _stack_vectors(table, columns[0])
@@ -95,8 +99,14 @@ def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
     return np.stack(parts, axis=1) if parts else np.empty((len(table.frame), 0))
 
 
+def _have_gaps(numbered_columns: list[str]) -> bool:
+    matches = filter(None, map(_NUMBERED.fullmatch, numbered_columns))
+    numbers = [int(match["number"]) for match in matches]
+    return max(numbers) - min(numbers) >= len(numbers)
+
+
 def _holds_vectors(series: pd.Series) -> bool:
-    """By most of its first rows, so that a faulty one gets a message of its own."""
+    """Whether most of the first rows do. A faulty one then gets a message of its own."""
     present = series.head(20).dropna().head(3).tolist()
     return 2 * sum(map(_is_vector, present)) > len(present)
 
@@ -104,7 +114,10 @@ def _holds_vectors(series: pd.Series) -> bool:
 def _is_vector(entry: object) -> bool:
     if isinstance(entry, str):
         opening = _OPENING.match(entry)
-        return bool(opening and any(map(str.isdigit, entry[opening.end() :][:11])))
+        if opening is None:
+            return False
+        first_number = entry[opening.end() : opening.end() + len("np.float32(")]
+        return any(map(str.isdigit, first_number))
     if pd.api.types.is_scalar(entry) or isinstance(entry, dict):
         return False
     return as_array(entry, "a list").dtype.kind in "fiuV"

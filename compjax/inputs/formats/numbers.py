@@ -1,7 +1,5 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -29,23 +27,20 @@ def plain_numbers(texts: pa.Array, decimal: str | None, place: str) -> pa.Array:
     grouped = {mark: pc.match_substring_regex(texts, form) for mark, form in _GROUPED.items()}
     either = pc.or_(grouped["."], grouped[","])
 
-    # 1,250 reads both ways; 0,5 and 1,250,000 read in one.
-    only_plain, only_grouped = pc.and_not(plain, either), pc.and_not(either, plain)
-    proven = {
+    # 1,250 reads both ways; 0,5 and 1,250,000 read in one, and so prove which mark is decimal.
+    only_plain = pc.and_not(plain, either)
+    only_grouped = pc.and_not(either, plain)
+    proven = [
         mark
         for mark in ".,"
-        if pc.any(pc.and_(only_plain, pc.match_substring(texts, mark))).as_py()
-        or pc.any(pc.and_(only_grouped, grouped[mark])).as_py()
-    }
-    for doubtful in pc.unique(pc.filter(texts, pc.and_(plain, either)))[:1000].to_pylist():
-        mark = "," if "," in doubtful else "."
-        if len(proven) != 1 and mark != (decimal or "."):
-            raise InputError(
-                f"{place}: {doubtful!r} could be {doubtful.replace(mark, '')} or "
-                f"{doubtful.replace(mark, '.')}. Write the column without thousands separators, "
-                "or save the table as .xlsx or Parquet."
-            )
-    mark = proven.pop() if len(proven) == 1 else (decimal or ".")
+        if _any_of_both(only_plain, pc.match_substring(texts, mark))
+        or _any_of_both(only_grouped, grouped[mark])
+    ]
+    if len(proven) == 1:
+        mark = proven[0]
+    else:
+        mark = decimal or "."
+        _refuse_other_mark(pc.filter(texts, pc.and_(plain, either)), mark, place)
     thousands = "," if mark == "." else "."
     texts = pc.if_else(grouped[mark], pc.replace_substring(texts, thousands, ""), texts)
     is_number = pc.or_(plain, grouped[mark])
@@ -67,7 +62,17 @@ def column_numbers(column: pd.Series, decimal: str | None, place: str) -> np.nda
     return np.asarray(pc.cast(plain_numbers(texts, decimal, place), pa.float64()))
 
 
-def split_number(name: str) -> tuple[str, int] | None:
-    """'emb_12' is ('emb_', 12)."""
-    match = re.fullmatch(r"(.{0,200}?)(\d{1,9})", name)
-    return (match[1], int(match[2])) if match else None
+def _any_of_both(first: pa.Array, second: pa.Array) -> bool:
+    return bool(pc.any(pc.and_(first, second)).as_py())
+
+
+def _refuse_other_mark(ambiguous: pa.Array, decimal: str, place: str) -> None:
+    """Refuse a number that reads both ways, unless it has the decimal mark of its file."""
+    other = "," if decimal == "." else "."
+    for text in pc.unique(ambiguous)[:1000].to_pylist():
+        if other in text:
+            raise InputError(
+                f"{place}: {text!r} could be {text.replace(other, '')} or "
+                f"{text.replace(other, '.')}. Write the column without thousands separators, or "
+                "save the table as .xlsx or Parquet."
+            )

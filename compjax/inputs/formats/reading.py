@@ -92,11 +92,11 @@ def out_of_memory(source: str) -> InputError:
 
 
 def identify(path: Path) -> Format:
+    """A file's format, from its first bytes. What compjax does not read is refused by name."""
     with reading(path, "a file"):
         if path.exists() and not path.is_file():
-            raise InputError(
-                f"{path} is {'a folder' if path.is_dir() else 'no regular file'}. Name a file."
-            )
+            what = "a folder" if path.is_dir() else "no regular file"
+            raise InputError(f"{path} is {what}. Name a file.")
         with path.open("rb") as file:
             head = file.read(512)
     if not head:
@@ -108,6 +108,7 @@ def identify(path: Path) -> Format:
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _inside_zip(path)
+    # The last bytes of its header's length, and the start of that header's JSON.
     if head[5:9] == b"\0\0\0{":
         return "safetensors"
     # Without what a byte-order mark and UTF-16 add to ASCII.

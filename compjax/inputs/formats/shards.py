@@ -44,86 +44,118 @@ def find_shards(path: Path) -> list[Path] | None:
 
 
 def _in_order(files: list[Path], path: Path) -> list[Path]:
-    series = {_NUMBER.sub("#", str(file)): file for file in reversed(files)}
-    numbers = [list(map(int, _NUMBER.findall(str(file)))) for file in files]
-    varying = [field for field in zip(*numbers, strict=False) if len(set(field)) > 1]
-    if len(series) > 1 or (len(files) > 1 and len(varying) != 1):
-        examples = sorted(series.values()) if len(series) > 1 else files
+    """Sort shards by their numbers, which must run from 0 or 1 without a gap."""
+    # The names that Hugging Face gives say how many there are.
+    stated = re.search(r"(?P<number>[0-9]+)-of-(?P<count>[0-9]+)", files[0].name)
+    if len(files) > 1:
+        numbers = _shard_numbers(files, path)
+    else:
+        numbers = [int(stated["number"]) if stated else 0]
+    present = set(numbers)
+    if len(present) < len(files):
+        raise InputError(f"Some shards of {path} have the same number. Remove the spare ones.")
+    first = min(1, *numbers)
+    count = max(len(files), int(stated["count"]) if stated else 0)
+    expected = range(first, max(first + count, max(numbers) + 1))
+    absent = listing(number for number in expected if number not in present)
+    if absent:
+        raise InputError(
+            f"The numbers of the shards of {path} have a gap, at {absent}. Add what is missing, "
+            "or number the files without gaps from 0 or 1."
+        )
+    return [file for _, file in sorted(zip(numbers, files, strict=True))]
+
+
+def _shard_numbers(files: list[Path], path: Path) -> list[int]:
+    """Each file's number, given that their names differ in that one number alone."""
+    first_of_series = {_NUMBER.sub("#", str(file)): file for file in reversed(files)}
+    numbers_in_names = [list(map(int, _NUMBER.findall(str(file)))) for file in files]
+    varying = [place for place in zip(*numbers_in_names, strict=False) if len(set(place)) > 1]
+    if len(first_of_series) > 1 or len(varying) != 1:
+        examples = sorted(first_of_series.values()) if len(first_of_series) > 1 else files
         raise InputError(
             f"The files of {path} are not one numbered series: "
             f"{listing(file.name for file in examples)}. Pick one with a pattern, such as "
             "'emb_*.npy' in quotes."
         )
-    # The names that Hugging Face gives say how many there are.
-    stated = re.search(r"([0-9]+)-of-([0-9]+)", files[0].name)
-    found = varying[0] if varying else (int(stated[1]) if stated else 0,)
-    present, first = set(found), min(1, *found)
-    count = max(len(files), int(stated[2]) if stated else 0)
-    if len(present) < len(files):
-        raise InputError(f"Some shards of {path} have the same number. Remove the spare ones.")
-    expected = range(first, max(first + count, max(found) + 1))
-    if absent := listing(number for number in expected if number not in present):
-        raise InputError(
-            f"The numbers of the shards of {path} have a gap, at {absent}. Add what is missing, "
-            "or number the files without gaps from 0 or 1."
-        )
-    return [file for _, file in sorted(zip(found, files, strict=True))]
+    return list(varying[0])
 
 
 def join_arrays(shards: Mapping[Path, Arrays], source: str) -> dict[str, StoredArray]:
-    (first_path, first), *_ = shards.items()
+    """Stack the arrays that have an entry for each row. The others must be equal in all shards."""
+    first_path = next(iter(shards))
+    first = shards[first_path]
     for path, arrays in shards.items():
         if not arrays or arrays.keys() != first.keys():
             raise _unlike(first_path, path, f"the arrays {listing(first)}", listing(arrays))
     largest = max(first, key=lambda key: math.prod(first[key].shape))
 
-    def shared(key: str) -> np.ndarray:
-        array = first[key].read()
-        for path, arrays in shards.items():
-            if not np.array_equal(arrays[key].read(), array):
-                raise _unlike(first_path, path, f"one {key!r}", "another")
-        return array
-
-    def stacked(key: str, shape: tuple[int, ...]) -> np.ndarray:
-        # Copied, since each mapped file would stay open.
-        parts = [np.array(first[key].read())]
-        needed = 2 * math.prod(shape) * parts[0].itemsize
-        check_memory(needed, f"Joining {source}", "Save one .npy file, and use --max-rows.")
-        parts += [np.array(arrays[key].read()) for arrays in list(shards.values())[1:]]
-        for path, part in zip(shards, parts, strict=True):
-            if part.dtype != parts[0].dtype and not _promotable(part, parts[0]):
-                raise _unlike(first_path, path, f"the type {parts[0].dtype}", str(part.dtype))
-        if parts[0].ndim == 1 and len(parts) > 1:
-            _refuse_same_rows(parts[0], parts[1], key, source)
-        return np.concatenate(parts)
+    def is_by_row(key: str) -> bool:
+        if describes_the_file(key):
+            return False
+        return all(
+            len(arrays[key].shape) > 0 and arrays[key].shape[:1] == arrays[largest].shape[:1]
+            for arrays in shards.values()
+        )
 
     joined = {}
     for key, stored in first.items():
-        by_row = all(a[key].shape[:1] == a[largest].shape[:1] != () for a in shards.values())
-        if describes_the_file(key) or not by_row:
-            joined[key] = StoredArray(stored.shape, partial(shared, key))
+        parts = {path: arrays[key] for path, arrays in shards.items()}
+        if not is_by_row(key):
+            joined[key] = StoredArray(stored.shape, partial(_shared, parts, key))
             continue
-        for path, arrays in shards.items():
-            if arrays[key].shape[1:] != stored.shape[1:]:
-                raise _unlike(first_path, path, f"the shape {stored.shape}", str(arrays[key].shape))
-        shape = (sum(arrays[key].shape[0] for arrays in shards.values()), *stored.shape[1:])
-        joined[key] = StoredArray(shape, partial(stacked, key, shape))
+        row_shape = stored.shape[1:]
+        for path, part in parts.items():
+            if part.shape[1:] != row_shape:
+                raise _unlike(first_path, path, f"the shape {stored.shape}", str(part.shape))
+        rows = sum(part.shape[0] for part in parts.values())
+        joined[key] = StoredArray((rows, *row_shape), partial(_stacked, parts, key, source))
     return joined
 
 
 def join_tables(shards: dict[Path, Table], source: str) -> Table:
-    (first_path, first), *others = shards.items()
-    for path, table in others:
+    """Stack tables. Each row's index names its shard, for messages."""
+    first_path = next(iter(shards))
+    first = shards[first_path]
+    for path, table in shards.items():
         if set(table.frame) != set(first.frame) or table.decimal != first.decimal:
-            mine, theirs = listing(first.frame), listing(table.frame)
-            raise _unlike(first_path, path, f"the columns {mine}", f"{theirs}, or other delimiters")
+            theirs = f"{listing(table.frame)}, or other delimiters"
+            raise _unlike(first_path, path, f"the columns {listing(first.frame)}", theirs)
     frames = [table.without_blank_rows().frame for table in shards.values()]
     check_limit(sum(map(len, frames)), MAX_ROWS, f"Rows in {source}", "Save a sample of them.")
-    for name, column in frames[0].items() if others else ():
+    for name, column in frames[0].items():
         if pd.api.types.is_string_dtype(column) and column.equals(frames[1][name]):
-            _refuse_same_rows(column.to_numpy(str), column.to_numpy(str), str(name), source)
+            _refuse_repeated_ids(column.to_numpy(str), str(name), source)
     frame = pd.concat(frames, keys=[path.name for path in shards])
     return replace(first, frame=frame, source=source, blank=None, row_names=None)
+
+
+def _shared(parts: dict[Path, StoredArray], key: str) -> np.ndarray:
+    """Read an array that every shard holds."""
+    first_path, *other_paths = parts
+    array = parts[first_path].read()
+    for path in other_paths:
+        if not np.array_equal(parts[path].read(), array):
+            raise _unlike(first_path, path, f"one {key!r}", "another")
+    return array
+
+
+def _stacked(parts: dict[Path, StoredArray], key: str, source: str) -> np.ndarray:
+    """Read an array of which each shard holds some rows."""
+    first_path, *other_paths = parts
+    # Copied, since each mapped file would stay open.
+    first = np.array(parts[first_path].read())
+    needed = 2 * sum(math.prod(part.shape) for part in parts.values()) * first.itemsize
+    check_memory(needed, f"Joining {source}", "Save one .npy file, and use --max-rows.")
+    arrays = [first]
+    for path in other_paths:
+        array = np.array(parts[path].read())
+        if array.dtype != first.dtype and not _promotable(array, first):
+            raise _unlike(first_path, path, f"the type {first.dtype}", str(array.dtype))
+        arrays.append(array)
+    if first.ndim == 1 and first.dtype.kind in "SUO" and np.array_equal(first, arrays[1]):
+        _refuse_repeated_ids(first, key, source)
+    return np.concatenate(arrays)
 
 
 def _promotable(*arrays: np.ndarray) -> bool:
@@ -131,11 +163,12 @@ def _promotable(*arrays: np.ndarray) -> bool:
     return kinds <= set("biuf") or kinds <= set("SU")
 
 
-def _refuse_same_rows(first: np.ndarray, second: np.ndarray, name: str, source: str) -> None:
-    """The layers of a model are numbered as shards are, but name the same rows."""
-    if first.dtype.kind not in "SUO" or not np.array_equal(first, second):
-        return
-    if len(set(first)) == len(first) > 20 and not str(first[0]).isdigit():
+def _refuse_repeated_ids(texts: np.ndarray, name: str, source: str) -> None:
+    """Refuse a column that two shards have in common, if it holds ids.
+
+    The layers of a model are numbered as shards are, but name the same rows.
+    """
+    if len(set(texts)) == len(texts) > 20 and not str(texts[0]).isdigit():
         raise InputError(
             f"The files of {source} are no shards: they have the same rows, by {name!r}. Name one "
             "file, or analyse each with `compjax sweep`."
