@@ -1,5 +1,6 @@
 """The first distinct supports of a family, in an order that the seed fixes."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from compjax.concepts.design import Role
 from compjax.concepts.families import Family, Listed
 from compjax.concepts.grid import Grid
 from compjax.concepts.splits import Kind, Splits
-from compjax.concepts.summaries import SUMMARY, Pooled, summaries_in_blocks, summarise
+from compjax.concepts.summaries import BLOCK, SUMMARY, Pooled, summaries_in_blocks, summarise
 from compjax.seeds import Stream, generator, generators
 
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
@@ -42,27 +43,33 @@ class _Candidates:
             self.order = generator(seed, Stream.SUPPORT_ORDER).permutation(family.total).tolist()
 
     def draw(self, candidates: Sequence[int]) -> np.ndarray:
-        """The (candidates, rows) masks, which are remembered if there is room."""
+        """Their masks over the rows as packed bits, which are remembered if there is room."""
         if isinstance(self._family, Listed):
             cells = [self._family.member(candidate) for candidate in candidates]
         else:
             cells = [self._family.draw(self._generator(candidate)) for candidate in candidates]
         inside = self._grid.rows_in(cells)
         if len(self._remembered) < self._room:
-            self._remembered.update(zip(candidates, np.packbits(inside, axis=1), strict=True))
+            self._remembered.update(zip(candidates, inside, strict=True))
         return inside
 
     def roles(self, candidates: Sequence[int]) -> np.ndarray:
         """(candidates, rows): the rows inside train, and all others count as determined."""
-        outside = ~np.array([self._bits(candidate) for candidate in candidates])
-        roles = np.unpackbits(outside, axis=1, count=len(self._grid.row_cells)).view(np.int8)
+        rows = len(self._grid.row_cells)
+        inside = np.empty((len(candidates), math.ceil(rows / 8)), np.uint8)
+        forgotten = []
+        for place, candidate in enumerate(candidates):
+            if candidate in self._remembered:
+                inside[place] = self._remembered[candidate]
+            else:
+                forgotten.append(place)
+        for start in range(0, len(forgotten), BLOCK):
+            places = forgotten[start : start + BLOCK]
+            inside[places] = self.draw([candidates[place] for place in places])
+
+        roles = np.unpackbits(~inside, axis=1, count=rows).view(np.int8)
         roles += np.int8(Role.TRAINED)  # DETERMINED is one more.
         return roles
-
-    def _bits(self, candidate: int) -> np.ndarray:
-        if candidate in self._remembered:
-            return self._remembered[candidate]
-        return np.packbits(self.draw([candidate]))
 
 
 class _Chosen(NamedTuple):
@@ -83,14 +90,16 @@ def distinct_supports(
     candidates = _Candidates(family, grid, seed)
     described = [grid.describe(cell) for cell in range(len(grid.cells))] if accept else []
     rows = len(grid.row_cells)
+    all_rows = np.packbits(np.ones(rows, bool))
 
     def summaries_at(places: range) -> np.ndarray:
         inside = candidates.draw(candidates.order[places.start : places.stop])
-        summaries = summarise(trained=inside, scored=~inside)
+        summaries = summarise(trained=inside, scored=inside ^ all_rows, rows=rows)
         usable = (summaries["trained_rows"] > 0) & (summaries["trained_rows"] < rows)
         if accept is not None:
             for place in np.flatnonzero(usable):
-                cells = np.unique(grid.row_cells[inside[place]])
+                mask = np.unpackbits(inside[place], count=rows).view(bool)
+                cells = np.unique(grid.row_cells[mask])
                 usable[place] = bool(accept([described[cell] for cell in cells]))
         summaries[~usable] = 0
         return summaries
@@ -98,10 +107,7 @@ def distinct_supports(
     def in_order() -> Iterator[bytes]:
         """Processes share out the draws that are surely needed. Each makes any others itself."""
         needed = min(goal, len(candidates.order))
-        # The user's filter is called in order, and on this thread.
-        summaries = summaries_in_blocks(
-            summaries_at, needed, rows, pooled, thread_safe=accept is None
-        )
+        summaries = summaries_in_blocks(summaries_at, needed, pooled)
         yield from summaries.view(f"V{SUMMARY.itemsize}").tolist()
         for place in range(needed, len(candidates.order)):
             yield summaries_at(range(place, place + 1)).tobytes()

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -74,24 +73,25 @@ class Grid:
         return self.cells[self.row_cells]
 
     def rows_in(self, supports: Sequence[np.ndarray]) -> np.ndarray:
-        """(supports, rows): the mask of the rows that lie in each support's cells."""
-        # Where each cell has one row, the rows outside a support need no look-up.
-        one_row_each = len(self.cells) == len(self.row_cells)
-        masks = np.zeros((len(supports), len(self.cells)), bool)
-        for mask, cells in zip(masks, supports, strict=True):
-            places = self._row_of_cell.take(cells).astype(np.intp) if one_row_each else cells
-            mask[places] = True
-        return masks if one_row_each else masks.take(self.row_cells, axis=1)
+        """For each support's cells, the mask of the rows in them, as (supports, bytes) of bits."""
+        packed = []
+        # Looking up each row's cell is slow, so eight supports share a look-up, with a bit each.
+        for start in range(0, len(supports), 8):
+            eight = supports[start : start + 8]
+            own_bits = np.uint8(1) << np.arange(len(eight), dtype=np.uint8)
+            by_cell = np.zeros(len(self.cells), np.uint8)
+            for own_bit, cells in zip(own_bits, eight, strict=True):
+                marks = np.zeros(len(self.cells), np.uint8)
+                marks[cells] = own_bit
+                by_cell |= marks
+            by_row = by_cell.take(self.row_cells)
+            packed += [np.packbits(by_row & own_bit) for own_bit in own_bits]
+        return np.array(packed)
 
     def cuts_a_cell(self, mask: np.ndarray) -> bool:
         """Whether some cell has rows both inside and outside this mask over rows."""
-        return bool(np.any(mask.take(self._row_of_cell).take(self.row_cells) != mask))
-
-    @cached_property
-    def _row_of_cell(self) -> np.ndarray:
-        """The first row of each cell."""
-        _, first_rows = np.unique(self.row_cells, return_index=True)
-        return first_rows.astype(np.int32)  # Half the size, so more of it stays in the cache.
+        inside = np.bincount(self.row_cells[mask], minlength=len(self.cells))
+        return bool(np.any((inside > 0) & (inside < self.cell_rows)))
 
     def position(self, name: str) -> int:
         """Where the concept of this name stands among the concepts."""

@@ -124,13 +124,13 @@ class Splits:
         """The same splits with their `summaries`. All processes in the pool must call this."""
         if self.summaries is not None:
             return self
-        rows = len(self.sides(0).trained) if self.total else 1
 
         def of_block(supports: range) -> np.ndarray:
-            return summarise(*self.sides_of(supports))
+            trained, scored = self.sides_of(supports)
+            rows = trained.shape[1]
+            return summarise(np.packbits(trained, axis=1), np.packbits(scored, axis=1), rows)
 
-        summaries = summaries_in_blocks(of_block, self.total, rows, pooled)
-        return replace(self, summaries=summaries)
+        return replace(self, summaries=summaries_in_blocks(of_block, self.total, pooled))
 
     @cached_property
     def _summaries(self) -> np.ndarray:

@@ -1,13 +1,11 @@
 """What is kept of each support: a checksum of its sides, and its number of training rows."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
-
-from compjax.limits import host_cores
-from compjax.threads import ahead
 
 Pooled = Callable[[Callable[[int], bytes], Sequence[int]], Iterable[bytes]]
 """Like `map`, but each of several processes may take a run of items. Results have one length."""
@@ -15,48 +13,45 @@ Pooled = Callable[[Callable[[int], bytes], Sequence[int]], Iterable[bytes]]
 SUMMARY = np.dtype([("checksum", "<u8"), ("trained_rows", "<u8")])
 
 # Enough to spread NumPy's overhead, and so few that a rule that is slow to draw shows progress.
-_BLOCK = 32
-# Masks of this size stay in the cache.
-_PART_BYTES = 2**19
-# With fewer rows, NumPy holds Python's lock for most of the time, and threads would only wait.
-_LEAST_ROWS_FOR_THREADS = 2**16
+BLOCK = 32
 
 
-def summarise(trained: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    """The `SUMMARY` of each of some supports, from their (supports, rows) masks."""
+def summarise(trained: np.ndarray, scored: np.ndarray, rows: int) -> np.ndarray:
+    """The `SUMMARY` of each of some supports, from their masks over the rows as packed bits."""
     # Stored fingerprints depend on how the checksum is made.
-    packed = np.packbits(np.concatenate([trained, scored], axis=1), axis=1)
-    checksums = b"".join([hashlib.blake2b(bits, digest_size=8).digest() for bits in packed])
-    summaries = np.empty(len(packed), SUMMARY)
+    joined = _joined_bits(trained, scored, rows)
+    checksums = b"".join([hashlib.blake2b(bits, digest_size=8).digest() for bits in joined])
+    summaries = np.empty(len(joined), SUMMARY)
     summaries["checksum"] = np.frombuffer(checksums, "<u8")
-    summaries["trained_rows"] = [np.count_nonzero(mask) for mask in trained]
+    summaries["trained_rows"] = np.bitwise_count(trained).sum(axis=1, dtype=np.uint32)
     return summaries
 
 
-def summaries_in_blocks(
-    of_some: Callable[[range], np.ndarray],
-    total: int,
-    rows: int,
-    pooled: Pooled,
-    *,
-    thread_safe: bool = True,
-) -> np.ndarray:
-    """The `SUMMARY` of each of `total` supports over so many rows.
+def _joined_bits(first: np.ndarray, second: np.ndarray, bits: int) -> np.ndarray:
+    """Join two tables of so many packed bits, with no gap where the first ends within a byte."""
+    joined = np.concatenate([first, second], axis=1)
+    gap = -bits % 8
+    if gap:
+        width = first.shape[1]
+        joined[:, width:] = second << gap
+        joined[:, width - 1 : -1] |= second >> (8 - gap)
+    return joined[:, : math.ceil(2 * bits / 8)]
 
-    `of_some` gives those of a few neighbours, which is quicker than one at a time.
+
+def summaries_in_blocks(
+    of_block: Callable[[range], np.ndarray], total: int, pooled: Pooled
+) -> np.ndarray:
+    """The `SUMMARY` of each of `total` supports.
+
+    `of_block` gives those of a few neighbours, which is quicker than one at a time.
     """
-    step = max(_PART_BYTES // rows, 1)
-    threads = host_cores() if thread_safe and rows >= _LEAST_ROWS_FOR_THREADS else 1
 
     @lru_cache(1)
     def block(number: int) -> bytes:
-        supports = range(total)[number * _BLOCK : (number + 1) * _BLOCK]
-        parts = [supports[start : start + step] for start in range(0, len(supports), step)]
-        found = ahead(of_some, parts, threads) if threads > 1 else map(of_some, parts)
-        return b"".join(summaries.tobytes() for summaries in found)
+        return of_block(range(total)[number * BLOCK : (number + 1) * BLOCK]).tobytes()
 
     def summary(j: int) -> bytes:
-        number, place = divmod(j, _BLOCK)
+        number, place = divmod(j, BLOCK)
         start = place * SUMMARY.itemsize
         return block(number)[start : start + SUMMARY.itemsize]
 

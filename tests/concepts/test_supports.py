@@ -237,15 +237,13 @@ def test_the_supports_of_a_pair_hold_out_half_the_combinations_and_determine_the
         assert np.array_equal(scored, ~trained)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "size"), [((100, 100), 300), ((73, 137), 300), ((259, 257), 2000)]
-)
-def test_large_supports_are_numpys_choice_in_order_with_the_stored_checksums(sizes, size):
-    """NumPy changes its method above 10,000 cells, and the largest are drawn on threads."""
+@pytest.mark.parametrize("sizes", [(100, 100), (73, 137), *((3, n) for n in range(101, 109))])
+def test_supports_are_numpys_choice_and_have_the_stored_checksums(sizes):
+    """NumPy changes its method above 10,000 cells, and the rows may end anywhere in a byte."""
     labels, checksums = np.indices(sizes).reshape(2, -1).T[::-1], b""
-    splits = draw(f"size:{size}", labels, wanted=35)
+    splits = draw("size:250", labels, wanted=35)
     for j, trained in enumerate(splits.sides_of(range(35)).trained):
-        cells = np.random.default_rng([0, 0, j]).choice(len(labels), size, replace=False)
+        cells = np.random.default_rng([0, 0, j]).choice(len(labels), 250, replace=False)
         assert np.array_equal(np.flatnonzero(trained[::-1]), np.sort(cells))
         checksums += hashlib.blake2b(np.packbits([trained, ~trained]), digest_size=8).digest()
     assert splits.fingerprint() == hashlib.sha256(checksums).hexdigest()
