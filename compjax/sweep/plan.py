@@ -109,6 +109,8 @@ _MOST_PADDED_BYTES = 2**25
 # For fewer numbers of results, the host is done before a device's code would be compiled.
 _LEAST_RESIDENT_NUMBERS = 2**24
 _MOST_HOST_LOGITS = 2**23
+_MANY_ROWS = 2**16
+_FRUGAL_BYTES = 2**28
 
 
 def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:
@@ -154,6 +156,7 @@ def plan_here(work: Workload, resources: Resources) -> Plan:
         chunk_size=resources.chunk_size,
         devices=len(devices),
         hosts=hosts,
+        frugal=resources.memory is None,
     )
 
 
@@ -170,8 +173,12 @@ def make_plan(
     chunk_size: int | None = None,
     devices: int = 1,
     hosts: int = 1,
+    frugal: bool = False,
 ) -> Plan:
-    """The widest plan within the budget; the narrowest, if none is."""
+    """The widest plan within the budget; the narrowest, if none is.
+
+    A `frugal` plan for a CPU also keeps its threads from copying much of a large matrix at once.
+    """
     on_cpu = platform == "cpu"
     appetite = _CPU if on_cpu else _ACCELERATOR
     small = _is_small(work, appetite)
@@ -185,11 +192,13 @@ def make_plan(
     if chunk_size:
         per_device = _divide_up(chunk_size, devices)
     elif on_cpu:
-        per_device = _SMALL_DATA_SUPPORTS if small else max(appetite.supports, masked_batch)
+        per_device = _SMALL_DATA_SUPPORTS if small else max(_cpu_share(work), masked_batch)
     else:
         per_device = _accelerator_share(work, devices, masked=masked_batch > 0)
     # Beside an accelerator, some threads draw and add up while others wait for results.
     workers = max(1, host_cores() // devices) if on_cpu else 3
+    if on_cpu and frugal and not masked_batch:
+        workers = min(workers, _frugal_workers(work))
 
     pads = work.rows * work.dim * work.number_bytes <= _MOST_PADDED_BYTES
     rows = _stepped(work.rows, 64) if pads else work.rows
@@ -264,6 +273,18 @@ def _filling_batch(work: Workload, appetite: _Appetite) -> int:
     product_rows = max(4 * appetite.full_product, work.dim // 16)
     filling = _power_of_two(_divide_up(product_rows, _free_values(work)))
     return min(max(appetite.batch, filling), _power_of_two(work.supports))
+
+
+def _cpu_share(work: Workload) -> int:
+    """Fewer supports where rows are many, since each has results for every row."""
+    return _CPU.supports if work.rows <= _MANY_ROWS else _CPU.supports // 4
+
+
+def _frugal_workers(work: Workload) -> int:
+    """So many supports together hold half the features, or little memory in any case."""
+    row_bytes = work.dim * work.number_bytes
+    allowed = max(work.rows * row_bytes // 2, _FRUGAL_BYTES)
+    return max(1, allowed // (max(work.support_rows, 1) * row_bytes))
 
 
 def _accelerator_share(work: Workload, devices: int, *, masked: bool) -> int:

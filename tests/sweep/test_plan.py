@@ -1,5 +1,7 @@
 """The shapes that a sweep gets on each kind of device."""
 
+import os
+
 import pytest
 
 from compjax.sweep.plan import Workload, make_plan, narrowed
@@ -62,3 +64,11 @@ def test_ridge_and_the_totals_of_other_hosts_count_in_the_budget():
     alone = plan_on("gpu").bytes_needed
     assert plan_on("gpu", DEMO._replace(targets=2)).bytes_needed > alone + 512 * 8 * 384**2
     assert plan_on("gpu", hosts=16).bytes_needed > alone + 16 * 8 * 5 * 26 * 5400
+
+
+def test_many_cores_gather_at_most_half_of_large_features_unless_memory_is_given(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    large = DEMO._replace(rows=10**6, support_rows=10**5)
+    assert plan_on("cpu", large, budget=10**12, frugal=True).workers == 5
+    assert plan_on("cpu", large, budget=10**12).workers == 16
+    assert plan_on("cpu", frugal=True).workers == 16
