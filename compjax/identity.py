@@ -58,7 +58,8 @@ class Identity:
         Those of a user's own code never are, since it can change under the same name.
         """
         stored = Identity.of(results)
-        differences = set(self.differences(stored))
+        never_read = self.options.keys() - stored.options.keys()
+        differences = never_read.union(self.differences(stored))
         # A section that did not exist when they were stored is not missed.
         not_offered = set(results.get("settings.sections_not_offered") or ())
         if stored.sections == self.sections - not_offered:

@@ -11,7 +11,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    SkipValidation,
     StrictBool,
     StringConstraints,
     TypeAdapter,
@@ -93,7 +92,8 @@ def number(least: float, most: float) -> Values:
 
 def number_or_auto(least: float, most: float) -> Values:
     plain = number(least, most)
-    annotation = Annotated[Literal["auto"] | plain.annotation, BeforeValidator(_auto_or_number)]
+    either: Any = Literal["auto"] | plain.annotation
+    annotation = Annotated[either, BeforeValidator(_auto_or_number)]
     return Values(annotation, f"{plain.expected}, or auto")
 
 
@@ -148,4 +148,4 @@ CONDITIONS = Values(
     flag=list[str],
     listed=True,
 )
-CHECKED_WHERE_READ = Values(SkipValidation[Any], "anything")
+CHECKED_WHERE_READ = Values(Any, "anything")

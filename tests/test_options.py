@@ -9,6 +9,8 @@ import pytest
 import compjax
 from compjax import InputError, Settings
 from compjax.readouts import MLP, Factor, Logistic, Paper
+from compjax.results.folder import load_results
+from compjax.study import Study
 from tests import analyses
 from tests.references import toy
 
@@ -141,3 +143,10 @@ def test_a_learner_that_no_options_describe_is_recorded_as_own():
     assert Settings(readout=MLP(epochs=7)).to_dict()["epochs"] == 7
     assert Settings(readout=MLP(width=8)).to_dict()["readout"] == "MLP (own)"
     assert Settings(readout=Factor(shrinkage=0.5)).learner("factor").shrinkage == 0.5
+
+
+def test_results_without_permutations_do_not_finish_a_run_that_asks_for_them(tmp_path):
+    stored = load_results(analyses.plain().save(tmp_path, report=False))
+    same, more = (Study(*toy(), Settings(permutations=n, **analyses.QUICK)) for n in (0, 9))
+    assert same.identity.is_finished_in(stored)
+    assert not more.identity.is_finished_in(stored)

@@ -8,7 +8,7 @@ from compjax import sweep
 from compjax.concepts import splitting
 from compjax.concepts.design import Role
 from compjax.concepts.splits import Splits
-from compjax.readouts import FitInfo, Learner, Readout, Status
+from compjax.readouts import Learner, Status
 from compjax.settings import Settings
 from compjax.sweep import Readouts, Setup, Statuses, Tally
 
@@ -22,11 +22,13 @@ MODEL_TALLIES: dict[str, dict[str, Tally]] = {TASK: {"models": Readouts(), "info
 
 
 class Fitted(NamedTuple):
-    """The linear readouts of some supports, which are the first axis of every array."""
+    """The linear readouts of some supports, in the coordinates of the user's embeddings."""
 
-    readouts: Readout
-    """In the coordinates of the user's embeddings."""
-    info: FitInfo
+    weights: np.ndarray
+    """(supports, values, dim)"""
+    bias: np.ndarray
+    status: np.ndarray
+    """(supports, concepts)"""
 
 
 def options_of_chosen(settings: Settings) -> frozenset[str]:
@@ -52,7 +54,7 @@ def fit_readouts(setup: Setup, splits: Splits, labels: np.ndarray | None = None)
     """The readouts of a few supports, fitted to the set-up's labels or to others."""
     other_labels = None if labels is None else {TASK: labels}
     found = sweep.run(setup.on(splits=splits, tallies=MODEL_TALLIES, labels=other_labels))[TASK]
-    return Fitted(found["models"], found["info"])
+    return Fitted(found["models"].weights, found["models"].bias, found["info"].status)
 
 
 def any_failed(status: np.ndarray) -> bool:

@@ -117,13 +117,13 @@ def _projected(results: Results, inputs: Inputs) -> Estimates:
     setup = Setup({TASK: task}, splits, MODEL_TALLIES, inputs.resources, shares=False)
     true = fit_readouts(setup, splits)
     shuffled = fit_readouts(setup, splits, targets.labels[inputs.shuffle])
-    if any_failed(true.info.status) or any_failed(shuffled.info.status):
+    if any_failed(true.status) or any_failed(shuffled.status):
         message = "A readout behind the projected R² did not converge. Raise --max-steps or --l2."
         results.note(Notice("not_converged", "factorization.r2_projected", message))
 
     def estimate(support: int, scored: np.ndarray | None) -> Estimate:
         spans = [
-            centre_within_concepts(fitted.readouts.weights[support], targets.sizes)
+            centre_within_concepts(fitted.weights[support], targets.sizes)
             for fitted in (true, shuffled)
         ]
         return projected_r2(inputs, targets.labels, targets.sizes, *spans, scored=scored)

@@ -41,8 +41,8 @@ class PapersMethod(Section):
         tasks = {TASK: inputs.task(inputs.settings.learner())}
         setup = Setup(tasks, inputs.splits, MODEL_TALLIES, inputs.resources)
         first = inputs.splits.first(1)
-        (weights,) = fit_readouts(setup, first).readouts.weights
-        (shuffled,) = fit_readouts(setup, first, targets.labels[inputs.shuffle]).readouts.weights
+        (weights,) = fit_readouts(setup, first).weights
+        (shuffled,) = fit_readouts(setup, first, targets.labels[inputs.shuffle]).weights
         r2 = projected_r2(inputs, targets.labels, targets.sizes, weights, shuffled)
         record(results, "factorization.r2_projected_paper", r2, inputs.sampling)
 

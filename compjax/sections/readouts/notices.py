@@ -1,9 +1,9 @@
 """Reasons not to take a sweep's headline figures at face value."""
 
 from collections.abc import Iterator
-from itertools import compress
 
 import numpy as np
+import numpy.typing as npt
 from scipy.special import ndtr
 
 from compjax.arrays import safe_divide
@@ -39,8 +39,8 @@ def of_runs(targets: Grid, runs: Runs, settings: Settings) -> Iterator[Notice]:
     yield from _ties(targets, main)
 
 
-def _names(targets: Grid, flagged: np.ndarray) -> str:
-    return listing(map(repr, compress(targets.names, flagged)))
+def _names(targets: Grid, flagged: npt.ArrayLike) -> str:
+    return listing(repr(targets.names[concept]) for concept in np.flatnonzero(flagged))
 
 
 def _failures(targets: Grid, run: Run, fits: str, key: str, advice: str) -> Iterator[Notice]:

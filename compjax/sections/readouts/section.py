@@ -10,6 +10,7 @@ from compjax.concepts import splitting
 from compjax.concepts.splits import Kind
 from compjax.messages import InputError, Notice, byte_size
 from compjax.metrics.divisibility import random_baseline
+from compjax.readouts import Status
 from compjax.results import Results
 from compjax.results.estimates import Estimate, record
 from compjax.sections.fitting import TASK, fit_readouts, options_of_chosen, training_on
@@ -125,9 +126,9 @@ class ReadoutSweep(Section):
         fitted = fit_readouts(self.setup, training_on(trained[None]))
         return weights_by_concept(
             values={concept.name: concept.values for concept in targets.concepts},
-            weights=fitted.readouts.weights[0],
-            bias=fitted.readouts.bias[0],
-            converged=fitted.info.converged[0],
+            weights=fitted.weights[0],
+            bias=fitted.bias[0],
+            converged=fitted.status[0] == Status.CONVERGED,
             unit_norm=settings.unit_norm,
         )
 
