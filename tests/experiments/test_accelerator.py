@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import compjax
+from compjax.compiling import Launch
 from experiments.benchmarks import shapes
 from experiments.benchmarks.accelerator import compile_only
 from experiments.benchmarks.accelerator.h100 import Program
@@ -88,14 +89,19 @@ def programs_of(analyze, answer):
 def test_the_check_sees_every_program_that_jax_compiles(tmp_path):
     # A shape of its own, so that nothing is compiled already.
     data = shapes.file_of(shapes.Shape(rows=330, dim=35, sizes=(5, 3, 7)), tmp_path)
+    analyze = partial(compjax.analyze, data)
     with compiled_names() as compiled:
-        seen = programs_of(partial(compjax.analyze, data), compile_only.Launch.run)
+        computed = programs_of(analyze, Launch.run)
     assert compiled
-    assert sorted(compiled) == sorted(seen.values())
+    assert sorted(compiled) == sorted(computed.values())
+    assert programs_of(analyze, compile_only.zeros) == computed
 
 
-def test_answering_with_zeros_leads_to_the_same_programs():
-    analyze = partial(compjax.analyze, compjax.demo_path(), **shapes.options_of("fraction:0.1", 16))
-    computed = programs_of(analyze, compile_only.Launch.run)
-    assert computed
+def test_zeros_also_lead_to_the_programs_that_reduce_large_results():
+    options = shapes.options_of("fraction:0.01", 512) | {"readout": "means"}
+    analyze = partial(compjax.analyze, compjax.demo_path(), **options)
+    with compiled_names() as compiled:
+        computed = programs_of(analyze, Launch.run)
+    assert "jit(compjax_reduce_chunk)" in compiled
+    assert sorted(compiled) == sorted(computed.values())
     assert programs_of(analyze, compile_only.zeros) == computed
