@@ -3,6 +3,8 @@
 A softmax ignores what a concept's values share, so one value of each follows from the others.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +16,15 @@ SCOPE = "large_product"
 """Their name in a profile."""
 
 
+class _Layout(NamedTuple):
+    is_first: np.ndarray
+    """Whether each value is its concept's first, which the products leave out."""
+    others: np.ndarray
+    """The values that the products take."""
+    place: np.ndarray
+    """Each value's place among those."""
+
+
 @jax.named_scope(SCOPE)
 def relative_logits(
     weights: Float[Array, "values ... dim"],
@@ -21,11 +32,12 @@ def relative_logits(
     sizes: tuple[int, ...],
 ) -> Float[Array, "values ... rows"]:
     """`weights @ columns`, less each concept's first value's."""
-    first, others, place = _first_and_others(sizes)
-    differences = (weights - spread(weights[first_values(sizes)], sizes))[others]
+    layout = _layout(sizes)
+    differences = (weights - spread(weights[first_values(sizes)], sizes))[layout.others]
     products = matmul(differences.reshape(-1, len(columns)), columns)
     products = products.reshape(*differences.shape[:-1], -1)
-    return jnp.where(first.reshape(-1, *[1] * (weights.ndim - 1)), 0, products[place])
+    is_first = layout.is_first.reshape(-1, *[1] * (weights.ndim - 1))
+    return jnp.where(is_first, 0, products[layout.place])
 
 
 def zero_sum_product(
@@ -34,15 +46,15 @@ def zero_sum_product(
     sizes: tuple[int, ...],
 ) -> Float[Array, "values dim"]:
     """`stacked @ rows`, where each concept's values sum to zero."""
-    first, others, place = _first_and_others(sizes)
+    layout = _layout(sizes)
+    is_first = layout.is_first[:, None]
     with jax.named_scope(SCOPE):
-        products = jnp.where(first[:, None], 0, matmul(stacked[others], rows)[place])
-    return jnp.where(first[:, None], -spread(concept_sum(products, sizes), sizes), products)
+        products = jnp.where(is_first, 0, matmul(stacked[layout.others], rows)[layout.place])
+    return jnp.where(is_first, -spread(concept_sum(products, sizes), sizes), products)
 
 
-def _first_and_others(sizes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which values are a concept's first; the other values; and each one's place among those."""
-    first = np.isin(np.arange(sum(sizes)), first_values(sizes))
+def _layout(sizes: tuple[int, ...]) -> _Layout:
+    is_first = np.isin(np.arange(sum(sizes)), first_values(sizes))
     # One row at least, even where every concept has a single value.
-    others = np.flatnonzero(~first) if not first.all() else np.zeros(1, int)
-    return first, others, np.maximum(np.cumsum(~first) - 1, 0)
+    others = np.zeros(1, int) if is_first.all() else np.flatnonzero(~is_first)
+    return _Layout(is_first, others, place=np.maximum(np.cumsum(~is_first) - 1, 0))

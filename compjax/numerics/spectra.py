@@ -4,13 +4,17 @@ JAX's own divide by the gap between two values. Vectors that share a value have 
 basis, so here they do not turn among themselves. What depends on their span alone stays exact.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from compjax.arrays import Numbers, Scalar, like_numpy, safe_divide, traced
+
+_Pair = tuple[Array, Array]
+_Triple = tuple[Array, Array, Array]
 
 
 class Spectrum(NamedTuple):
@@ -21,13 +25,14 @@ class Spectrum(NamedTuple):
 
 
 def decompose(scatter: Numbers) -> Spectrum:
+    """The eigenvalues and eigenvectors of a scatter matrix."""
     xp = scatter.__array_namespace__()
     eigenvalues, vectors = np.linalg.eigh(scatter) if xp is np else _eigh(scatter)
     return Spectrum(xp.maximum(eigenvalues[::-1], 0), xp.asarray(vectors[:, ::-1], copy=True))
 
 
 def svd(matrix: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-    """The thin one: left vectors as columns, lengths from the longest, right vectors as rows."""
+    """The thin decomposition: left vectors as columns, falling lengths, right vectors as rows."""
     return _svd(matrix) if traced(matrix) else np.linalg.svd(matrix, full_matrices=False)
 
 
@@ -38,36 +43,43 @@ def negligible(values: Numbers, of_largest: float) -> Scalar:
 
 def _over_gaps(matrix: Numbers, values: Numbers) -> Numbers:
     """Entry (i, j) over `values[j] - values[i]`, and 0 where the two are equal but for rounding."""
-    eps, gaps = jnp.finfo(values.dtype).eps, values - values[:, None]
+    eps = jnp.finfo(values.dtype).eps
+    gaps = values - values[:, None]
     rounding = np.sqrt(eps) * (values + values[:, None]) / 2 + 8 * eps * values.max()
     return safe_divide(matrix * jnp.sign(gaps), jnp.abs(gaps) * (jnp.abs(gaps) > rounding), 0)
 
 
 @jax.custom_jvp
-def _eigh(scatter: Numbers) -> Any:
-    return tuple(jnp.linalg.eigh(scatter))
+def _eigh(scatter: Numbers) -> _Pair:
+    values, vectors = jnp.linalg.eigh(scatter)
+    return values, vectors
 
 
 @_eigh.defjvp
 @like_numpy()
-def _eigh_change(primals: Any, tangents: Any) -> Any:
+def _eigh_change(primals: tuple[Numbers], tangents: tuple[Numbers]) -> tuple[_Pair, _Pair]:
     values, vectors = _eigh(*primals)
-    change = vectors.T @ tangents[0] @ vectors
+    (scatter_change,) = tangents
+    change = vectors.T @ scatter_change @ vectors
     return (values, vectors), (jnp.diagonal(change), vectors @ _over_gaps(change, values))
 
 
 @jax.custom_jvp
-def _svd(matrix: Numbers) -> Any:
-    return tuple(jnp.linalg.svd(matrix, full_matrices=False))
+def _svd(matrix: Numbers) -> _Triple:
+    left, lengths, right = jnp.linalg.svd(matrix, full_matrices=False)
+    return left, lengths, right
 
 
 @_svd.defjvp
 @like_numpy()
-def _svd_change(primals: Any, tangents: Any) -> Any:
+def _svd_change(primals: tuple[Numbers], tangents: tuple[Numbers]) -> tuple[_Triple, _Triple]:
     left, lengths, right = _svd(*primals)
-    by_left, by_right = tangents[0] @ right.T, tangents[0].T @ left
+    (matrix_change,) = tangents
+    by_left = matrix_change @ right.T
+    by_right = matrix_change.T @ left
     change = left.T @ by_left
     real = lengths * (lengths > negligible(lengths, 0.0))
+    # Within their spans, left and right vectors turn partly together and partly against each other.
     together = _over_gaps(change + change.T, lengths) / 2
     apart = safe_divide(change - change.T, 2 * (real + real[:, None]), 0)
     left_change = left @ (together + apart) + safe_divide(by_left - left @ change, real, 0)

@@ -6,15 +6,16 @@ Values come before rows, so that every operation runs along the long, contiguous
 
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from compjax.arrays import Numbers
 
+# How many times its size an array may grow, so that one kernel serves concepts of unequal sizes.
 _MOST_PADDING = 3
 
 
@@ -24,10 +25,17 @@ def matmul(left: Array, right: Array) -> Array:
 
 
 def concept_of_value(sizes: tuple[int, ...]) -> np.ndarray:
+    """Each value's concept."""
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
+def code_of_value(sizes: tuple[int, ...]) -> np.ndarray:
+    """Each value's code within its concept."""
+    return np.concatenate([np.arange(size) for size in sizes])
+
+
 def first_values(sizes: tuple[int, ...]) -> np.ndarray:
+    """The place of each concept's first value."""
     return np.cumsum((0, *sizes[:-1]))
 
 
@@ -65,9 +73,12 @@ def _membership(sizes: tuple[int, ...]) -> np.ndarray:
     return np.arange(len(sizes))[:, None] == concept_of_value(sizes)[None, :]
 
 
-def concept_reduce(reduce: Callable[..., Any], stacked: Numbers, sizes: tuple[int, ...]) -> Numbers:
+def concept_reduce(
+    reduce: Callable[..., Numbers], stacked: Numbers, sizes: tuple[int, ...]
+) -> Numbers:
     """Apply `jnp.max` or the like over each concept's values."""
-    parts, start = [], 0
+    parts = []
+    start = 0
     # Neighbours of equal size share one reduction, so 40 binary concepts compile like one.
     for size, run in groupby(sizes):
         count = len(list(run))
@@ -79,11 +90,10 @@ def concept_reduce(reduce: Callable[..., Any], stacked: Numbers, sizes: tuple[in
 
 def one_hot(labels: Numbers, sizes: tuple[int, ...]) -> Numbers:
     """(rows, concepts) codes as (values, rows) booleans."""
-    codes = np.concatenate([np.arange(size) for size in sizes])
-    return spread(labels.T, sizes) == codes.astype(labels.dtype)[:, None]
+    return spread(labels.T, sizes) == code_of_value(sizes).astype(labels.dtype)[:, None]
 
 
-def row_shares(row_weights: Array | None, shape: tuple[int, ...], dtype: Any) -> Array:
+def row_shares(row_weights: Array | None, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """For labels of this shape, (concepts, rows) weights that sum to 1 for each concept."""
     dtype = jnp.promote_types(dtype, jnp.float32)
     weights = jnp.ones(shape[0], dtype) if row_weights is None else jnp.asarray(row_weights, dtype)
@@ -94,5 +104,6 @@ def row_shares(row_weights: Array | None, shape: tuple[int, ...], dtype: Any) ->
 def softmax(
     logits: Float[Array, "values rows"], sizes: tuple[int, ...]
 ) -> Float[Array, "values rows"]:
+    """The softmax within each concept."""
     odds = jnp.exp(logits - spread(concept_max(logits, sizes), sizes))
     return odds / spread(concept_sum(odds, sizes), sizes)

@@ -1,27 +1,42 @@
 """The factor readout: linear, but built for the whole grid and not for the support's share."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from compjax.arrays import root
 from compjax.numerics.stacking import (
     concept_of_value,
-    concept_sum,
     matmul,
     one_hot,
     row_shares,
-    spread,
 )
 from compjax.readouts.learner import Learner, Pilot
 from compjax.readouts.readout import Readout
-from compjax.readouts.status import Status, ended
+from compjax.readouts.status import FitInfo, Status, ended
 
 _LEAST_SHRINKAGE = 0.01
 # Of the residuals' mean variance. More would drown the other concepts' factors too.
 _LARGEST_RIDGE = 4.0
+
+
+class _Additive(NamedTuple):
+    """The least-squares fit of rows by a mean plus one factor for each concept's value."""
+
+    factors: Float[Array, "values dim"]
+    """Centred within each concept, and 0 for an absent value."""
+    grid_mean: Float[Array, " dim"]
+    residuals: Float[Array, "rows dim"]
+    """Each times the root of its row's share."""
+    present: Float[Array, " values"]
+    """1 for each value that the support has, and else 0."""
+    freedom: Float[Array, ""]
+    """The residuals' degrees of freedom."""
 
 
 def fit_factor(
@@ -52,29 +67,24 @@ def fit_factor(
     >>> (readout.weights @ jnp.array([4.0, 1]) + readout.bias).reshape(2, 2).argmax(1).tolist()
     [1, 1]
     """
-    shares = row_shares(row_weights, labels.shape, features.dtype).mean(axis=0)
+    weight_columns = 1 if row_weights is None else row_weights.size // len(features)
+    shares = row_shares(row_weights, (len(features), weight_columns), features.dtype).mean(axis=0)
     dim = features.shape[1] if dim is None else dim
-    design = one_hot(labels, sizes).astype(shares.dtype)
-    mass, mean = matmul(design, shares), matmul(shares, features)
-    present = (mass > 0).astype(shares.dtype)
-    values = spread(concept_sum(present, sizes), sizes)
+    model = _fit_additive(features, one_hot(labels, sizes).astype(shares.dtype), shares)
+    same_concept = concept_of_value(sizes)[:, None] == concept_of_value(sizes)[None, :]
+    # For each value, how many its concept has in the support.
+    counts = jnp.sum(same_concept * model.present[None, :], axis=1)
+    scaled = model.factors / jnp.sqrt(counts)[:, None]
 
-    root = jnp.sqrt(jnp.where(shares > 0, shares, 1)) * (shares > 0)
-    design, rows = (design - mass[:, None]) * root[None, :], (features - mean[None]) * root[:, None]
-    gram = matmul(design, design.T)
-    # The shortest solution: it is centred within each concept, and 0 for an absent value.
-    inverse = jnp.linalg.pinv(gram, rtol=32 * jnp.finfo(gram.dtype).eps, hermitian=True)
-    factors = matmul(inverse, matmul(design, rows)) * present[:, None]
-    residuals = rows - matmul(design.T, factors)
-    scaled = factors / jnp.sqrt(values)[:, None]
-
+    residuals = model.residuals
     dual = len(residuals) < residuals.shape[1]
     scatter = matmul(residuals, residuals.T) if dual else matmul(residuals.T, residuals)
-    variance = (jnp.trace(scatter) + jnp.sum(scaled**2)) / dim
+    trace = jnp.sum(jnp.square(residuals))
+    variance = (trace + jnp.sum(jnp.square(scaled))) / dim
     variance = jnp.where(variance > 0, variance, 1)
     if shrinkage is None:
-        freedom = 1 / jnp.sum(shares**2) - 1 - jnp.sum(inverse * gram)
-        shrinkage = jnp.maximum(_ridge(scatter, freedom, dim) / variance, _LEAST_SHRINKAGE)
+        estimated = _oracle_ridge(scatter, trace, model.freedom, dim)
+        shrinkage = jnp.maximum(estimated / variance, _LEAST_SHRINKAGE)
     ridge = shrinkage * variance
     if dual:
         explained = matmul(_solve(scatter, ridge, matmul(residuals, scaled.T)).T, residuals)
@@ -82,29 +92,77 @@ def fit_factor(
     else:
         whitened = _solve(scatter, ridge, scaled.T).T
 
-    # By Woodbury's identity, with M = (I + overlaps)⁻¹, concept i's rows are M[i, i]⁻¹ M[i, :].
+    unmixing = _unmixing(matmul(scaled, whitened.T), same_concept, model.present, counts)
+    weights = matmul(unmixing, whitened) * (jnp.sqrt(counts) * model.present)[:, None]
+    bias = -jnp.sum(weights * (model.grid_mean[None, :] + model.factors / 2), axis=1)
+    return Readout(weights, jnp.where(model.present > 0, bias, -jnp.inf))
+
+
+def _fit_additive(features: Array, members: Array, shares: Array) -> _Additive:
+    """`members` is the labels as (values, rows) zeros and ones."""
+    masses = matmul(members, shares)
+    mean = matmul(shares, features)
+    present = (masses > 0).astype(shares.dtype)
+    roots = root(shares)
+    design = (members - masses[:, None]) * roots[None, :]
+    rows = (features - mean[None, :]) * roots[:, None]
+    # The shortest solution: it is centred within each concept, and 0 for an absent value.
+    inverse, rank = _pseudoinverse(matmul(design, design.T))
+    factors = matmul(inverse, matmul(design, rows)) * present[:, None]
+    return _Additive(
+        factors=factors,
+        grid_mean=mean - matmul(masses, factors),
+        residuals=rows - matmul(design.T, factors),
+        present=present,
+        freedom=1 / jnp.sum(jnp.square(shares)) - 1 - rank,
+    )
+
+
+@jax.custom_jvp
+def _pseudoinverse(gram: Array) -> tuple[Array, Array]:
+    """Of a Gram matrix, with its rank. `jnp.linalg.pinv` would compile a sort and its gathers."""
+    vectors, values = jax.lax.linalg.eigh(gram, symmetrize_input=False)
+    kept = values > 32 * jnp.finfo(gram.dtype).eps * values[-1]
+    inverses = jnp.where(kept, 1 / values, 0)
+    return matmul(vectors * inverses[None, :], vectors.T), jnp.sum(kept, dtype=gram.dtype)
+
+
+@_pseudoinverse.defjvp
+def _pseudoinverse_change(
+    primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """Positive row weights do not move the null space, so this is an inverse's derivative."""
+    inverse, rank = _pseudoinverse(*primals)
+    (change,) = tangents
+    return (inverse, rank), (-matmul(matmul(inverse, change), inverse), jnp.zeros_like(rank))
+
+
+def _unmixing(overlaps: Array, same_concept: np.ndarray, present: Array, counts: Array) -> Array:
+    """The combinations of whitened factors that read each concept apart from all others.
+
+    By Woodbury's identity, with M = (I + overlaps)⁻¹, concept i's rows are M[i, i]⁻¹ M[i, :].
+    """
+    identity = np.eye(len(overlaps), dtype=overlaps.dtype)
     # Adding what centred factors cannot see keeps M[i, i] well conditioned, and changes nothing.
-    own = concept_of_value(sizes)[:, None] == concept_of_value(sizes)[None, :]
-    overlaps = matmul(scaled, whitened.T)
-    unseen = own * jnp.outer(present, present) / values[:, None] + jnp.diag(1 - present)
-    level = spread(concept_sum(jnp.diag(overlaps), sizes), sizes) / values
-    mixing = _solve(overlaps + level[:, None] * unseen, 1.0, jnp.eye(len(own), dtype=gram.dtype))
-    weights = matmul(_solve(mixing * own, 0.0, mixing), whitened)
-    weights *= (jnp.sqrt(values) * present)[:, None]
-    bias = -jnp.sum(weights * ((mean - matmul(mass, factors))[None, :] + factors / 2), axis=1)
-    return Readout(weights, jnp.where(mass > 0, bias, -jnp.inf))
+    shared_by_present = same_concept * jnp.outer(present, present) / counts[:, None]
+    unseen = shared_by_present + identity * (1 - present)[:, None]
+    level = jnp.sum(same_concept * jnp.diag(overlaps)[None, :], axis=1) / counts
+    mixing = _solve(overlaps + level[:, None] * unseen, 1.0, jnp.asarray(identity))
+    return _solve(mixing * same_concept, 0.0, mixing)
 
 
 def _solve(matrix: Array, ridge: ArrayLike, right: Array) -> Array:
-    factor = jnp.linalg.cholesky(matrix + ridge * jnp.eye(len(matrix), dtype=matrix.dtype))
-    return cho_solve((factor, True), right)
+    """`(matrix + ridge I)⁻¹ @ right`, for a symmetric matrix."""
+    system = matrix + ridge * jnp.eye(len(matrix), dtype=matrix.dtype)
+    return cho_solve((jnp.linalg.cholesky(system), True), right)
 
 
-def _ridge(scatter: Array, freedom: Array, dim: ArrayLike) -> Array:
+def _oracle_ridge(scatter: Array, trace: Array, freedom: Array, dim: ArrayLike) -> Array:
     """What to add to R, by the oracle approximating shrinkage of Chen et al. (2010)."""
-    trace, squares = jnp.trace(scatter), jnp.sum(scatter**2)
-    excess = (jnp.maximum(freedom, 0) + 1) * (squares - trace**2 / dim) - squares - trace**2
-    odds = (squares + trace**2) / jnp.where(excess > 0, excess, 1)
+    squares = jnp.sum(jnp.square(scatter))
+    noise = squares + trace**2
+    excess = (jnp.maximum(freedom, 0) + 1) * (squares - trace**2 / dim) - noise
+    odds = noise / jnp.where(excess > 0, excess, 1)
     return jnp.where(excess > 0, jnp.minimum(odds, _LARGEST_RIDGE), _LARGEST_RIDGE) * trace / dim
 
 
@@ -115,12 +173,28 @@ class Factor(Learner):
     joint: ClassVar = True
     random: ClassVar = False
     advice: ClassVar = "Raise --shrinkage, or use --precision float64."
-    shrinkage: Any = None
-    _dim: Any = None
+    shrinkage: ArrayLike | None = None
+    _dim: ArrayLike | None = None
 
-    def fit(self, key: Array, features: Array, labels: Array, **options: Any) -> Any:
-        readout = fit_factor(features, labels, shrinkage=self.shrinkage, dim=self._dim, **options)
-        return readout, ended(readout, options["sizes"], Status.CONVERGED)
+    def fit(
+        self,
+        key: Array,
+        features: Array,
+        labels: Array,
+        *,
+        sizes: tuple[int, ...],
+        row_weights: Array,
+    ) -> tuple[Readout, FitInfo]:
+        readout = fit_factor(
+            features,
+            labels,
+            sizes=sizes,
+            shrinkage=self.shrinkage,
+            row_weights=row_weights,
+            dim=self._dim,
+        )
+        return readout, ended(readout, sizes, Status.CONVERGED)
 
     def prepare(self, pilot: Pilot) -> Learner:
+        """Note the embeddings' own width, which principal axes and padding hide from a fit."""
         return replace(self, _dim=float(len(pilot.features.mean)))

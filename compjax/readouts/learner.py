@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, ClassVar, Literal, NamedTuple
 
-import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
@@ -30,12 +29,9 @@ class Needs(NamedTuple):
 
 
 class PilotFit(NamedTuple):
-    """One support's fit and what it was given, on the host and with its padding."""
+    """One support's fit, on the host and with any columns that pad it."""
 
     model: PyTree
-    features: np.ndarray
-    labels: np.ndarray
-    row_weights: np.ndarray
     info: FitInfo
 
 
@@ -86,7 +82,7 @@ class Learner(Pytree):
         *,
         sizes: tuple[int, ...],
         row_weights: Array,
-    ) -> Any:
+    ) -> PyTree:
         """A model, which is any pytree of arrays; or a model and its `FitInfo`.
 
         Args:
@@ -99,7 +95,7 @@ class Learner(Pytree):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method `fit`.")
 
-    def logits(self, model: Any, features: Array, *, sizes: tuple[int, ...]) -> Array:
+    def logits(self, model: PyTree, features: Array, *, sizes: tuple[int, ...]) -> Array:
         """(rows, values) scores, concept after concept. Their softmax gives the posteriors."""
         return matmul(features, model.weights.T) + model.bias[None, :]
 
@@ -140,10 +136,18 @@ class Learner(Pytree):
 class FromFunction(Learner):
     """A user's function, as a learner. It has no options."""
 
-    function: Callable[..., Any]
+    function: Callable[..., PyTree]
 
-    def fit(self, key: Array, features: Array, labels: Array, **options: Any) -> Any:
-        return self.function(key, features, labels, **options)
+    def fit(
+        self,
+        key: Array,
+        features: Array,
+        labels: Array,
+        *,
+        sizes: tuple[int, ...],
+        row_weights: Array,
+    ) -> PyTree:
+        return self.function(key, features, labels, sizes=sizes, row_weights=row_weights)
 
     @property
     def name(self) -> str:
@@ -163,18 +167,22 @@ def fit_with_context(
     weights: Array,
     sizes: tuple[int, ...],
     context: tuple[int, ...],
-) -> tuple[Any, FitInfo]:
-    """`labels` may go on with concepts of the sizes `context`, whose readouts are dropped."""
+) -> tuple[PyTree, FitInfo]:
+    """Fit one support, and say how that ended.
+
+    `labels` may go on with concepts of the sizes `context`, whose readouts are dropped.
+    """
     if context and weights.ndim > 1:
         weights = weights.mean(axis=1)
     fitted = learner.fit(key, features, labels, sizes=sizes + context, row_weights=weights)
     model, info = with_info(fitted, sizes + context)
     if not context:
         return model, info
-    return Readout(*(p[: sum(sizes)] for p in model)), FitInfo(*(p[: len(sizes)] for p in info))
+    readout = Readout(model.weights[: sum(sizes)], model.bias[: sum(sizes)])
+    return readout, FitInfo(*(part[: len(sizes)] for part in info))
 
 
-def with_info(fitted: Any, sizes: tuple[int, ...]) -> tuple[Any, FitInfo]:
+def with_info(fitted: PyTree, sizes: tuple[int, ...]) -> tuple[PyTree, FitInfo]:
     """A model and how its fit ended, from whatever `fit` returned."""
     if type(fitted) is tuple and len(fitted) == 2 and isinstance(fitted[1], FitInfo):
         return fitted

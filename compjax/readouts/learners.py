@@ -31,7 +31,10 @@ def options_of(name: str) -> set[str]:
 
 
 def as_learner(readout: AnyReadout, /, **options: Any) -> Learner:
-    """A named readout picks from `options` those that it takes."""
+    """Turn a name, a function or a learner into a learner.
+
+    A named readout picks from `options` those that it takes.
+    """
     if isinstance(readout, str):
         taken = options_of(readout) & options.keys()
         return LEARNERS[readout](**{name: options[name] for name in taken})

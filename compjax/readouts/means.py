@@ -1,6 +1,6 @@
 """The nearest class mean, which work on language models calls mass-mean probing."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -8,7 +8,10 @@ from jaxtyping import Array, Float, Int
 from compjax.numerics.stacking import concept_sum, matmul, one_hot, row_shares, spread
 from compjax.readouts.learner import Learner
 from compjax.readouts.readout import Readout
-from compjax.readouts.status import Status, ended
+from compjax.readouts.status import FitInfo, Status, ended
+
+# Of the total variance. A support with one row for each value shows none about its means.
+_LEAST_VARIANCE = 1e-4
 
 
 def fit_means(
@@ -34,11 +37,13 @@ def fit_means(
     members = one_hot(labels, sizes) * spread(shares, sizes)
     mass = members.sum(axis=1)
     means = matmul(members, rows) / jnp.where(mass > 0, mass, 1)[:, None]
-    lengths = jnp.sum(means**2, axis=1)
+    squared_lengths = jnp.sum(means**2, axis=1)
     total = matmul(shares, jnp.sum(rows**2, axis=1))
-    within = jnp.maximum(total - concept_sum(mass * lengths, sizes), 1e-4 * total)
+    within = jnp.maximum(
+        total - concept_sum(mass * squared_lengths, sizes), _LEAST_VARIANCE * total
+    )
     precision = spread(features.shape[1] / jnp.where(within > 0, within, 1), sizes)
-    bias = -precision * (lengths / 2 + matmul(means, centre))
+    bias = -precision * (squared_lengths / 2 + matmul(means, centre))
     return Readout(precision[:, None] * means, jnp.where(mass > 0, bias, -jnp.inf))
 
 
@@ -46,7 +51,16 @@ class Means(Learner):
     """`fit_means`: the nearest class mean."""
 
     axes: ClassVar = "principal"
+    random: ClassVar = False
 
-    def fit(self, key: Array, features: Array, labels: Array, **options: Any) -> Any:
-        readout = fit_means(features, labels, **options)
-        return readout, ended(readout, options["sizes"], Status.CONVERGED)
+    def fit(
+        self,
+        key: Array,
+        features: Array,
+        labels: Array,
+        *,
+        sizes: tuple[int, ...],
+        row_weights: Array,
+    ) -> tuple[Readout, FitInfo]:
+        readout = fit_means(features, labels, sizes=sizes, row_weights=row_weights)
+        return readout, ended(readout, sizes, Status.CONVERGED)

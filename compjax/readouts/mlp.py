@@ -1,15 +1,25 @@
 """A small network, as the nonlinear control."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import PyTree
 
 from compjax.numerics.stacking import concept_reduce, one_hot, row_shares, spread
-from compjax.readouts.gradient_descent import paper_optimizer
+from compjax.readouts.gradient_descent import Training, paper_optimizer
 from compjax.readouts.learner import Learner
-from compjax.readouts.status import Status, ended
+from compjax.readouts.status import FitInfo, Status, ended
+
+
+class Network(NamedTuple):
+    """A fitted `MLP`."""
+
+    parameters: PyTree
+    present: Array
+    """Whether the support has each value. The others get probability 0."""
 
 
 class MLP(Learner):
@@ -22,9 +32,9 @@ class MLP(Learner):
     axes: ClassVar = "principal"
     advice: ClassVar = "Lower --learning-rate."
     width: int = 64
-    l2: Any = 1e-4
+    l2: ArrayLike = 1e-4
     epochs: int = 500
-    learning_rate: Any = 1e-2
+    learning_rate: ArrayLike = 1e-2
 
     def fit(
         self,
@@ -34,36 +44,37 @@ class MLP(Learner):
         *,
         sizes: tuple[int, ...],
         row_weights: Array,
-    ) -> Any:
+    ) -> tuple[Network, FitInfo]:
         shares = row_shares(row_weights, labels.shape, features.dtype)
         targets = one_hot(labels, sizes) * spread(shares, sizes)
         present = targets.sum(axis=1) > 0
 
-        def loss(parameters: Any) -> Array:
-            logits = self.logits((parameters, present), features, sizes=sizes).T
+        def loss(parameters: PyTree) -> Array:
+            logits = self.logits(Network(parameters, present), features, sizes=sizes).T
             normalisers = concept_reduce(jax.nn.logsumexp, logits, sizes)
-            own = jnp.where(present[:, None], logits, 0)
-            penalty = sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(parameters) if leaf.ndim > 1)
-            return jnp.sum(shares * normalisers) - jnp.sum(targets * own) + self.l2 / 2 * penalty
+            finite_logits = jnp.where(present[:, None], logits, 0)
+            cross_entropy = jnp.sum(shares * normalisers) - jnp.sum(targets * finite_logits)
+            matrices = [leaf for leaf in jax.tree.leaves(parameters) if leaf.ndim > 1]
+            return cross_entropy + self.l2 / 2 * sum(jnp.sum(matrix**2) for matrix in matrices)
 
         optimizer = paper_optimizer(self.learning_rate, self.epochs, 1)
 
-        def step(_: Array, state: Any) -> Any:
-            updates, memory = optimizer.update(jax.grad(loss)(state[0]), state[1])
-            return jax.tree.map(jnp.add, state[0], updates), memory
+        def step(_: Array, state: Training) -> Training:
+            return state.stepped(optimizer, jax.grad(loss)(state.parameters))
 
-        start = self._network(sizes, features.dtype).init(key, features)
-        last, _ = jax.lax.fori_loop(0, self.epochs, step, (start, optimizer.init(start)))
-        return (last, present), ended(last, sizes, Status.FINISHED, self.epochs)
+        start = self._layers(sizes, features.dtype).init(key, features)
+        last = jax.lax.fori_loop(0, self.epochs, step, Training(start, optimizer.init(start)))
+        info = ended(last.parameters, sizes, Status.FINISHED, self.epochs)
+        return Network(last.parameters, present), info
 
-    def logits(self, model: Any, features: Array, *, sizes: tuple[int, ...]) -> Array:
-        parameters, present = model
-        logits = self._network(sizes, features.dtype).apply(parameters, features)
-        return jnp.where(present[None, :], logits, -jnp.inf)
+    def logits(self, model: Network, features: Array, *, sizes: tuple[int, ...]) -> Array:
+        logits = self._layers(sizes, features.dtype).apply(model.parameters, features)
+        return jnp.where(model.present[None, :], logits, -jnp.inf)
 
-    def _network(self, sizes: tuple[int, ...], dtype: Any) -> Any:
-        from flax import linen  # slow to import, and needed by this readout alone
+    def _layers(self, sizes: tuple[int, ...], dtype: DTypeLike) -> Any:
+        """A Flax module. Flax is slow to import, and needed by this readout alone."""
+        from flax import linen
 
-        options: dict[str, Any] = {"precision": "highest", "param_dtype": dtype}
-        hidden, output = (linen.Dense(width, **options) for width in (self.width, sum(sizes)))
+        hidden = linen.Dense(self.width, precision="highest", param_dtype=dtype)
+        output = linen.Dense(sum(sizes), precision="highest", param_dtype=dtype)
         return linen.Sequential([hidden, linen.relu, output])

@@ -32,10 +32,29 @@ class Probe(NamedTuple):
     at_edge: Scalar
 
     def predict(self, inputs: Matrix, rows: np.ndarray) -> Numbers:
+        """The predicted targets of these rows."""
         return Projection(inputs, self.input_mean, self.weights)[rows] + self.target_mean
 
 
+class _Sums(NamedTuple):
+    """Over some rows, of centred inputs and targets."""
+
+    cross: Numbers
+    """Of inputs times targets."""
+    targets: Numbers
+    squares: Scalar
+    """Of the targets."""
+
+
+class _Choice(NamedTuple):
+    alpha: Scalar
+    at_edge: Scalar
+    """Whether a smaller alpha than the grid has might be better."""
+
+
 class _Fold(NamedTuple):
+    """One fold of the training rows, and the inputs of the rest of them."""
+
     rows: np.ndarray
     rest_mean: Numbers
     rest: Spectrum
@@ -51,7 +70,9 @@ class Regression:
     """
 
     def __init__(self, inputs: Matrix, rows: np.ndarray, folds: np.ndarray | None = None) -> None:
-        self._inputs, self._rows, self._fold_of_row = inputs, rows, folds
+        self._inputs = inputs
+        self._rows = rows
+        self._fold_of_row = folds
         self.mean = column_means(inputs, rows)
         self._dual = len(rows) < inputs.shape[1]
         parts = [rows] if self._dual else row_blocks(rows, inputs)
@@ -60,7 +81,8 @@ class Regression:
         spectrum = decompose(scatter)
         self._floor = negligible(spectrum.eigenvalues, _NEGLIGIBLE_VARIANCE)
         kept = ~(spectrum.eigenvalues <= self._floor)
-        self.eigenvalues, self._vectors = (keep(part, kept) for part in spectrum)
+        self.eigenvalues = keep(spectrum.eigenvalues, kept)
+        self._vectors = keep(spectrum.vectors, kept)
         self.rank: Scalar = scalar(kept.sum())
         # Gradients need the whole system. The host saves its memory.
         self._scatter: Numbers = scatter if traced(scatter) else None
@@ -68,12 +90,16 @@ class Regression:
 
     @cached_property
     def axes(self) -> Numbers:
+        """The principal axes, as columns."""
         return self.scaled_axes(0.0)
 
     def scaled_axes(self, power: float) -> Numbers:
         """Each axis times its eigenvalue to this power: -0.5 whitens."""
-        power -= self._dual / 2
-        values, vectors = self.eigenvalues + (self.eigenvalues == 0), self._vectors
+        if self._dual:
+            # The rows' eigenvectors give axes whose lengths are the roots of their eigenvalues.
+            power -= 0.5
+        values = self.eigenvalues + (self.eigenvalues == 0)
+        vectors = self._vectors
         scaled = vectors * values**power if power else vectors
         if power and self._scatter is not None:
             # This adds 0, and the gradient that axes of equal variance pass to each other.
@@ -82,53 +108,63 @@ class Regression:
         return centred(self._inputs, self._rows, self.mean).T @ scaled if self._dual else scaled
 
     def fit(self, targets: Matrix, alpha: Scalar = None) -> Probe:
-        """Alpha 0 gives the shortest least-squares solution; None, the best over the folds."""
-        rows, mean, at_edge = self._rows, column_means(targets, self._rows), False
+        """Fit these targets. Alpha 0 gives the shortest least-squares solution.
+
+        Without an alpha, it takes the best over the folds.
+        """
+        rows = self._rows
+        mean = column_means(targets, rows)
+        choice = _Choice(0 if alpha is None else alpha, at_edge=False)
+        sums = None
         if alpha is None and len(self.eigenvalues):
-            cross, alpha, at_edge = self._cross_validate(targets, mean)
-        elif not self._dual:
-            cross = self._sums(targets, rows, mean)[0]
-        alpha = floats(0 if alpha is None else alpha)
-        right = centred(targets, rows, mean) if self._dual else cross
+            sums = [self._sums(targets, fold.rows, mean) for fold in self._folds]
+            choice = self._cross_validate(sums)
+
+        if self._dual:
+            right: Numbers = centred(targets, rows, mean)
+        elif sums is None:
+            right = self._sums(targets, rows, mean).cross
+        else:
+            right = sum(own.cross for own in sums)
+        alpha = floats(choice.alpha)
         weights = solve(self._scatter, self._spectrum, right.T, alpha, self._floor).T
         if self._dual:
             weights = centred(self._inputs, rows, self.mean).T @ weights
-        return Probe(weights, self.mean, mean, scalar(alpha), at_edge)
+        return Probe(weights, self.mean, mean, scalar(alpha), choice.at_edge)
 
-    def _sums(self, targets: Matrix, rows: np.ndarray, mean: Numbers) -> list[Numbers]:
-        """Of inputs times targets; of the targets; and of their squares."""
+    def _sums(self, targets: Matrix, rows: np.ndarray, mean: Numbers) -> _Sums:
         cross = total = squares = 0
         for part in row_blocks(rows, self._inputs, targets):
             block = centred(targets, part, mean)
             cross += centred(self._inputs, part, self.mean).T @ block
             total += block.sum(axis=0)
             squares += namespace(block).vdot(block, block)
-        return [cross, total, squares]
+        return _Sums(cross, total, squares)
 
-    def _cross_validate(self, targets: Matrix, mean: Numbers) -> tuple[Numbers, Scalar, Scalar]:
-        """The sum of inputs times targets, the best alpha, and whether less might be better."""
-        sums = [self._sums(targets, fold.rows, mean) for fold in self._folds]
-        cross, _, squares = map(sum, zip(*sums, strict=True))
-        along_axes = [self.axes.T @ fold_cross for fold_cross, _, _ in sums]
+    def _cross_validate(self, sums: list[_Sums]) -> _Choice:
+        """Choose the alpha that predicts best, from the sums of each fold."""
+        along_axes = [self.axes.T @ own.cross for own in sums]
         whole = sum(along_axes)
-        alphas = namespace(cross).asarray(ALPHA_GRID * self.eigenvalues.sum())
+        alphas = namespace(whole).asarray(ALPHA_GRID * self.eigenvalues.sum())
         # For each alpha, by how much fits to the other folds lower each fold's squared error.
         gains: Numbers = 0
-        for fold, own, (_, total, _) in zip(self._folds, along_axes, sums, strict=True):
+        for fold, own, own_sums in zip(self._folds, along_axes, sums, strict=True):
             others = len(self._rows) - len(fold.rows)
-            shift = fold.rest_mean[:, None] * (-total / others)
+            shift = fold.rest_mean[:, None] * (-own_sums.targets / others)
             trained = fold.rest.vectors.T @ (whole - own - others * shift)
             scored = fold.rest.vectors.T @ (own + (2 * others + len(fold.rows)) * shift)
             gain = shrinkage(fold.rest.eigenvalues, alphas)
             gains += 2 * gain @ (trained * scored).sum(axis=1)
             gains -= (gain @ (fold.scatter * (trained @ trained.T)) * gain).sum(axis=1)
         best = gains.argmax()
+        squares = sum(own.squares for own in sums)
         at_edge = (best == 0) & (gains[0] - gains[1] > _GAIN_AT_EDGE * squares)
-        return cross, alphas[best], scalar(at_edge)
+        return _Choice(alphas[best], scalar(at_edge))
 
     @cached_property
     def _folds(self) -> list[_Fold]:
-        if self._fold_of_row is None or len(labels := np.unique(self._fold_of_row)) < 2:
+        labels = [] if self._fold_of_row is None else np.unique(self._fold_of_row)
+        if len(labels) < 2:
             raise ValueError("Choosing alpha takes at least two folds.")
         return [self._fold(self._rows[self._fold_of_row == label]) for label in labels]
 

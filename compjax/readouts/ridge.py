@@ -1,12 +1,13 @@
 """Ridge regression in closed form: the kernel of `fit_ridge`, and of every probe."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
-from compjax.arrays import Numbers, Scalar, like_numpy, root, safe_divide, traced
+from compjax.arrays import Numbers, Scalar, like_numpy, namespace, root, safe_divide, traced
 from compjax.numerics.spectra import Spectrum, decompose
 from compjax.readouts.learner import Learner
 from compjax.readouts.readout import Readout
@@ -45,8 +46,10 @@ def fit_ridge(
     dtype = jnp.promote_types(features.dtype, jnp.float32)
     alphas = jnp.asarray(alpha, dtype)
     weights = jnp.asarray(jnp.ones(len(features)) if row_weights is None else row_weights, dtype)
-    inputs, outputs = (jnp.asarray(part, dtype) for part in (features, targets))
-    input_mean, output_mean = (weights @ part / weights.sum() for part in (inputs, outputs))
+    inputs = jnp.asarray(features, dtype)
+    outputs = jnp.asarray(targets, dtype)
+    input_mean = weights @ inputs / weights.sum()
+    output_mean = weights @ outputs / weights.sum()
     solution = _weighted(inputs - input_mean, outputs - output_mean, weights, alphas)
     return Readout(solution, output_mean - solution @ input_mean)
 
@@ -57,7 +60,7 @@ class Ridge(Learner):
     precision: ClassVar = "float64"
     regresses: ClassVar = True
     random: ClassVar = False
-    alpha: float
+    alpha: ArrayLike
 
     def fit(
         self,
@@ -75,7 +78,8 @@ def shrinkage(eigenvalues: Numbers, alphas: Numbers, floor: Scalar = 0.0) -> Num
     """1 / (eigenvalue + alpha) as (*alphas, eigenvalues); 0 where that sum is rounding error."""
     sums = eigenvalues + alphas[..., None]
     lost = (sums <= floor) | (sums <= 8 * jnp.finfo(eigenvalues.dtype).eps * eigenvalues.sum())
-    return ~lost / (sums + lost)
+    xp = namespace(sums)
+    return xp.where(lost, 0, 1 / xp.where(lost, 1, sums))
 
 
 def solve(
@@ -83,10 +87,14 @@ def solve(
 ) -> Numbers:
     """`right @ (scatter + alpha I)⁻¹` for each alpha, from the spectrum if there is one."""
     arguments = scatter, spectrum, right, alphas, floor
-    return (_implicitly if traced(arguments) else _solve)(*arguments)
+    if traced(arguments):
+        return _implicitly(*arguments)
+    return _solve(*arguments)
 
 
-def _solve(scatter: Any, spectrum: Any, right: Any, alphas: Any, floor: Any) -> Numbers:
+def _solve(
+    scatter: Numbers, spectrum: Spectrum | None, right: Numbers, alphas: Numbers, floor: Scalar
+) -> Numbers:
     if spectrum is None:
         system = scatter + alphas * jnp.eye(len(scatter), dtype=scatter.dtype)
         return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(system), True), right.T).T
@@ -99,17 +107,19 @@ _implicitly = jax.custom_jvp(like_numpy()(_solve))
 
 @_implicitly.defjvp
 @like_numpy()
-def _solution_change(primals: Any, tangents: Any) -> Any:
-    """From the equations themselves, so that repeated eigenvalues do not matter."""
+def _solution_change(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
+    """Differentiate the equations themselves, so that repeated eigenvalues do not matter."""
     scatter, spectrum, _, alphas, floor = primals
     scatter_change, _, right_change, alpha_change, _ = tangents
     solution = _implicitly(*primals)
     push = right_change - alpha_change[..., None, None] * solution
-    push = push if scatter is None else push - solution @ scatter_change
+    if scatter is not None:
+        push -= solution @ scatter_change
     return solution, _solve(scatter, spectrum, push, alphas, floor)
 
 
-def _solver(inputs: Array, alphas: Array) -> Any:
+def _solver(inputs: Array, alphas: Array) -> Callable[[Array], Array]:
+    """Factorise the smaller of the inputs' two scatter matrices, for any right-hand side."""
     scatter = inputs @ inputs.T if len(inputs) < inputs.shape[1] else inputs.T @ inputs
     # A Cholesky factor costs a tenth of an eigendecomposition.
     spectrum = decompose(scatter) if alphas.ndim else None
@@ -118,7 +128,9 @@ def _solver(inputs: Array, alphas: Array) -> Any:
 
 @like_numpy()
 def _fit(inputs: Array, outputs: Array, weights: Array, alphas: Array) -> Array:
-    inputs, outputs = (part * root(weights)[:, None] for part in (inputs, outputs))
+    """The ridge weights, for centred inputs and outputs."""
+    inputs = inputs * root(weights)[:, None]
+    outputs = outputs * root(weights)[:, None]
     inverse = _solver(inputs, alphas)
     if len(inputs) < inputs.shape[1]:
         return inverse(outputs.T) @ inputs
@@ -130,11 +142,13 @@ _weighted = jax.custom_jvp(_fit)
 
 @_weighted.defjvp
 @like_numpy()
-def _weighted_change(primals: Any, tangents: Any) -> Any:
+def _weighted_change(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
     """A square root has no slope at 0, so what a row of padding would add is worked out apart."""
     inputs, outputs, weights, alphas = primals
     solution, change = jax.jvp(_fit, primals, tangents)
-    push = ((outputs.T - solution @ inputs.T) * jnp.where(weights == 0, tangents[2], 0)) @ inputs
+    _, _, weight_change, _ = tangents
+    residuals = outputs.T - solution @ inputs.T
+    push = (residuals * jnp.where(weights == 0, weight_change, 0)) @ inputs
     rows = inputs * root(weights)[:, None]
     inverse = _solver(rows, alphas)
     if len(rows) < rows.shape[1]:

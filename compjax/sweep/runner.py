@@ -128,7 +128,6 @@ class Runner:
     def _fit_first(
         self, splits: Splits, plan: Plan, learner: Learner, count: int
     ) -> list[PilotFit]:
-        features, labels = jax.device_get((self._scored_data.features, self._scored_data.labels))
         learner = self._place_options(learner)
         count = min(count, splits.total)
         pilots = []
@@ -137,10 +136,7 @@ class Runner:
             fits = jax.device_get(self._fit(learner, self._jobs(drawn, plan), plan))
             for place in range(len(drawn.roles)):
                 fit = jax.tree.map(itemgetter(place), fits)
-                rows = slice(None) if fit.rows is None else fit.rows
-                pilots.append(
-                    PilotFit(fit.models, features[rows], labels[rows], fit.row_weights, fit.info)
-                )
+                pilots.append(PilotFit(fit.models, fit.info))
         return pilots
 
     def _jobs(self, drawn: Drawn, plan: Plan) -> Jobs:

@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import jax
 
 import compjax
+from compjax import compiling
 from compjax.numerics.products import SCOPE
-from compjax.sweep import kernels, runner
 from experiments.benchmarks import harness, shapes
 from experiments.benchmarks.shapes import CASES
 
@@ -33,11 +32,11 @@ def _products(code: str) -> set[str]:
     }
 
 
-def _operations(kernel: Any, *arguments: Any, **options: Any) -> Iterator[tuple[str, float]]:
-    """Each operation that a call runs, with its time. Loops and branches hold others."""
+def _operations(launch: compiling.Launch) -> Iterator[tuple[str, float]]:
+    """Each operation that a launch runs, with its time. Loops and branches hold others."""
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
-            jax.block_until_ready(kernel(*arguments, **options))
+            jax.block_until_ready(launch.run())
         trace = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
     for event in (e for plane in trace.planes for line in plane.lines for e in line.events):
         name = dict(event.stats).get("hlo_op")
@@ -45,19 +44,23 @@ def _operations(kernel: Any, *arguments: Any, **options: Any) -> Iterator[tuple[
             yield name, event.duration_ns
 
 
-def profile(path: Path, rule: str) -> dict[str, str]:
+def profile(path: Path, rule: str, supports: int) -> dict[str, str]:
+    """Each part's share of the time of the sweep's last chunk."""
     logging.getLogger("compjax").setLevel(logging.ERROR)
-    with (
-        patch.object(runner, "fit_chunk", wraps=kernels.fit_chunk) as fit,
-        patch.object(runner, "tally_chunk", wraps=kernels.tally_chunk) as tally,
-    ):
-        analysis = compjax.analyze(path, progress=False, **shapes.options_of(rule, shapes.FEW))
+    last: dict[str, compiling.Launch] = {}
+
+    def record(launch: compiling.Launch) -> Any:
+        last[launch.name] = launch
+        return launch.run()
+
+    with compiling.intercepting(record):
+        analysis = compjax.analyze(path, progress=False, **shapes.options_of(rule, supports))
     times: Counter[str] = Counter()
-    for (name, stage), spy in zip(_STAGES.items(), (fit, tally), strict=True):
-        kernel, (arguments, options) = getattr(kernels, name).__wrapped__, spy.call_args
-        products = _products(kernel.lower(*arguments, **options).compile().as_text())
+    for name, stage in _STAGES.items():
+        launch = last[name]
+        products = _products(launch.jitted().lower(*launch.arguments).compile().as_text() or "")
         times.update({f"{stage}: products": 0, f"{stage}: the rest": 0})
-        for operation, time in _operations(kernel, *arguments, **options):
+        for operation, time in _operations(launch):
             times[f"{stage}: {'products' if operation in products else 'the rest'}"] += int(time)
     steps = analysis.supports.groupby("support")["steps"].max().mean()
     return {"steps": f"{steps:.0f}"} | {k: f"{t / times.total():.0%}" for k, t in times.items()}
@@ -71,11 +74,15 @@ def main() -> None:
     # Cached code may carry the names of another version.
     jax.config.update("jax_enable_compilation_cache", False)
     with tempfile.TemporaryDirectory() as folder:
-        rows = [
-            {"case": name}
-            | profile(shapes.file_of(CASES[name].shape, Path(folder)), CASES[name].rule)
-            for name in (["1%"] if options.quick else options.cases)
-        ]
+        rows = []
+        for name in ["1%"] if options.quick else options.cases:
+            case = CASES[name]
+            # Enough that they share a start, as in a long sweep.
+            supports = min(case.supports, 256)
+            rows.append(
+                {"case": name}
+                | profile(shapes.file_of(case.shape, Path(folder)), case.rule, supports)
+            )
     print(f"{harness.hardware(())}\n\n{harness.markdown_table(rows)}")
 
 

@@ -6,10 +6,12 @@ All fit every concept on a support and compute the posteriors of all rows. compj
 
 import argparse
 import logging
+import math
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import Executor
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,9 +23,24 @@ import compjax
 from experiments.benchmarks import arithmetic, harness, lbfgs_peers, shapes, sklearn_peer
 from experiments.benchmarks.shapes import CASES, FEW
 
+# The time for one more support in another checkout. It uses only what every version has.
+_OTHER_VERSION = """
+import logging, time, compjax
+logging.getLogger("compjax").setLevel(logging.ERROR)
+def seconds(supports):
+    start = time.perf_counter()
+    compjax.analyze({path!r}, progress=False, **{options!r} | {{"supports": supports}})
+    return time.perf_counter() - start
+seconds({few})
+few, more = zip(*[(seconds({few}), seconds({few} + {more})) for _ in range({repeats})])
+print((min(more) - min(few)) / {more})
+"""
 
-class Ours(NamedTuple):
-    first_seconds: float
+
+class FirstRun(NamedTuple):
+    """What compjax's first analysis in a process shows."""
+
+    seconds: float
     megabytes: float
     seconds_at_peak: float
     """What a support's large products would take at the speed of `matmul_peak`."""
@@ -33,30 +50,102 @@ class Ours(NamedTuple):
     posteriors: list[np.ndarray]
 
 
+class Peer(NamedTuple):
+    """One way to do the same work."""
+
+    name: str
+    seconds_per_support: float
+    error: float
+    megabytes: float = math.nan
+
+
+class Turns(NamedTuple):
+    """The best of several turns of each side."""
+
+    few_seconds: float
+    """Of compjax's whole analysis of a few supports."""
+    seconds_per_support: float
+    peers: dict[str, Peer]
+    """By scikit-learn's solver."""
+
+
 def analyze(path: Path, rule: str, supports: int) -> compjax.Analysis:
     logging.getLogger("compjax").setLevel(logging.ERROR)
     options = shapes.options_of(rule, supports)
     return compjax.analyze(path, l2=sklearn_peer.L2, progress=False, **options)
 
 
-def first_run(path: Path, rule: str, checked: int) -> Ours:
-    seconds, analysis = harness.timed(partial(analyze, path, rule, max(FEW, checked)))
+def first_run(path: Path, rule: str, checked: int) -> FirstRun:
+    count = max(FEW, checked)
+    seconds, analysis = harness.timed(partial(analyze, path, rule, count))
     megabytes = harness.peak_megabytes()
     with np.load(path) as file:
         embeddings = file["embeddings"]
-    return Ours(
-        seconds,
-        megabytes,
-        arithmetic.operations_per_support(analysis) / arithmetic.matmul_peak(),
-        analysis["readouts.mean_steps"],
-        analysis["settings.devices"][0],
-        [analysis.support(j) for j in range(checked)],
-        [np.hstack([*analysis.weights(j).posteriors(embeddings).values()]) for j in range(checked)],
+    # The last supports, since the first ones give the others their start.
+    last = range(count - checked, count)
+    return FirstRun(
+        seconds=seconds,
+        megabytes=megabytes,
+        seconds_at_peak=arithmetic.operations_per_support(analysis) / arithmetic.matmul_peak(),
+        steps=analysis["readouts.mean_steps"],
+        device=analysis["settings.devices"][0],
+        masks=[analysis.support(j) for j in last],
+        posteriors=[
+            np.hstack([*analysis.weights(j).posteriors(embeddings).values()]) for j in last
+        ],
     )
 
 
 def later_runs(path: Path, rule: str, supports: int) -> list[float]:
     return shapes.few_and_more(partial(analyze, path, rule), supports)
+
+
+def take_turns(
+    ours: Executor,
+    theirs: Executor,
+    path: Path,
+    rule: str,
+    masks: list[np.ndarray],
+    trials: dict[str, sklearn_peer.Trial],
+    *,
+    supports: int,
+    repeats: int,
+) -> Turns:
+    """Time the sides in turns, so that a slow minute of the machine meets both."""
+    own_seconds = []
+    timings: dict[str, list[sklearn_peer.Timing]] = {solver: [] for solver in trials}
+    for _ in range(repeats):
+        own_seconds.append(ours.submit(later_runs, path, rule, supports).result())
+        for solver, trial in trials.items():
+            timings[solver].append(sklearn_peer.measure(theirs, path, masks, trial.setting))
+
+    few_seconds, more_seconds = np.min(own_seconds, axis=0)
+    peers = {}
+    for solver, trial in trials.items():
+        best = min(timings[solver])
+        peers[solver] = Peer(
+            str(trial.setting), best.seconds_per_support, trial.error, best.megabytes
+        )
+    return Turns(few_seconds, (more_seconds - few_seconds) / supports, peers)
+
+
+def lbfgs_peer(name: str, path: Path, masks: list[np.ndarray], optima: list[np.ndarray]) -> Peer:
+    """L-BFGS on a batch of supports. It is slow, so it gets a quarter of them."""
+    few = max(2, len(masks) // 4)
+    outcome = harness.in_fresh_process(lbfgs_peers.run, name, path, masks[:few], optima[:few])
+    return Peer(f"{name}, {outcome.dtype}", outcome.seconds_per_support, outcome.error)
+
+
+def other_version(checkout: Path, path: Path, rule: str, supports: int, repeats: int) -> float:
+    """The seconds for one more support, with the code of another checkout."""
+    options = shapes.options_of(rule, FEW) | {"l2": sklearn_peer.L2}
+    program = _OTHER_VERSION.format(
+        path=str(path), options=options, few=FEW, more=supports, repeats=repeats
+    )
+    command = [sys.executable, "-c", program]
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    # In the checkout, since Python looks in the working folder first.
+    return float(subprocess.check_output(command, cwd=checkout, env=environment))
 
 
 def command_seconds(path: Path, rule: str, cache: Path) -> float:
@@ -71,78 +160,69 @@ def command_seconds(path: Path, rule: str, cache: Path) -> float:
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "compjax", "analyze", str(path), f"--out={out}", *flags]
         run = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
-        return harness.timed(run)[0]
+        seconds, _ = harness.timed(run)
+    return seconds
 
 
-def compare(
-    name: str, folder: Path, options: argparse.Namespace
-) -> tuple[dict[str, str], list[dict[str, str]]]:
-    """A row for the table beside scikit-learn, and a row for each L-BFGS peer."""
+def compare(name: str, folder: Path, options: argparse.Namespace) -> dict[str, str]:
+    """Measure one case, as a row of the table."""
     case = CASES[name]
     path = shapes.file_of(case.shape, folder)
     # A whole number for each core, so that none of the peer's stands idle.
-    checked = -(-(options.checked or case.checked) // harness.cores()) * harness.cores()
-    supports = options.supports or case.supports
-    with (
-        harness.process_pool(1) as own,
-        sklearn_peer.process_pool() as pool,
-    ):
-        ours = own.submit(first_run, path, case.rule, checked).result()
-        tight = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
-        reference = list(pool.map(tight, ours.masks))
-        accurate = sklearn_peer.accurate_settings(pool, path, ours.masks, reference)
-        peer = min(accurate, key=lambda timing: timing.seconds_per_support)
-        # In turns, so that a slow minute of the machine meets both sides.
-        turns = [
-            (
-                *own.submit(later_runs, path, case.rule, supports).result(),
-                sklearn_peer.measure(pool, path, ours.masks, peer.setting)[0],
-            )
-            for _ in range(options.repeats)
-        ]
-    few_seconds, more_seconds, peer_seconds = np.min(turns, axis=0)
-    our_seconds = (more_seconds - few_seconds) / supports
-    ratios = [theirs * supports / (more - few) for few, more, theirs in turns]
-    title = {"case": f"{name} ({ours.masks[0].sum():,} rows)"}
-    peer_seconds = min(peer_seconds, peer.seconds_per_support)
-    newton = peer_seconds if peer is accurate[0] else accurate[0].seconds_per_support
-    # The first fills the cache.
-    command = [command_seconds(path, case.rule, folder / "compiled") for _ in range(2)][1]
-    loop = sklearn_peer.start_seconds(path) + FEW * peer_seconds
+    checked = math.ceil((options.checked or case.checked) / harness.cores()) * harness.cores()
+    counts = {"supports": options.supports or case.supports, "repeats": options.repeats}
+    with harness.process_pool(1) as ours, sklearn_peer.process_pool() as theirs:
+        first = ours.submit(first_run, path, case.rule, checked).result()
+        tightly = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
+        optima = list(theirs.map(tightly, first.masks))
+        trials = sklearn_peer.fastest_settings(theirs, path, first.masks, optima)
+        turns = take_turns(ours, theirs, path, case.rule, first.masks, trials, **counts)
 
-    def against(seconds: float) -> tuple[str, str]:
-        return f"{seconds * 1e3:,.1f} ms", f"{seconds / our_seconds:.1f}x"
+    stacked_optima = [np.hstack(optimum) for optimum in optima]
+    batched_names = options.peers
+    if batched_names is None:
+        batched_names = [] if case.shape else _usual_peers(first.device)
+    batched = [lbfgs_peer(peer, path, first.masks, stacked_optima) for peer in batched_names]
+    peers = [*turns.peers.values(), *batched]
+    accurate = [peer for peer in peers if peer.error <= sklearn_peer.ACCURACY]
+    fastest = min(accurate, key=lambda peer: peer.seconds_per_support)
 
-    on_gpu = ours.device.startswith("gpu") and find_spec("torch")
-    usual = [] if case.shape else ["optax", "torch"][: 1 + bool(on_gpu)]
-    names = usual if options.peers is None else options.peers
-    others = []
-    for other in names:
-        few = max(2, checked // 4)
-        outcome = harness.in_fresh_process(
-            lbfgs_peers.run, other, path, ours.masks[:few], reference[:few]
+    def beside_ours(seconds: float) -> str:
+        return f"{seconds * 1e3:,.1f} ms, {seconds / turns.seconds_per_support:.2f}x"
+
+    def described(peer: Peer) -> str:
+        return f"{beside_ours(peer.seconds_per_support)} ({peer.name}; error {peer.error:.1e})"
+
+    row = {
+        "case": f"{name} ({first.masks[0].sum():,} rows)",
+        f"compjax ({first.device})": f"{turns.seconds_per_support * 1e3:,.1f} ms",
+        "Newton-CG": described(turns.peers["newton-cg"]),
+        "fastest peer": described(fastest),
+        "batched L-BFGS": "; ".join(map(described, batched)),
+        "compjax's error": f"{np.abs(np.array(first.posteriors) - stacked_optima).max():.1e}",
+        "mean steps": f"{first.steps:.0f}",
+        "share of peak": f"{first.seconds_at_peak / turns.seconds_per_support:.0%}",
+        "compiling": f"{first.seconds - turns.few_seconds:.1f} s",
+        "compjax's memory": f"{first.megabytes:.0f} MB",
+        "scikit-learn's": f"{min(peer.megabytes for peer in turns.peers.values()):.0f} MB",
+    }
+    if options.against:
+        row["other version"] = beside_ours(
+            other_version(options.against, path, case.rule, **counts)
         )
-        time, ratio = against(outcome.seconds_per_support)
-        about = {"peer": f"{other}, {outcome.dtype}", "time": time, "ratio": ratio}
-        others.append(title | about | {"its error": f"{outcome.error:.1e}"})
-    time, ratio = against(peer_seconds)
-    return title | {
-        f"compjax ({ours.device})": against(our_seconds)[0],
-        "scikit-learn": time,
-        "ratio": ratio,
-        "over Newton-CG": against(newton)[1],
-        "in single turns": f"{min(ratios):.1f}x to {max(ratios):.1f}x",
-        "compjax's error": f"{np.abs(np.array(ours.posteriors) - reference).max():.1e}",
-        "its error": f"{peer.error:.1e}",
-        "its setting": str(peer.setting),
-        "compile": f"{ours.first_seconds - few_seconds:.1f} s",
-        "compjax's memory": f"{ours.megabytes:.0f} MB",
-        "its memory": f"{peer.megabytes:.0f} MB",
-        "share of matmul peak": f"{ours.seconds_at_peak / our_seconds:.0%}",
-        "mean steps": f"{ours.steps:.0f}",
-        f"command, {FEW} supports": f"{command:.1f} s",
-        "its loop": f"{loop:.1f} s",
-    }, others
+    if options.whole_command:
+        # The first run fills the cache.
+        command_seconds(path, case.rule, folder / "compiled")
+        command = command_seconds(path, case.rule, folder / "compiled")
+        loop = FEW * min(peer.seconds_per_support for peer in turns.peers.values())
+        row[f"command, {FEW} supports"] = f"{command:.1f} s"
+        row["scikit-learn's loop"] = f"{sklearn_peer.start_seconds(path) + loop:.1f} s"
+    return row
+
+
+def _usual_peers(device: str) -> list[str]:
+    with_torch = device.startswith("gpu") and find_spec("torch") is not None
+    return ["optax", "torch"] if with_torch else ["optax"]
 
 
 def main() -> None:
@@ -151,23 +231,23 @@ def main() -> None:
     add("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     add("--supports", type=int, help="how many compjax is timed on; default: by case")
     add("--checked", type=int, help="and scikit-learn")
-    add("--repeats", type=int, default=3, help="timings of each side; the best counts")
+    add("--repeats", type=int, default=2, help="timings of each side; the best counts")
     add("--peers", nargs="*", choices=list(lbfgs_peers.PEERS), help="default: optax on the demo")
+    add("--against", type=Path, help="a checkout of another version, to time as well")
+    add("--whole-command", action="store_true", help="also time the command on a few supports")
     add("--quick", action="store_true", help="only show that it runs")
     if parser.parse_args().quick:
-        parser.set_defaults(cases=["1%"], supports=256, checked=2, repeats=1)
+        parser.set_defaults(cases=["1%"], supports=256, checked=2, repeats=1, whole_command=True)
     options = parser.parse_args()
     # Compilation is one of the figures, and the peers need the device's memory too.
     os.environ.update(JAX_ENABLE_COMPILATION_CACHE="false", XLA_PYTHON_CLIENT_PREALLOCATE="false")
     print(harness.hardware(), flush=True)
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
-        results = []
         for name in options.cases:
-            results.append(compare(name, Path(folder), options))
-            print(", ".join(f"{key}: {text}" for key, text in results[-1][0].items()), flush=True)
-    print(f"\nTime for each support:\n\n{harness.markdown_table([row for row, _ in results])}")
-    if others := [row for _, rows in results for row in rows]:
-        print(f"\nL-BFGS on a batch of supports:\n\n{harness.markdown_table(others)}")
+            rows.append(compare(name, Path(folder), options))
+            print(" | ".join(f"{key}: {text}" for key, text in rows[-1].items()), flush=True)
+    print(f"\nTime for each support, and its ratio to compjax's:\n\n{harness.markdown_table(rows)}")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """scikit-learn at its best: a process on each core, and the fastest setting that is accurate."""
 
+import math
 import subprocess
 import sys
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from joblib.externals import loky
@@ -20,6 +21,8 @@ from experiments.benchmarks.harness import cores, peak_megabytes, timed
 L2 = 1e-4
 ACCURACY = 1e-3
 _TOLERANCES = (1e-4, 3e-5, 1e-5, 5e-6, 3e-6, 2e-6, 1e-6, 5e-7, 3e-7, 1e-7, 3e-8, 1e-8)
+# A setting is given up once it has taken this many times as long as the fastest.
+_CLEARLY_SLOWER = 1.5
 
 
 class Setting(NamedTuple):
@@ -31,17 +34,25 @@ class Setting(NamedTuple):
         return f"{self.solver}, {self.dtype}, tol {self.tolerance:g}"
 
 
-class Timing(NamedTuple):
+class Trial(NamedTuple):
+    """How a setting did. One that was given up has only run for so many seconds."""
+
     setting: Setting
     error: float
+    seconds: float
+
+
+class Timing(NamedTuple):
     seconds_per_support: float
     megabytes: float
+    """The peak of all processes together."""
 
 
 REFERENCE = Setting("newton-cg", "float64", 1e-10)
 
 
 def use_one_thread() -> None:
+    """Set up a process that has one core to itself."""
     threadpool_limits(1)
     warnings.simplefilter("ignore")  # Settings that fail to converge are caught by their error.
 
@@ -67,10 +78,13 @@ def start_seconds(path: Path) -> float:
     return min(timed(run)[0] for _ in range(2))
 
 
-def posteriors(path: Path, setting: Setting, mask: np.ndarray) -> np.ndarray:
+def posteriors(path: Path, setting: Setting, mask: np.ndarray) -> list[np.ndarray]:
     """Fit each concept on the support, and score all rows."""
+    return list(_each_concept(path, setting, mask))
+
+
+def _each_concept(path: Path, setting: Setting, mask: np.ndarray) -> Iterator[np.ndarray]:
     features, labels = read(path, setting.dtype)
-    parts = []
     for codes in labels.T:
         seen = np.unique(codes[mask])
         strength = (2 if len(seen) == 2 else 1) / (L2 * mask.sum())
@@ -79,57 +93,72 @@ def posteriors(path: Path, setting: Setting, mask: np.ndarray) -> np.ndarray:
         )
         part = np.zeros((len(codes), codes.max() + 1), setting.dtype)
         part[:, seen] = model.fit(features[mask], codes[mask]).predict_proba(features)
-        parts.append(part)
-    return np.hstack(parts)
+        yield part
+
+
+def fastest_settings(
+    pool: Executor, path: Path, masks: list[np.ndarray], optima: list[list[np.ndarray]]
+) -> dict[str, Trial]:
+    """For each solver, the fastest type and tolerance that are accurate on every support.
+
+    Newton-CG comes first, and what is clearly slower is dropped. On the demo at 10%,
+    newton-cholesky, sag and saga take several times as long as it does, so they are not tried.
+    """
+
+    def on_all_supports(setting: Setting) -> Trial:
+        """A round on all cores at a time, up to the first that misses."""
+        attempt = partial(_try_setting, path, setting)
+        trials: list[Trial] = []
+        for start in range(0, len(masks), cores()):
+            part = slice(start, start + cores())
+            trials += pool.map(attempt, masks[part], optima[part])
+            error = max(trial.error for trial in trials)
+            if error > ACCURACY:
+                break
+        return Trial(setting, error, float(np.mean([trial.seconds for trial in trials])))
+
+    fastest: dict[str, Trial] = {}
+    for solver in ("newton-cg", "lbfgs"):
+        for dtype in ("float32", "float64"):
+            best_seconds = min((trial.seconds for trial in fastest.values()), default=math.inf)
+            most_seconds = _CLEARLY_SLOWER * best_seconds
+            for tolerance in _TOLERANCES:
+                trial = on_all_supports(Setting(solver, dtype, tolerance))
+                # Tighter only gets slower.
+                if trial.seconds > most_seconds:
+                    break
+                if trial.error <= ACCURACY:
+                    if solver not in fastest or trial.seconds < fastest[solver].seconds:
+                        fastest[solver] = trial
+                    break
+    return fastest
+
+
+def _try_setting(
+    path: Path, setting: Setting, mask: np.ndarray, optimum: list[np.ndarray]
+) -> Trial:
+    """Fit one support, up to the first concept that misses. Checks are not timed."""
+    read(path, setting.dtype)
+    concepts = _each_concept(path, setting, mask)
+    error = seconds = 0.0
+    for expected in optimum:
+        start = time.process_time()
+        found = next(concepts)
+        seconds += time.process_time() - start
+        error = max(error, float(np.abs(found - expected).max()))
+        if error > ACCURACY:
+            break
+    return Trial(setting, error, seconds)
+
+
+def measure(pool: Executor, path: Path, masks: list[np.ndarray], setting: Setting) -> Timing:
+    """Time a setting on these supports, on all cores."""
+    fit = partial(_fit_and_discard, path, setting)
+    seconds, peaks = timed(lambda: list(pool.map(fit, masks)))
+    return Timing(seconds / len(masks), max(peaks) * cores())
 
 
 def _fit_and_discard(path: Path, setting: Setting, mask: np.ndarray) -> float:
     # Sending posteriors between processes is no part of the peer's work.
     posteriors(path, setting, mask)
     return peak_megabytes()
-
-
-def accurate_settings(
-    pool: Executor, path: Path, masks: list[np.ndarray], reference: list[np.ndarray]
-) -> list[Timing]:
-    """Each solver and type at the loosest tolerance that is accurate on every support.
-
-    Newton-CG comes first, and what is clearly slower is dropped. On the demo at 10%,
-    newton-cholesky, sag and saga take several times as long as it does, so they are not tried.
-    """
-
-    def error_of(setting: Setting) -> tuple[float, float]:
-        """And the seconds for each support, up to the first that misses."""
-        worst, seconds, fit = 0.0, 0.0, partial(posteriors, path, setting)
-        for start in range(0, len(masks), cores()):
-            seconds, fitted = timed(partial(_all, pool, fit, masks[start : start + cores()]))
-            errors = [np.abs(p - q).max() for p, q in zip(fitted, reference[start:], strict=False)]
-            if (worst := max(worst, *map(float, errors))) > ACCURACY:
-                break
-        return worst, seconds / cores()
-
-    timings: list[Timing] = []
-    for solver, dtype in product(("newton-cg", "lbfgs"), ("float32", "float64")):
-        for tolerance in _TOLERANCES:
-            error, seconds = error_of(setting := Setting(solver, dtype, tolerance))
-            if error <= ACCURACY:
-                timings.append(Timing(setting, error, *measure(pool, path, masks, setting)))
-                break
-            # Tighter only gets slower.
-            if any(seconds > 1.5 * timing.seconds_per_support for timing in timings):
-                break
-    return timings
-
-
-def measure(
-    pool: Executor, path: Path, masks: list[np.ndarray], setting: Setting
-) -> tuple[float, float]:
-    """Seconds for each support, and the peak megabytes of all processes."""
-    seconds, peaks = timed(partial(_all, pool, partial(_fit_and_discard, path, setting), masks))
-    return seconds / len(masks), max(peaks) * cores()
-
-
-def _all(
-    pool: Executor, function: Callable[[np.ndarray], Any], masks: list[np.ndarray]
-) -> list[Any]:
-    return list(pool.map(function, masks))

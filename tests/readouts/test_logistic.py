@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from compjax.readouts import Readout, Status, fit_logistic, logistic_curvature, posteriors
+from compjax.numerics.features import FeatureViews
+from compjax.readouts import Logistic, Readout, Status, fit_logistic, logistic_curvature, posteriors
+from compjax.readouts.learner import Pilot, PilotFit
 from tests.references import additive, full_grid, normalised, sklearn_posteriors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(line search|Line Search|newton-cg|Rounding)")
@@ -122,3 +124,37 @@ def test_float64_reaches_a_tight_tolerance():
         ours = np.asarray(posteriors(readout, rows, sizes=SIZES))
     assert np.all(info.converged)
     assert np.abs(ours - optimum("tall")).max() < 1e-7
+
+
+def test_a_known_curvature_and_a_start_each_save_steps():
+    features, labels, train = map(jnp.asarray, problem("separable"))
+    readout, cold, _ = fitted("separable")
+    curvature = jax.jit(partial(logistic_curvature, sizes=SIZES))(
+        readout, features, labels, l2=1e-4, row_weights=train.astype(float)
+    )
+    assert fitted("separable", curvature=curvature)[1].steps.sum() < cold.steps.sum()
+    assert fitted("separable", init=readout)[1].steps.sum() < cold.steps.sum() / 4
+
+
+def shared_start(supports=16, support_rows=192, **options):
+    """The arrays of a prepared learner, given pilots that all end alike."""
+    embeddings, _, _ = problem("tall")
+    features = FeatureViews(embeddings).principal
+    readout, info, _ = fitted("tall")
+
+    def fit_first(learner, count):
+        return [PilotFit(readout, info)] * count
+
+    pilot = Pilot(features, SIZES, supports, support_rows, fit_first, dim=12, masked=True)
+    return jax.tree.leaves(Logistic(**options).prepare(pilot))
+
+
+@pytest.mark.parametrize(
+    "reason", [{"supports": 1}, {"support_rows": 20}, {"tolerance": 0.1}, {"max_steps": 40}]
+)
+def test_no_start_is_shared_where_it_would_not_pay_or_might_be_left_over(reason):
+    warm, cold = shared_start(), shared_start(**reason)
+    # One compiled program serves both.
+    assert list(map(jax.typeof, warm)) == list(map(jax.typeof, cold))
+    assert all(np.any(leaf) for leaf in warm if np.ndim(leaf))
+    assert not any(np.any(leaf) for leaf in cold if np.ndim(leaf))

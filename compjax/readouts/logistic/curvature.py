@@ -15,6 +15,8 @@ from compjax.readouts.logistic.problem import Problem
 
 # Twice as many save about one step in eight, and cost as much to measure.
 DENSE_COLUMNS = 16
+# The products of all pairs of those columns take a kilobyte for each row.
+_MOST_ROWS_AT_ONCE = 2**14
 # Added to each block's diagonal, as a share of it, to keep the inverse positive in float32.
 _RIDGE = 1e-4
 # Stands in for the bias's curvature where every row is certain, unless l2 asks for less.
@@ -32,23 +34,33 @@ class Curvature(NamedTuple):
 def measure_curvature(problem: Problem, posteriors: Array) -> Curvature:
     """Invert each value's own block of the Hessian at these posteriors, approximately."""
     lead = jnp.pad(problem.features[:, : DENSE_COLUMNS - 1], ((0, 0), (1, 0)), constant_values=1)
-    rows, width = lead.shape
-    pairs = (lead[:, :, None] * lead[:, None, :]).reshape(rows, width * width)
+    width = lead.shape[1]
     variances = problem.shares * posteriors * jnp.maximum(1 - posteriors, 0)
-    scatters = matmul(variances, pairs)
+    blocks = _scatters(lead, variances)
     # Values compete, which a block for each value leaves out; n / (n - 1) makes up for it.
     counts = problem.present_counts
-    scatters *= problem.for_each_value(counts / jnp.maximum(counts - 1, 1))
+    blocks *= problem.for_each_value(counts / jnp.maximum(counts - 1, 1))[:, :, None]
 
-    blocks = scatters.reshape(-1, width, width)
     identity = jnp.eye(width, dtype=bool)[None]
     least = jnp.minimum(_LEAST_BIAS_CURVATURE, problem.l2 / 1000)
     floor = jnp.maximum(problem.penalty[:, None, :width], least)
     dense = _invert(jnp.where(identity, (1 + _RIDGE) * blocks + floor, blocks))
 
-    total_variances = scatters[:, :1]
+    total_variances = blocks[:, 0, :1]
     rest = 1 / (total_variances * problem.mean_squares[None, width - 1 :] + problem.l2)
     return Curvature(dense, jnp.hstack([jnp.sum(dense * identity, axis=1), rest]))
+
+
+def _scatters(
+    lead: Float[Array, "rows lead"], variances: Float[Array, "values rows"]
+) -> Float[Array, "values lead lead"]:
+    """`lead.T @ diag(variances) @ lead` for each value."""
+    rows, width = lead.shape
+    if rows > _MOST_ROWS_AT_ONCE:
+        by_column = jax.lax.map(lambda column: matmul(variances, lead * column[:, None]), lead.T)
+        return by_column.swapaxes(0, 1)
+    pairs = (lead[:, :, None] * lead[:, None, :]).reshape(rows, width * width)
+    return matmul(variances, pairs).reshape(-1, width, width)
 
 
 def _invert(blocks: Float[Array, "values lead lead"]) -> Float[Array, "values lead lead"]:

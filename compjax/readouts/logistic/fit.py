@@ -112,33 +112,43 @@ def _pose(
     if weight_columns > 1:
         shares = spread(shares, sizes)
 
-    if centred:
-        mean = None
-        # Over all rows, so that it too is shared by the supports under `vmap`.
-        mean_squares = jnp.mean(jnp.square(features), axis=0)
-    else:
+    mean = None
+    if not centred:
         mean = matmul(mean_shares, features)
         features = features - mean[None, :]
-        mean_squares = jnp.sum(mean_shares[:, None] * jnp.square(features), axis=0)
     if radius is None:
         radius = jnp.max(jnp.linalg.norm(features, axis=1))
     elif mean is not None:
         radius = radius + jnp.linalg.norm(mean)
 
-    is_small = features.size * features.dtype.itemsize <= CACHE_BYTES
     targets = one_hot(labels, sizes)
     problem = Problem(
         features=features,
-        copy_by_column=jax.lax.optimization_barrier(features.T) if is_small else None,
+        copy_by_column=jax.lax.optimization_barrier(features.T) if _is_small(features) else None,
         targets=targets,
         shares=shares,
         present=jnp.any(targets & (shares > 0), axis=1),
-        mean_squares=mean_squares,
+        mean_squares=_mean_squares(features, mean_shares, centred),
         l2=jnp.asarray(l2, dtype),
         radius=jnp.asarray(radius, dtype),
         sizes=sizes,
     )
     return problem, mean
+
+
+def _is_small(features: Array) -> bool:
+    """Whether they fit in a core's cache, so that a copy of them costs next to nothing."""
+    return features.size * features.dtype.itemsize <= CACHE_BYTES
+
+
+def _mean_squares(features: Array, shares: Array, centred: bool) -> Array:
+    """Each column's, over the support. A product is the quickest way, but it takes a copy."""
+    if _is_small(features):
+        return matmul(shares, jnp.square(features))
+    if centred:
+        # All rows stand in for the support, so that fits which share them under `vmap` share this.
+        return jnp.mean(jnp.square(features), axis=0)
+    return jnp.sum(shares[:, None] * jnp.square(features), axis=0)
 
 
 def _parameters(problem: Problem, mean: Array | None, readout: Readout | None) -> Array:

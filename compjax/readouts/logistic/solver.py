@@ -24,7 +24,7 @@ _LARGEST_LOGIT_STEP = 4.0
 _COLD_PASS = 5
 _WARM_PASS = 32
 # The most that a last pass may move a logit.
-_FARTHEST_PASS = 16.0
+_FARTHEST_PASS = 32.0
 
 
 class Solution(NamedTuple):

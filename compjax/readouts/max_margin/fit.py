@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from compjax.messages import InputError
-from compjax.numerics.stacking import concept_of_value, matmul
+from compjax.numerics.stacking import code_of_value, concept_of_value, matmul
 from compjax.readouts.max_margin.solver import SHORTEST_WEIGHTS, Constraints, solve
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import Status
@@ -93,7 +92,8 @@ def fit_max_margin(
         return _fit(Constraints(points, own), valid, jnp.asarray(tolerance), jnp.asarray(max_steps))
 
     padded, info = jax.vmap(fit_concept)(labels.T, jnp.asarray(sizes))
-    concept, code = concept_of_value(sizes), np.concatenate([np.arange(n) for n in sizes])
+    concept = concept_of_value(sizes)
+    code = code_of_value(sizes)
     weights = padded.weights[concept, code] / scale
     units = jnp.where(info.status == Status.INSEPARABLE.value, 1, scale**2)
     multipliers = (info.multipliers / units[:, None, None])[concept, :, code].T
@@ -106,6 +106,7 @@ def fit_max_margin(
 def _fit(
     constraints: Constraints, valid: Array, tolerance: Array, max_steps: Array
 ) -> tuple[Readout, MarginInfo]:
+    """Solve one concept on rows within the unit ball, and certify the answer."""
     fixed = jax.lax.stop_gradient(constraints)
     active, point, steps = solve(constraints, tolerance / 100, max_steps)
 
@@ -114,7 +115,9 @@ def _fit(
     multipliers = jnp.zeros(fixed.own.shape).at[active.rows, active.rivals].add(shares)
     inseparable = contested & (_imbalance(fixed, multipliers) <= 2 * SHORTEST_WEIGHTS)
     lead = jnp.where(contested & ~inseparable, point.lead, 1)
-    weights, bias, multipliers = point.weights / lead, point.bias / lead, multipliers / lead
+    weights = point.weights / lead
+    bias = point.bias / lead
+    multipliers /= lead
 
     leads = fixed.leads(weights, bias)
     violation = jnp.maximum(1 - jnp.min(leads), 0)
@@ -132,12 +135,20 @@ def _fit(
         [Status.NOT_FINITE.value, Status.INSEPARABLE.value, Status.CONVERGED.value],
         Status.STEP_LIMIT.value,
     ).astype(jnp.int32)
-    weights, bias, margin, violation, gap = (
-        jnp.where(valid & ~inseparable, part, jnp.nan)
-        for part in (weights, jnp.where(fixed.present, bias, -jnp.inf), margin, violation, gap)
+
+    def if_solved(figure: Array) -> Array:
+        return jnp.where(valid & ~inseparable, figure, jnp.nan)
+
+    readout = Readout(if_solved(weights), if_solved(jnp.where(fixed.present, bias, -jnp.inf)))
+    info = MarginInfo(
+        status=status,
+        steps=steps,
+        margin=if_solved(margin),
+        violation=if_solved(violation),
+        duality_gap=if_solved(gap),
+        multipliers=multipliers,
     )
-    info = MarginInfo(status, steps, margin, violation, gap, multipliers)
-    return Readout(weights, bias), jax.lax.stop_gradient(info)
+    return readout, jax.lax.stop_gradient(info)
 
 
 def _flow(constraints: Constraints, multipliers: Array) -> Float[Array, "rows values"]:

@@ -29,6 +29,8 @@ _REFINEMENTS = 3
 
 
 class Constraints(NamedTuple):
+    """That each row's own value beats every other that the support has."""
+
     points: Float[Array, "rows dim"]
     own: Bool[Array, "rows values"]
     """Each row's value; none for a row outside the support."""
@@ -46,6 +48,8 @@ class Constraints(NamedTuple):
 
 
 class ActiveSet(NamedTuple):
+    """The constraints that hold with equality, in a fixed number of slots."""
+
     rows: Int[Array, " slots"]
     rivals: Int[Array, " slots"]
     filled: Bool[Array, " slots"]
@@ -86,8 +90,10 @@ def solve(
 
 def _solve_active(constraints: Constraints, active: ActiveSet) -> Stationary:
     """Solve the KKT equations of an active set. Differentiable in the points."""
-    points, present = constraints.points[active.rows], constraints.present
-    slots, values = len(active.rows), len(present)
+    points = constraints.points[active.rows]
+    present = constraints.present
+    slots = len(active.rows)
+    values = len(present)
     filled = active.filled.astype(points.dtype)[:, None]
     rivals = jax.nn.one_hot(active.rivals, values, dtype=points.dtype)
     signs = (constraints.own[active.rows] - rivals) * filled
@@ -119,15 +125,23 @@ def _solve_active(constraints: Constraints, active: ActiveSet) -> Stationary:
             ]
         )
         step = lu_solve(factors, -residual)
-        change = Stationary(combine(step[:slots]), step[slots:-1], step[-1], step[:slots])
+        change = Stationary(
+            weights=combine(step[:slots]),
+            bias=step[slots:-1],
+            lead=step[-1],
+            multipliers=step[:slots],
+        )
         return jax.tree.map(jnp.add, point, change), None
 
     first = active.multipliers
     start = Stationary(combine(first), jnp.zeros(values), jnp.zeros(()), first)
-    return jax.lax.scan(refine, start, length=_REFINEMENTS)[0]
+    refined, _ = jax.lax.scan(refine, start, length=_REFINEMENTS)
+    return refined
 
 
 def _search(constraints: Constraints, tolerance: Array, max_steps: Array) -> _Search:
+    """Add or drop one constraint at a time, until none is violated."""
+
     def step(state: _Search) -> _Search:
         active = state.active
         target = _solve_active(constraints, active)
@@ -136,7 +150,8 @@ def _search(constraints: Constraints, tolerance: Array, max_steps: Array) -> _Se
         blocking = active.filled & (target.multipliers < _NEGATIVE)
         fall = active.multipliers - target.multipliers
         reach = jnp.where(blocking, active.multipliers / jnp.where(blocking, fall, 1), 1)
-        blocker, blocked = jnp.argmin(reach), jnp.any(blocking)
+        blocker = jnp.argmin(reach)
+        blocked = jnp.any(blocking)
         multipliers = jnp.maximum(active.multipliers - reach[blocker] * fall, 0)
 
         # Otherwise take in the constraint that is violated most.
@@ -148,7 +163,8 @@ def _search(constraints: Constraints, tolerance: Array, max_steps: Array) -> _Se
         adding = violated & ~blocked & ~jnp.all(active.filled)
 
         slots = jnp.arange(len(active.rows))
-        added, dropped = adding & (slots == jnp.argmin(active.filled)), blocked & (slots == blocker)
+        added = adding & (slots == jnp.argmin(active.filled))
+        dropped = blocked & (slots == blocker)
         filled = (active.filled | added) & ~dropped
         changed = ActiveSet(
             jnp.where(added, row, active.rows),
@@ -158,7 +174,8 @@ def _search(constraints: Constraints, tolerance: Array, max_steps: Array) -> _Se
         )
         return _Search(changed, target, state.steps + (adding | blocked), adding | blocked)
 
-    ring, values = _ring(constraints), constraints.own.shape[1]
+    ring = _ring(constraints)
+    values = constraints.own.shape[1]
     weights = jnp.zeros((values, constraints.points.shape[1]))
     nothing = Stationary(weights, jnp.zeros(values), jnp.zeros(()), ring.multipliers)
     first = _Search(ring, nothing, jnp.zeros((), jnp.int32), jnp.sum(constraints.present) > 1)
