@@ -141,7 +141,7 @@ class FeatureViews:
             view = replace(view, mean=np.zeros(dim), scale=np.ones(dim), unit=1.0)
             if not self._unit_norm:
                 return replace(view, values=np.asarray(self._embeddings, dtype))
-        values = aligned_empty(*self._embeddings.shape, dtype)
+        values = aligned_empty(self.shape, dtype)
         centred = replace(_rows_of(self._embeddings, self._unit_norm), mean=view.mean)
         for place, block in centred.row_blocks("Scaling the embeddings"):
             values[place] = block / view.scale

@@ -50,7 +50,7 @@ def _by_scatter(matrix: ScaledRows, dtype: str) -> Turned:
     for _, block in matrix.row_blocks(_FINDING):
         scatter += block.T @ block
     _, axes = _spectrum(scatter)
-    values = aligned_empty(rows, axes.shape[1], dtype)
+    values = aligned_empty((rows, axes.shape[1]), dtype)
     for place, block in matrix.row_blocks(_TURNING):
         values[place] = block @ axes
     return Turned(values, axes)
@@ -59,7 +59,7 @@ def _by_scatter(matrix: ScaledRows, dtype: str) -> Turned:
 def _by_gram_matrix(matrix: ScaledRows, dtype: str) -> Turned:
     """Decompose the (rows, rows) products of the rows. The axes are combinations of the rows."""
     variances, vectors = _spectrum(_gram_matrix(matrix))
-    values = aligned_empty(*vectors.shape, dtype)
+    values = aligned_empty(vectors.shape, dtype)
     np.multiply(vectors, np.sqrt(variances), out=values)
     vectors /= np.sqrt(variances)
     if matrix.embeddings.size <= COLUMN_BLOCK_NUMBERS:
@@ -124,7 +124,7 @@ def _by_reflections(matrix: ScaledRows, basis: np.ndarray, dtype: str) -> Turned
     packed, mixing, _ = dgeqrt(count, basis)
     reflectors = np.tril(packed, -1) + np.eye(dim, count)
     mixed = -reflectors @ np.triu(mixing)
-    values = aligned_empty(rows, dim, dtype)
+    values = aligned_empty((rows, dim), dtype)
     for place, block in matrix.row_blocks(_TURNING):
         np.add(block, block @ mixed @ reflectors.T, out=values[place])
     change = aslinearoperator(mixed) @ aslinearoperator(reflectors.T)

@@ -1,5 +1,6 @@
 """Embeddings centred and scaled in float64, a block at a time, so that no whole copy is held."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -116,12 +117,12 @@ def column_moments(matrix: ScaledRows, counted: np.ndarray | None) -> Moments:
     return Moments(origin + shift, np.sqrt(squares / count) * unit * varying)
 
 
-def aligned_empty(rows: int, dim: int, dtype: str) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:
     """An empty matrix on a 64-byte boundary, where JAX on a CPU can use it without a copy."""
-    size = rows * dim * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(rows, dim)
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _slices(length: int, step: int, purpose: str) -> Iterator[slice]:

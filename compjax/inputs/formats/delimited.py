@@ -42,11 +42,16 @@ def declared_delimiter(text: str) -> tuple[str | None, str]:
     return declaration["delimiter"], text[declaration.end() :]
 
 
-def find_delimiter(text: str) -> str:
+def sample_lines(text: str) -> list[str]:
+    """The first lines that hold anything, with a letter in place of each quoted cell or list."""
+    lines = _ENCLOSED_CELL.sub("x", text[: 2**24]).split("\n", _SAMPLE_LINES)
+    return [line for line in lines[:_SAMPLE_LINES] if line.strip()]
+
+
+def find_delimiter(lines: list[str]) -> str:
     """The mark between the cells: a space if no other separates them, a comma for one column."""
     from clevercsv import Detector  # slow to import
 
-    lines = _sample_lines(text)
     rows = [line for line in lines if not line.startswith("# ")] or lines
     dialect = Detector().detect(_outline(rows), delimiters=_DELIMITERS)
     delimiter = str(dialect.delimiter) if dialect and dialect.delimiter else ","
@@ -55,12 +60,12 @@ def find_delimiter(text: str) -> str:
     return " " if _have_equally_many_words(lines) else ","
 
 
-def split_cells(text: str, delimiter: str, path: Path) -> pd.DataFrame:
+def split_cells(text: str, sample: list[str], delimiter: str, path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by its row as a spreadsheet shows it."""
     lines = text.count("\n")
     check_limit(lines - _SPARE_LINES, MAX_ROWS, f"Rows in {path}", "Save a sample of them.")
     separator = None if delimiter == " " else delimiter
-    widest = max((len(line.split(separator)) for line in _sample_lines(text)), default=1)
+    widest = max((len(line.split(separator)) for line in sample), default=1)
     check_limit(widest, MAX_COLUMNS, f"Columns in {path}", "Check its delimiter.")
     # Room for a trailing delimiter, or for a stray cell that the caller will name.
     width = widest + 1
@@ -81,12 +86,6 @@ def split_cells(text: str, delimiter: str, path: Path) -> pd.DataFrame:
     cells = pd.concat(list(chunks))
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     return cells.fillna("")
-
-
-def _sample_lines(text: str) -> list[str]:
-    """The first lines that hold anything, with a letter in place of each quoted cell or list."""
-    lines = _ENCLOSED_CELL.sub("x", text[: 2**24]).split("\n", _SAMPLE_LINES)
-    return [line for line in lines[:_SAMPLE_LINES] if line.strip()]
 
 
 def _outline(rows: list[str]) -> str:

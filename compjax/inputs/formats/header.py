@@ -47,8 +47,8 @@ class _Sheet(NamedTuple):
 
     def has_rows_from(self, start: int, count: int | None) -> bool:
         """Whether so many rows begin there, with the blank ones or without."""
-        written = self.filled[start:].any(axis=1)
-        return count in (len(written), int(written.sum()))
+        filled = self.filled[start:]
+        return count in (len(filled), int(filled.any(axis=1).sum()))
 
     def repeats_of(self, position: int) -> np.ndarray:
         """Which of the rows below this one are the same as it."""
@@ -154,7 +154,7 @@ def _skips_row_names(sheet: _Sheet, header: int) -> bool:
     are_counts = width <= 2 and all(title.isdigit() for title in titles)
     if are_counts or titles[0].startswith("#"):
         return False
-    body = sheet.cells.iloc[header + 1 :][below.any(axis=1)]
+    body = sheet.cells.iloc[header + 1 + np.flatnonzero(below.any(axis=1))]
     row_names = body.iloc[:, 0]
     return len(body) > 1 and row_names.is_unique and first_row.is_like_the_rest(body.iloc[:, 1:])
 
@@ -181,7 +181,7 @@ def _under_header(sheet: _Sheet, header: int, titles: list[str]) -> Layout:
     if len(kept) > 1 and repeated.any():
         body = body[~repeated]
         filled = filled[~repeated]
-    return Layout(body, names, blank=~filled.any(axis=1), has_header=True)
+    return Layout(body, names, blank=filled.sum(axis=1) == 0, has_header=True)
 
 
 def _without_header(sheet: _Sheet, top: int, expected: Expected) -> Layout:
@@ -200,7 +200,7 @@ def _without_header(sheet: _Sheet, top: int, expected: Expected) -> Layout:
             vector = range(0)
         for i, position in enumerate(vector):
             names[position] = f"e{i}"
-    return Layout(body, names, blank=~filled.any(axis=1), has_header=False)
+    return Layout(body, names, blank=filled.sum(axis=1) == 0, has_header=False)
 
 
 def _holds_word2vec_counts(sheet: _Sheet, position: int, dim: int) -> bool:

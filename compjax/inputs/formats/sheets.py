@@ -23,9 +23,9 @@ def read_delimited(path: Path, expected: Expected) -> Table:
     with reading(path, "a table"):
         check_memory(6 * path.stat().st_size, f"Reading {path}", delimited.SMALLER)
         delimiter, text = delimited.declared_delimiter(read_text(path))
-        if delimiter is None:
-            delimiter = delimited.find_delimiter(text)
-        cells = delimited.split_cells(text, delimiter, path)
+        sample = delimited.sample_lines(text)
+        delimiter = delimiter or delimited.find_delimiter(sample)
+        cells = delimited.split_cells(text, sample, delimiter, path)
     if delimiter == " ":
         return _spaced_table(cells, text, path, expected)
     del text  # It is as large as the file.
@@ -85,7 +85,7 @@ def _spaced_table(cells: pd.DataFrame, text: str, path: Path, expected: Expected
     )
     if _holds_phrases(cells, path, expected, has_one_title=has_one_title):
         with reading(path, "a table"):
-            cells = delimited.split_cells(text, ",", path)
+            cells = delimited.split_cells(text, delimited.sample_lines(text), ",", path)
         table = _table_of_cells(cells, path, ".", expected)
         if not has_one_title:
             message = f"{path} was read as one column. If it has more, put commas between them."
