@@ -77,8 +77,7 @@ def read_back(path):
     line_end=st.sampled_from(["\n", "\r\n"]),
 )
 def test_labels_survive_any_dialect(path, way, data, delimiter, encoding, line_end):
-    # Labels that are full of other delimiters need quotes, or a line that names the right one.
-    names = data.draw(five_labels(delimiter.strip() if way == "plain" else ",;|"))
+    names = data.draw(five_labels(",;|"))
     # A first apostrophe may be taken for a spreadsheet's escape.
     table = label_table([f"x{name}" if name[0] == "'" else name for name in names])
     quoting = csv.QUOTE_ALL if way == "quoted" else csv.QUOTE_MINIMAL

@@ -53,9 +53,12 @@ def find_delimiter(lines: list[str]) -> str:
     from clevercsv import Detector  # slow to import
 
     rows = [line for line in lines if not line.startswith("# ")] or lines
-    dialect = Detector().detect(_outline(rows), delimiters=_DELIMITERS)
-    delimiter = str(dialect.delimiter) if dialect and dialect.delimiter else ","
-    if 2 * sum(delimiter in row for row in rows) > len(rows):
+    # A mark that some rows or the header lack belongs to the cells, as a comma does in a caption.
+    rows_with = {mark: sum(mark in row for row in rows) for mark in _DELIMITERS}
+    candidates = [mark for mark in _DELIMITERS if rows_with[mark] == max(rows_with.values())]
+    dialect = Detector().detect(_outline(rows), delimiters=candidates)
+    delimiter = str(dialect.delimiter) if dialect and dialect.delimiter else candidates[0]
+    if 2 * rows_with[delimiter] > len(rows):
         return delimiter
     return " " if _have_equally_many_words(lines) else ","
 
