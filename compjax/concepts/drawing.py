@@ -11,7 +11,14 @@ from compjax.concepts.design import Role
 from compjax.concepts.families import Family, Listed
 from compjax.concepts.grid import Grid
 from compjax.concepts.splits import Kind, Splits
-from compjax.concepts.summaries import BLOCK, SUMMARY, Pooled, summaries_in_blocks, summarise
+from compjax.concepts.summaries import (
+    BLOCK,
+    SUMMARY,
+    Pooled,
+    as_table,
+    summaries_in_blocks,
+    summarise,
+)
 from compjax.seeds import Stream, generator, generators
 
 SupportPredicate = Callable[[list[dict[str, str]]], bool]
@@ -107,8 +114,7 @@ def distinct_supports(
     def in_order() -> Iterator[bytes]:
         """Processes share out the draws that are surely needed. Each makes any others itself."""
         needed = min(goal, len(candidates.order))
-        summaries = summaries_in_blocks(summaries_at, needed, pooled)
-        yield from summaries.view(f"V{SUMMARY.itemsize}").tolist()
+        yield from summaries_in_blocks(summaries_at, needed, pooled)
         for place in range(needed, len(candidates.order)):
             yield summaries_at(range(place, place + 1)).tobytes()
 
@@ -121,7 +127,7 @@ def distinct_supports(
         roles=lambda supports: candidates.roles([numbers[j] for j in supports]),
         kind=Kind.CELLS,
         held_out=None if names is None else lambda j: names(numbers[j]),
-        summaries=np.frombuffer(b"".join(chosen.summaries), SUMMARY),
+        summaries=as_table(chosen.summaries),
     )
 
 

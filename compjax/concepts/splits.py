@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from compjax.concepts.design import Role
-from compjax.concepts.summaries import Pooled, summaries_in_blocks, summarise
+from compjax.concepts.summaries import Pooled, as_table, summaries_in_blocks, summarise
 from compjax.messages import Notice
 
 
@@ -36,6 +36,7 @@ class Sides(NamedTuple):
 
     @classmethod
     def of_roles(cls, roles: np.ndarray) -> Self:
+        """The sides that these roles amount to."""
         return cls(roles == Role.TRAINED.value, roles >= Role.DETERMINED.value)
 
     def to_roles(self) -> np.ndarray:
@@ -130,7 +131,8 @@ class Splits:
             rows = trained.shape[1]
             return summarise(np.packbits(trained, axis=1), np.packbits(scored, axis=1), rows)
 
-        return replace(self, summaries=summaries_in_blocks(of_block, self.total, pooled))
+        summaries = summaries_in_blocks(of_block, self.total, pooled)
+        return replace(self, summaries=as_table(summaries))
 
     @cached_property
     def _summaries(self) -> np.ndarray:

@@ -40,8 +40,8 @@ def _joined_bits(first: np.ndarray, second: np.ndarray, bits: int) -> np.ndarray
 
 def summaries_in_blocks(
     of_block: Callable[[range], np.ndarray], total: int, pooled: Pooled
-) -> np.ndarray:
-    """The `SUMMARY` of each of `total` supports.
+) -> Iterable[bytes]:
+    """The `SUMMARY` of each of `total` supports. A single process makes them as they are read.
 
     `of_block` gives those of a few neighbours, which is quicker than one at a time.
     """
@@ -55,4 +55,9 @@ def summaries_in_blocks(
         start = place * SUMMARY.itemsize
         return block(number)[start : start + SUMMARY.itemsize]
 
-    return np.fromiter(pooled(summary, range(total)), f"V{SUMMARY.itemsize}", total).view(SUMMARY)
+    return pooled(summary, range(total))
+
+
+def as_table(summaries: Iterable[bytes]) -> np.ndarray:
+    """Collect summaries in an array whose type is `SUMMARY`."""
+    return np.fromiter(summaries, f"V{SUMMARY.itemsize}").view(SUMMARY)

@@ -1,5 +1,6 @@
 import hashlib
 from collections import Counter
+from itertools import count
 
 import numpy as np
 import pytest
@@ -247,3 +248,15 @@ def test_supports_are_numpys_choice_and_have_the_stored_checksums(sizes):
         assert np.array_equal(np.flatnonzero(trained[::-1]), np.sort(cells))
         checksums += hashlib.blake2b(np.packbits([trained, ~trained]), digest_size=8).digest()
     assert splits.fingerprint() == hashlib.sha256(checksums).hexdigest()
+
+
+@pytest.mark.parametrize(("rule", "total"), [("size:2", 36), ("diagonal:1,a,b", 6)])
+def test_drawing_stops_when_a_family_has_run_out(rule, total):
+    drawn = count(1)
+
+    def watched(summary, items):
+        for item in items:
+            assert next(drawn) < 1000
+            yield summary(item)
+
+    assert draw(rule, full_grid((3, 3)), wanted=10**8, pooled=watched).total == total
