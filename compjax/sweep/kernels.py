@@ -67,9 +67,6 @@ class Fits(NamedTuple):
 
     models: PyTree
     info: FitInfo
-    rows: Numbers | None
-    """The rows that each support gathered, if it did."""
-    row_weights: Numbers
 
 
 @compiling.program
@@ -91,12 +88,12 @@ def fit_chunk(
             return fits
 
         if fitting.width == 1:
-            return jax.lax.map(fit_unless_padding, jobs)  # type: ignore[no-any-return]
+            return jax.lax.map(fit_unless_padding, jobs)
         if fitting.width == len(jobs.roles):
             return fit(jobs)
         groups = jax.tree.map(lambda part: part.reshape(-1, fitting.width, *part.shape[1:]), jobs)
         fits = jax.lax.map(fit_unless_padding, groups)
-        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), fits)  # type: ignore[no-any-return]
+        return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), fits)
 
     fits: Fits = on_each_device(fit_share, mesh)((learner, data), jobs)
     return fits
@@ -112,7 +109,8 @@ def _fit_group(learner: Learner, data: Data, fitting: Fitting, group: Jobs) -> F
 
 def _fit_support(learner: Learner, data: Data, fitting: Fitting, job: Jobs) -> Fits:
     trained = job.roles == Role.TRAINED.value
-    features, rows, label_rows = data.features, None, job.sources
+    features = data.features
+    label_rows = job.sources
     if fitting.gathered_rows is not None:
         rows, trained = _gather(trained, fitting.gathered_rows)
         features = features[rows]
@@ -135,7 +133,7 @@ def _fit_support(learner: Learner, data: Data, fitting: Fitting, job: Jobs) -> F
     )
     # One type whatever the learner, so that one compiled program tallies them all.
     info = info._replace(error=jnp.asarray(info.error, fitting.dtype))
-    return Fits(model, info, rows, weights)
+    return Fits(model, info)
 
 
 def _gather(trained: Array, count: int) -> tuple[Array, Array]:

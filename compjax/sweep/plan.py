@@ -5,7 +5,6 @@ sweeps on the same data get the same one, whatever their supports.
 """
 
 import math
-from collections.abc import Collection
 from typing import NamedTuple
 
 import jax
@@ -14,7 +13,7 @@ import numpy as np
 from compjax import compiling
 from compjax.limits import CACHE_BYTES, host_cores, host_memory
 from compjax.readouts.learner import Needs
-from compjax.sweep.task import Task
+from compjax.sweep.workload import Workload
 
 
 class Resources(NamedTuple):
@@ -23,20 +22,6 @@ class Resources(NamedTuple):
     memory: int | None = None
     """In bytes. By default, half an accelerator's memory or a quarter of the host's."""
     chunk_size: int | None = None
-
-
-class Workload(NamedTuple):
-    """All that a plan depends on, apart from the devices."""
-
-    rows: int
-    dim: int
-    sizes: tuple[int, ...]
-    support_rows: int
-    supports: int
-    number_bytes: int
-    shares_rows: bool = False
-    targets: int = 0
-    """Continuous factors, which ridge fits beside the learner."""
 
 
 class Plan(NamedTuple):
@@ -111,22 +96,6 @@ _LEAST_RESIDENT_NUMBERS = 2**24
 _MOST_HOST_LOGITS = 2**23
 _MANY_ROWS = 2**16
 _FRUGAL_BYTES = 2**28
-
-
-def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:
-    """What the largest of some tasks on the same rows asks for."""
-    regressing = [task for task in tasks if task.needs.regresses]
-    classifying = [task for task in tasks if not task.needs.regresses] or regressing
-    return Workload(
-        rows=len(classifying[0].labels),
-        dim=max(task.dim for task in tasks),
-        sizes=max((task.sizes + task.context_sizes for task in classifying), key=sum),
-        support_rows=support_rows,
-        supports=supports,
-        number_bytes=max(task.dtype.itemsize for task in classifying),
-        shares_rows=any(task.needs.shares_rows for task in tasks),
-        targets=sum(len(task.sizes) for task in regressing),
-    )
 
 
 def padded_dim(view: Needs, dim: int, plan: Plan) -> int:

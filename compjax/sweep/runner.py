@@ -198,7 +198,7 @@ class Runner:
         needs = self._task.needs
         is_linear = needs.linear and not needs.regresses
         scorer = Learner() if is_linear else self._learner
-        has_own_code = any(map(is_own, [scorer, *counting.values()]))
+        has_own_code = is_own(scorer) or any(map(is_own, counting.values()))
         if plan.scores_on_host and is_linear and not has_own_code:
             data = jax.tree.map(np.asarray, self._scored_data)
             return tally_on_host(data, counting, _first_on_host(supports, fitted), self._task.sizes)
@@ -266,7 +266,7 @@ class Runner:
 
     def _precision(self) -> AbstractContextManager[Any]:
         # JAX keeps this setting for each thread.
-        return jax.enable_x64(self._task.dtype == np.float64)  # type: ignore[no-any-return]
+        return jax.enable_x64(self._task.dtype == np.float64)
 
 
 def _first_on_host(supports: int, arrays: PyTree) -> PyTree:

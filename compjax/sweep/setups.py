@@ -12,10 +12,11 @@ from compjax.concepts.splits import Splits
 from compjax.progress import Advance
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.loop import Loop
-from compjax.sweep.plan import Plan, Resources, devices_for, plan_here, workload_of
+from compjax.sweep.plan import Plan, Resources, devices_for, plan_here
 from compjax.sweep.task import Task
 from compjax.sweep.totals import Tallies
 from compjax.sweep.vetting import is_own, vet_tasks
+from compjax.sweep.workload import workload_of
 
 
 class Setup:

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from compjax.sweep.plan import Workload, make_plan, narrowed
+from compjax.sweep.plan import make_plan, narrowed
+from compjax.sweep.workload import Workload
 
 DEMO = Workload(5400, 384, (6, 3, 4, 3, 5, 5), 540, 10_000, 4)
 PLENTY = 4 * 10**10
