@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import jax
 
 from compjax.compiling.disk import PREFIX, compile_or_load
-from compjax.compiling.target import platform
+from compjax.compiling.target import compiler_options, platform
 
 # On a CPU a program holds up to some hundred memory mappings, and Linux allows a process 65,530.
 MOST_PROGRAMS = 48
@@ -62,7 +62,7 @@ class Launch(NamedTuple):
             return function(*arguments, **static)
 
         bound.__name__ = PREFIX + self.name
-        return jax.jit(bound)
+        return jax.jit(bound, compiler_options=compiler_options(self.arguments))
 
 
 @dataclass

@@ -1,12 +1,15 @@
-"""The kind of device that plans and kernels are made for."""
+"""The kind of device that plans and kernels are made for, and what its compiler is told."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import jax
+from jaxtyping import PyTree
 
 # Shared by all threads, since a sweep traces its kernels on threads of its own.
 _pretended: list[str] = []
+# On arrays up to this size, an analysis on a CPU spends longer compiling than running.
+_SMALL_BYTES = 2**19
 
 
 def platform() -> str:
@@ -26,3 +29,17 @@ def as_if_on(kind: str) -> Iterator[None]:
         yield
     finally:
         _pretended.pop()
+
+
+def compiler_options(arguments: PyTree) -> dict[str, int] | None:
+    """Choose XLA's options for a program. Small work on a CPU gets those that compile fastest."""
+    arrays = map(jax.typeof, jax.tree.leaves(arguments))
+    largest = max((array.size * array.dtype.itemsize for array in arrays), default=0)
+    if platform() != "cpu" or largest > _SMALL_BYTES:
+        return None
+    options = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 1}
+    if jax.__version_info__ < (0, 11):
+        # The older emitters compile in half the time, and their code runs half as long again.
+        # Later versions refuse this option.
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options

@@ -99,7 +99,7 @@ def run(names: Sequence[str], *, as_json: bool) -> list[str]:
         found[name] = list(inspection.programs.values())
         faults += [f"{name}: {fault}" for fault in inspection.faults]
         if not as_json:
-            print(_table(found[name]), flush=True)
+            print(_table(found[name]), *inspection.faults, sep="\n", flush=True)
     if as_json:
         plain = {name: [program._asdict() for program in found[name]] for name in found}
         json.dump(plain, sys.stdout, indent=2)
@@ -118,7 +118,9 @@ def analyze_case(name: str, launcher: Launcher) -> None:
             options = shapes.options_of(CASES[name].rule, _SUPPORTS)
         else:
             path = compjax.demo_path()
-            options = shapes.options_of("fraction:0.1", _SUPPORTS) | {"readout": name}
+            # This readout takes only supports of a few dozen rows.
+            rule = "cross" if name == "max-margin" else "fraction:0.1"
+            options = shapes.options_of(rule, _SUPPORTS) | {"readout": name}
         analyze_as_on_a_gpu(partial(compjax.analyze, path, **options), launcher)
 
 
