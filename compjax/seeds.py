@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import IntEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
@@ -62,7 +63,9 @@ def generators(seed: int, stream: Stream) -> Callable[[int], np.random.Generator
         if seed >= _WORD or index >= _WORD:
             return generator(seed, stream, index)
         block, place = divmod(index, _BLOCK)
-        return np.random.Generator(np.random.PCG64(_Hashed(states(block)[place])))
+        # NumPy takes any `ISeedSequence`, though its type hints name only its own.
+        hashed: Any = _Hashed(states(block)[place])
+        return np.random.Generator(np.random.PCG64(hashed))
 
     return of_index
 

@@ -51,7 +51,7 @@ def _surely_identify(
     if rank > _WORD_BITS:
         return np.zeros(len(roles), bool)
     sampled = _SAMPLED_PER_RANK * rank
-    usual_trained = max(np.count_nonzero(roles[0] == Role.TRAINED.value), 1)
+    usual_trained = max(int(np.count_nonzero(roles[0] == Role.TRAINED.value)), 1)
     looked_at = order[: sampled * len(order) // usual_trained]
     trained = roles.take(looked_at, axis=1) == Role.TRAINED.value
     supports, places = np.divmod(np.flatnonzero(trained), len(looked_at))
