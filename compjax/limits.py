@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import psutil
+import pyarrow
 
 from compjax.messages import InputError, byte_size
 
@@ -36,6 +37,16 @@ def check_memory(needed: int, what: str, fix: str) -> None:
             f"{what} would take {byte_size(needed)}, and this machine has "
             f"{byte_size(host_memory())} of memory. {fix}"
         )
+
+
+def frugal_bytes(feature_bytes: int) -> int:
+    """What threads may hold together beside the features: half as much, or little in any case."""
+    return max(feature_bytes // 2, 2**28)
+
+
+def release_freed_memory() -> None:
+    """Hand back what the allocator keeps for each thread, which other threads cannot reuse."""
+    pyarrow.system_memory_pool().release_unused()
 
 
 @cache

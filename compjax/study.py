@@ -15,6 +15,7 @@ from compjax.concepts.rules import parse_rule
 from compjax.concepts.splitting import SupportPredicate
 from compjax.identity import Identity, bearing_on_figures
 from compjax.inputs.dataset import read_dataset
+from compjax.limits import release_freed_memory
 from compjax.messages import InputError, check_known
 from compjax.packing import checksum
 from compjax.report import terminal
@@ -137,6 +138,7 @@ class Study:
         _log_warnings(warnings)
         logged = len(warnings)
         for name, section in self._sections.items():
+            release_freed_memory()
             results.merge(self._measure(name, section, running))
         _log_warnings(warnings[logged:])
         # Last, for whoever reads the file.

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from compjax import compiling
-from compjax.limits import CACHE_BYTES, host_cores, host_memory
+from compjax.limits import CACHE_BYTES, frugal_bytes, host_cores, host_memory
 from compjax.readouts.learner import Needs
 from compjax.sweep.workload import Workload
 
@@ -95,7 +95,6 @@ _MOST_PADDED_BYTES = 2**25
 _LEAST_RESIDENT_NUMBERS = 2**24
 _MOST_HOST_LOGITS = 2**23
 _MANY_ROWS = 2**16
-_FRUGAL_BYTES = 2**28
 
 
 def padded_dim(view: Needs, dim: int, plan: Plan) -> int:
@@ -250,9 +249,9 @@ def _cpu_share(work: Workload) -> int:
 
 
 def _frugal_workers(work: Workload) -> int:
-    """So many supports together hold half the features, or little memory in any case."""
+    """How many can gather a support each within the frugal share of memory."""
     row_bytes = work.dim * work.number_bytes
-    allowed = max(work.rows * row_bytes // 2, _FRUGAL_BYTES)
+    allowed = frugal_bytes(work.rows * row_bytes)
     return max(1, allowed // (max(work.support_rows, 1) * row_bytes))
 
 

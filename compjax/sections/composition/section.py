@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from compjax.concepts.combinations import Combinations
-from compjax.limits import host_cores, host_memory
+from compjax.limits import frugal_bytes, host_cores
 from compjax.messages import Notice, listing
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.uncertainty import Terms, combined
@@ -115,8 +115,9 @@ def _sizes(inputs: Inputs, least_rows: int, limit: int | None) -> Sizes:
 
 def _run_tests(inputs: Inputs, pairs: list[Pair], sizes: Sizes) -> Iterator[PairFindings]:
     """One pair's supports are too few to keep all cores busy, so pairs run side by side."""
-    budget = inputs.resources.memory or host_memory() // 4
-    room = budget // (_COPIES * inputs.features.values[: sizes.rows].nbytes)
+    values = inputs.features.values
+    budget = inputs.resources.memory or frugal_bytes(values.nbytes)
+    room = budget // (_COPIES * values[: sizes.rows].nbytes)
     threads = max(1, min(host_cores(), len(pairs), room))
     if jax.process_count() > 1:
         threads = 1  # All hosts must take the pairs in one order.

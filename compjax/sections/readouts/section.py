@@ -8,6 +8,7 @@ import numpy as np
 from compjax import sweep
 from compjax.concepts import splitting
 from compjax.concepts.splits import Kind
+from compjax.limits import release_freed_memory
 from compjax.messages import InputError, Notice, byte_size
 from compjax.metrics.divisibility import random_baseline
 from compjax.readouts import Status
@@ -170,6 +171,7 @@ class ReadoutSweep(Section):
             found = sweep.run(setup, advance=advance, checkpoints=running.checkpoints)
             main = Run.of("main", found, splits, inputs)
             if self._controls:
+                release_freed_memory()
                 controls = splitting.controls(
                     splits, self._controls, groups=inputs.dataset.groups, seed=inputs.settings.seed
                 )
