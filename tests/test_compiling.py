@@ -180,3 +180,14 @@ def test_a_truncated_cache_entry_heals(tmp_path):
 def test_a_cache_folder_that_cannot_be_made_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert run_with_cache_in(tmp_path / "file") == "compiled"
+
+
+def test_small_and_large_work_give_the_same_numbers():
+    @compiling.program
+    def growth(values):
+        return jnp.expm1(values)
+
+    # On a CPU, these two sizes are compiled with different options.
+    for length in (100, 200_000):
+        values = np.linspace(-3, 3, length, dtype=np.float32)
+        np.testing.assert_allclose(growth(values), np.expm1(values.astype(float)), rtol=1e-6)
