@@ -10,19 +10,30 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import compjax
 from experiments.benchmarks import harness
 
-# The options, and how many supports make a few seconds of work.
-_CASES: dict[str, tuple[dict[str, Any], int]] = {
-    "logistic": ({}, 600),
-    "factor, fixed shrinkage": ({"readout": "factor", "shrinkage": 0.02}, 600),
-    "factor": ({"readout": "factor"}, 600),
-    "means": ({"readout": "means"}, 600),
-    "paper": ({"readout": "paper"}, 32),
-    "mlp": ({"readout": "mlp"}, 32),
+
+class Case(NamedTuple):
+    options: dict[str, str | float]
+    supports: int
+    """Enough for a few seconds of work."""
+
+
+class DemoTimes(NamedTuple):
+    first_run: float
+    cached_code: float
+
+
+_CASES = {
+    "logistic": Case({}, 600),
+    "factor, fixed shrinkage": Case({"readout": "factor", "shrinkage": 0.02}, 600),
+    "factor": Case({"readout": "factor"}, 600),
+    "means": Case({"readout": "means"}, 600),
+    "paper": Case({"readout": "paper"}, 32),
+    "mlp": Case({"readout": "mlp"}, 32),
 }
 _PROGRAM = """
 import time, compjax
@@ -41,21 +52,59 @@ def _python(checkout: Path, cache: Path, *arguments: str) -> str:
     }
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, *arguments]
-        options: dict[str, Any] = {"capture_output": True, "text": True, "check": True}
-        return subprocess.run(command, cwd=folder, env=environment, **options).stdout
+        return subprocess.check_output(
+            command, cwd=folder, env=environment, text=True, stderr=subprocess.PIPE
+        )
 
 
-def per_support(checkout: Path, cache: Path, options: dict[str, Any], supports: int) -> float:
-    return float(
-        _python(checkout, cache, "-c", _PROGRAM.format(options=options, supports=supports))
-    )
+def per_support(checkout: Path, cache: Path, case: Case) -> float:
+    """The seconds for one support, once the code is compiled."""
+    return float(_python(checkout, cache, "-c", _PROGRAM.format(**case._asdict())))
 
 
-def whole_demo(checkout: Path) -> list[float]:
-    """The first run ever, and a later one."""
+def whole_demo(checkout: Path) -> DemoTimes:
+    """Time the first run ever, and a later one."""
     with tempfile.TemporaryDirectory() as cache:
         run = partial(_python, checkout, Path(cache), "-m", "compjax", "demo")
-        return [harness.timed(run)[0] for _ in range(2)]
+        first_run, _ = harness.timed(run)
+        cached_code, _ = harness.timed(run)
+    return DemoTimes(first_run, cached_code)
+
+
+def readouts_table(cases: dict[str, tuple[Path, Case]], repeats: int) -> str:
+    """Each case's best time in its checkout, and its cost beside the logistic readout."""
+    best = dict.fromkeys(cases, float("inf"))
+    with tempfile.TemporaryDirectory() as cache:
+        for _ in range(repeats):
+            for name, (checkout, case) in cases.items():
+                best[name] = min(best[name], per_support(checkout, Path(cache), case))
+    rows = [
+        {
+            "readout": name,
+            "a support": f"{1e3 * seconds:.1f} ms",
+            "cost": f"{seconds / best['logistic']:.2f}x",
+        }
+        for name, seconds in best.items()
+    ]
+    return harness.markdown_table(rows)
+
+
+def demo_table(here: Path, other: Path, repeats: int) -> str:
+    """The whole demo in two checkouts, in turns."""
+    turns = [(whole_demo(here), whole_demo(other)) for _ in range(repeats)]
+    rows = []
+    for name in DemoTimes._fields:
+        ours = min(getattr(own, name) for own, _ in turns)
+        theirs = min(getattr(others, name) for _, others in turns)
+        rows.append(
+            {
+                "demo": name.replace("_", " "),
+                "now": f"{ours:.1f} s",
+                "the other": f"{theirs:.1f} s",
+                "cost": f"{ours / theirs:.2f}x",
+            }
+        )
+    return harness.markdown_table(rows)
 
 
 def main() -> None:
@@ -64,32 +113,17 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2, help="turns of each; the best counts")
     parser.add_argument("--quick", action="store_true", help="only show that it runs")
     options = parser.parse_args()
-    here, other = Path(compjax.__file__).parents[1], options.against and options.against.absolute()
-    cases = {name: (here, *case) for name, case in _CASES.items()}
+    here = Path(compjax.__file__).parents[1]
+    cases = {name: (here, case) for name, case in _CASES.items()}
     if options.quick:
-        cases, options.repeats = {"logistic": (here, {}, 16)}, 1
-    if other:
-        cases["logistic, the other version"] = (other, *_CASES["logistic"])
+        cases = {"logistic": (here, Case({}, 16))}
+        options.repeats = 1
+    if options.against:
+        cases["logistic, the other version"] = (options.against.absolute(), _CASES["logistic"])
     print(harness.hardware(), flush=True)
-    with tempfile.TemporaryDirectory() as cache:
-        turns = [
-            {name: per_support(root, Path(cache), own, n) for name, (root, own, n) in cases.items()}
-            for _ in range(options.repeats)
-        ]
-    best = {name: min(turn[name] for turn in turns) for name in cases}
-    rows = [
-        {"readout": name, "a support": f"{1e3 * t:.1f} ms", "cost": f"{t / best['logistic']:.2f}x"}
-        for name, t in best.items()
-    ]
-    print(f"\n{harness.markdown_table(rows)}", flush=True)
-    if other:
-        demos = [whole_demo(root) for _ in range(options.repeats) for root in (here, other)]
-        ours, theirs = ([*map(min, zip(*demos[i::2], strict=True))] for i in (0, 1))
-        rows = [
-            {"demo": name, "now": f"{a:.1f} s", "the other": f"{b:.1f} s", "cost": f"{a / b:.2f}x"}
-            for name, a, b in zip(("first run", "cached code"), ours, theirs, strict=True)
-        ]
-        print(f"\n{harness.markdown_table(rows)}")
+    print(f"\n{readouts_table(cases, options.repeats)}", flush=True)
+    if options.against:
+        print(f"\n{demo_table(here, options.against.absolute(), options.repeats)}")
 
 
 if __name__ == "__main__":

@@ -73,8 +73,8 @@ def hidden_by_rounding(
     moved = SOFTMAX_SLOPE * _norm(problem, reach * change)
     # Where one direction holds all the noise, a pass can move little by luck. The bias shows that.
     loosest = concept_max(jnp.where(problem.present, curvature.diagonal[:, 0], 0), problem.sizes)
-    at_least = rounding * loosest / 4
-    return jnp.maximum(at_least, jnp.minimum(at_worst, jnp.maximum(moved, tolerance)))
+    unsettled = jnp.maximum(moved, rounding * loosest / 4)
+    return jnp.minimum(at_worst, jnp.maximum(unsettled, tolerance))
 
 
 def _norm(problem: Problem, stacked: Array) -> Float[Array, " concepts"]:

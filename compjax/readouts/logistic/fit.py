@@ -58,9 +58,12 @@ def fit_logistic(
     """
     problem, mean = _pose(features, labels, sizes, l2, row_weights, radius, centred)
     tolerance = jnp.asarray(tolerance, problem.l2.dtype)
+    held = jax.lax.stop_gradient
     found = solve(
-        *jax.lax.stop_gradient((problem, _parameters(problem, mean, init), curvature)),
-        tolerance=jax.lax.stop_gradient(tolerance),
+        held(problem),
+        held(_parameters(problem, mean, init)),
+        held(curvature),
+        tolerance=held(tolerance),
         max_steps=jnp.asarray(max_steps, jnp.int32),
     )
     parameters = at_optimum(problem, found.parameters)

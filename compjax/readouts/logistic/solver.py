@@ -86,7 +86,7 @@ def solve(
         last = _descend(problem, curvature, scales, first, goal, step_limit)
 
         hidden = errors.hidden_by_rounding(problem, point, measured, last.change, tolerance)
-        error = jnp.maximum(last.error + errors.drift(first_error), hidden)
+        error = jnp.maximum(jnp.maximum(last.error, errors.drift(first_error)), hidden)
         # Far from its start, a pass's curvature and posteriors are too stale to vouch for it.
         error = jnp.where(last.travel > _FARTHEST_PASS, jnp.maximum(error, 1), error)
         falls_short = (error > tolerance) | (last.error > goal)
