@@ -163,7 +163,7 @@ class Regression:
 
     @cached_property
     def _folds(self) -> list[_Fold]:
-        labels = [] if self._fold_of_row is None else np.unique(self._fold_of_row)
+        labels = np.unique([] if self._fold_of_row is None else self._fold_of_row)
         if len(labels) < 2:
             raise ValueError("Choosing alpha takes at least two folds.")
         return [self._fold(self._rows[self._fold_of_row == label]) for label in labels]

@@ -50,6 +50,12 @@ def test_a_converged_fit_is_within_the_tolerance(seed, dim, columns, l2, warm):
     assert np.all(real_errors(case, logits)[info.converged] <= TOLERANCE)
 
 
+def test_the_error_is_not_understated_along_a_loud_column():
+    case = hard_case(445, 120, "loud", 1e-2)
+    logits, info = fitted(*case, warm=False)
+    assert np.all(real_errors(case, logits) <= info.error)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "columns"), [(194, "plain"), (360, "offset")])
 def test_a_row_that_was_certain_at_the_start_is_not_forgotten(seed, columns):
@@ -61,6 +67,7 @@ def test_a_row_that_was_certain_at_the_start_is_not_forgotten(seed, columns):
 
 
 @given(seeds, dims, st.sampled_from(["plain", "power law"]), st.sampled_from([1e-6, 1e-4, 1e-2]))
+@example(2005, 2, "plain", 1e-6)
 def test_fits_on_well_scaled_features_converge(seed, dim, columns, l2):
     _, info = fitted(*hard_case(seed, dim, columns, l2), warm=False)
     assert info.converged.all()

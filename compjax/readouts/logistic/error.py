@@ -28,7 +28,10 @@ def error_scales(problem: Problem, curvature: Curvature) -> Float[Array, "values
     of_weights = jnp.square(problem.radius) / problem.l2
     of_row = of_weights + curvature.diagonal[:, :1]
     by_penalty_alone = jnp.where(problem.is_bias, of_weights, 1 / problem.l2)
-    of_gradient = jnp.maximum(curvature.diagonal, _LEAST_SHARE_OF_BOUND**2 * by_penalty_alone)
+    # Where one loud column holds the variance, all rows point along it and the bound has no slack.
+    loudest = jnp.max(problem.mean_squares, initial=0) / jnp.sum(problem.mean_squares)
+    share_of_bound = jnp.fmax(jnp.square(loudest), _LEAST_SHARE_OF_BOUND)
+    of_gradient = jnp.maximum(curvature.diagonal, jnp.square(share_of_bound) * by_penalty_alone)
     return SOFTMAX_SLOPE * jnp.sqrt(of_row) * jnp.sqrt(of_gradient)
 
 
@@ -66,14 +69,13 @@ def hidden_by_rounding(
     the tolerance, it is the answer. Otherwise the fit must show that it has settled, by a pass from
     a fresh gradient that makes next to no `change`.
     """
-    residuals = concept_sum(jnp.sum(jnp.abs(start.residuals), axis=1), problem.sizes)
-    rounding = SOFTMAX_SLOPE * jnp.finfo(residuals.dtype).eps / 4 * residuals
-    at_worst = rounding * jnp.square(problem.radius) / problem.l2
+    rounding = SOFTMAX_SLOPE * jnp.finfo(start.residuals.dtype).eps / 4 * start.residuals
+    at_worst = concept_sum(rounding, problem.sizes) * jnp.square(problem.radius) / problem.l2
     reach = jnp.where(problem.is_bias, 1, problem.radius)
     moved = SOFTMAX_SLOPE * _norm(problem, reach * change)
     # Where one direction holds all the noise, a pass can move little by luck. The bias shows that.
-    loosest = concept_max(jnp.where(problem.present, curvature.diagonal[:, 0], 0), problem.sizes)
-    unsettled = jnp.maximum(moved, rounding * loosest / 4)
+    of_bias = concept_max(rounding * curvature.diagonal[:, 0], problem.sizes)
+    unsettled = jnp.maximum(moved, of_bias)
     return jnp.minimum(at_worst, jnp.maximum(unsettled, tolerance))
 
 

@@ -29,7 +29,7 @@ def _change(primals: tuple[Problem, Array], tangents: tuple[Problem, Array]) -> 
     # An identity there keeps both operators positive definite.
     def hessian(change: Array) -> Array:
         free = problem.centre(change)
-        return curve(free).gradient + (change - free)
+        return problem.centre(curve(free).gradient) + (change - free)
 
     def guess(change: Array) -> Array:
         free = problem.centre(change)
@@ -40,5 +40,7 @@ def _change(primals: tuple[Problem, Array], tangents: tuple[Problem, Array]) -> 
         solution, _ = jax.scipy.sparse.linalg.cg(operator, right, M=guess, tol=tolerance)
         return solution
 
-    change = jax.lax.custom_linear_solve(hessian, -push.gradient, solve, symmetric=True)
+    change = jax.lax.custom_linear_solve(
+        hessian, -problem.centre(push.gradient), solve, symmetric=True
+    )
     return parameters, problem.centre(change)

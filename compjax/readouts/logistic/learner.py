@@ -64,13 +64,14 @@ class Logistic(Learner):
         """
         values = sum(pilot.sizes)
         dtype = pilot.features.values.dtype
+        zeros = np.zeros((values, pilot.dim), dtype), np.zeros(values, dtype)
         # A cold start is an array too, and no number is static, so one compiled fit serves all.
         cold = replace(
             self,
             l2=np.asarray(self.l2, dtype),
             tolerance=np.asarray(self.tolerance, dtype),
             max_steps=np.asarray(self.max_steps, np.int32),
-            _start=Readout(np.zeros((values, pilot.dim), dtype), np.zeros(values, dtype)),
+            _start=Readout._make(zeros),
             _radius=np.asarray(pilot.features.radius, dtype),
             _centred=pilot.masked,
         )

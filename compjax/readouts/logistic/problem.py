@@ -1,6 +1,5 @@
 """One support's penalised softmax loss, and its gradient."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
@@ -8,12 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from compjax.numerics.products import relative_logits, zero_sum_product
-from compjax.numerics.stacking import concept_sum, softmax, spread
+from compjax.numerics.stacking import concept_sum, matmul, softmax, spread
+from compjax.pytrees import Pytree
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Problem:
+class Problem(Pytree):
     """The loss of all concepts on one support.
 
     Its parameters are (values, columns): column 0 is the bias, and the others are the weights.
@@ -32,7 +30,7 @@ class Problem:
     l2: Float[Array, ""]
     radius: Float[Array, ""]
     """The tolerance holds for features of up to this norm."""
-    sizes: tuple[int, ...] = field(metadata={"static": True})
+    sizes: tuple[int, ...]
 
     @property
     def is_bias(self) -> Bool[Array, "1 columns"]:
@@ -69,7 +67,7 @@ class Problem:
     def for_each_value(self, per_concept: Float[Array, " concepts"]) -> Float[Array, "values 1"]:
         return spread(per_concept, self.sizes)[:, None]
 
-    def concept_totals(self, stacked: Float[Array, "values rows"]) -> Array:
+    def concept_totals(self, stacked: Float[Array, "values width"]) -> Array:
         """In each value's place, the sum over all values of its concept."""
         return spread(concept_sum(stacked, self.sizes), self.sizes)
 
@@ -78,8 +76,8 @@ class Point(NamedTuple):
     """The loss at some parameters."""
 
     posteriors: Float[Array, "values rows"]
-    residuals: Float[Array, "values rows"]
-    """The loss's slope in each logit."""
+    residuals: Float[Array, " values"]
+    """The sum of their sizes over the rows, which sets the gradient's rounding."""
     gradient: Float[Array, "values columns"]
 
 
@@ -90,5 +88,13 @@ def evaluate(problem: Problem, parameters: Float[Array, "values columns"]) -> Po
     # 1 - p loses every digit as p nears 1; the sum of the other posteriors loses none.
     others = problem.concept_totals(jnp.where(problem.targets, 0, posteriors))
     residuals = jnp.where(problem.targets, -others, posteriors) * problem.shares
-    of_data = problem.pulled_back(residuals)
-    return Point(posteriors, residuals, problem.centre(of_data + problem.penalty * parameters))
+    # Each value takes a row of this product, so that a value with tiny residuals keeps its digits.
+    of_bias = jnp.sum(residuals, axis=1, keepdims=True)
+    of_data = jnp.hstack([of_bias, matmul(residuals, problem.features)])
+    gradient = of_data + problem.penalty * parameters
+
+    # A concept's gradients sum to zero but for rounding, which is taken from where it arose.
+    magnitudes = jax.lax.stop_gradient(jnp.sum(jnp.abs(residuals), axis=1))
+    blame = jnp.where(problem.present, magnitudes + jnp.finfo(magnitudes.dtype).tiny, 0)
+    blame = blame[:, None] / problem.for_each_value(concept_sum(blame, problem.sizes))
+    return Point(posteriors, magnitudes, gradient - blame * problem.concept_totals(gradient))

@@ -19,9 +19,9 @@ from compjax.readouts.logistic.lockstep import anywhere
 from compjax.readouts.logistic.problem import Point, Problem, evaluate
 
 # The quadratic model behind a Newton step says little about a larger change of a logit.
-_LARGEST_LOGIT_STEP = 4.0
+_LARGEST_LOGIT_STEP = 8.0
 # The steps of a first pass. Curvature that was measured at a cold start is soon out of date.
-_COLD_PASS = 5
+_COLD_PASS = 7
 _WARM_PASS = 32
 # The most that a last pass may move a logit.
 _FARTHEST_PASS = 32.0
@@ -81,12 +81,13 @@ def solve(
             curvature = jax.tree.map(choose, known_curvature, measured)
         length = jnp.where(taken < 2 * first_length, first_length, 2 * taken)
         step_limit = jnp.where(before.unfinished, jnp.minimum(before.steps + length, max_steps), 0)
-        goal = errors.goal(problem, before.parameters, tolerance)
+        drift = errors.drift(first_error)
+        goal = jnp.maximum(errors.goal(problem, before.parameters, tolerance), drift)
         first = _at_rest(point, first_error, before.steps)
         last = _descend(problem, curvature, scales, first, goal, step_limit)
 
         hidden = errors.hidden_by_rounding(problem, point, measured, last.change, tolerance)
-        error = jnp.maximum(jnp.maximum(last.error, errors.drift(first_error)), hidden)
+        error = jnp.maximum(jnp.maximum(last.error, drift), hidden)
         # Far from its start, a pass's curvature and posteriors are too stale to vouch for it.
         error = jnp.where(last.travel > _FARTHEST_PASS, jnp.maximum(error, 1), error)
         falls_short = (error > tolerance) | (last.error > goal)
@@ -133,10 +134,9 @@ def _descend(
     step_limit: Array,
 ) -> _Descent:
     """Step each concept until its error meets the goal, or its steps meet the limit."""
-    reachable = jnp.maximum(goal, errors.drift(first.error))
 
     def is_moving(now: _Descent) -> Array:
-        return (now.error > reachable) & (now.steps < step_limit)
+        return (now.error > goal) & (now.steps < step_limit)
 
     return jax.lax.while_loop(
         lambda now: anywhere(is_moving(now).any()),
