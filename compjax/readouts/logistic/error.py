@@ -11,7 +11,7 @@ from compjax.readouts.status import SOFTMAX_SLOPE
 # The curvature is approximate, so it may lower the error to this share of the bound and no more.
 _LEAST_SHARE_OF_BOUND = 1 / 8
 # A gradient that is updated by increments keeps this many roundings of its first size.
-_DRIFT = 16
+_DRIFT = 2
 # In few dimensions a row can point straight along the error, so the estimate has no slack of its
 # own. Steps are cheap there.
 _FEW_DIMENSIONS = 64
