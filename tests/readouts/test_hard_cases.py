@@ -76,14 +76,17 @@ def test_fits_on_well_scaled_features_converge(seed, dim, columns, l2):
 @pytest.mark.parametrize("warm", [False, True])
 @pytest.mark.parametrize("l2", [1e-6, 1e-4, 1])
 @pytest.mark.parametrize("absent", [None, 0, 4])
-def test_on_symmetric_embeddings_every_lead_is_within_the_doubt(warm, l2, absent):
+@pytest.mark.parametrize("rows", [61, 64, ROWS])
+def test_on_symmetric_embeddings_every_lead_is_within_the_doubt(warm, l2, absent, rows):
     """Each row has its own direction, and the support has each value equally often."""
     cells = np.arange(ROWS)
     labels = cells[:, None] % np.array(SIZES)
     trained = (cells < 60) & (labels[:, 0] != absent)
     turn, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(120, 120)))
+    # With few held-out rows, all that is left of a warm start falls on those.
+    features = turn[:ROWS] * (cells < rows)[:, None]
     weights = np.repeat(trained[:, None], len(SIZES), axis=1).astype(np.float32)
-    logits, info = fitted(turn[:ROWS], labels, weights, l2, warm=warm)
+    logits, info = fitted(features, labels, weights, l2, warm=warm)
     assert info.converged.all()
     for own, doubt in zip(logits, lead_doubt(info.error), strict=True):
         held_out = own[~trained][:, np.isfinite(own[0])]

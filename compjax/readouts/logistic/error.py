@@ -23,7 +23,8 @@ def error_scales(problem: Problem, curvature: Curvature) -> Float[Array, "values
 
     A gradient g leaves the logits of a row x wrong by xᵀH⁻¹g, which is at most the root of
     xᵀH⁻¹x · gᵀH⁻¹g. The penalty alone makes H ≥ l2, which would bound that by |x| |g| / l2. The
-    first factor takes that bound, as it must hold for any row. The second takes the curvature.
+    first factor takes that bound, as it must hold for any row. The second takes the curvature of
+    the dense columns.
     """
     of_weights = jnp.square(problem.radius) / problem.l2
     of_row = of_weights + curvature.diagonal[:, :1]
@@ -31,6 +32,9 @@ def error_scales(problem: Problem, curvature: Curvature) -> Float[Array, "values
     # Where one loud column holds the variance, all rows point along it and the bound has no slack.
     loudest = jnp.max(problem.mean_squares, initial=0) / jnp.sum(problem.mean_squares)
     share_of_bound = jnp.fmax(jnp.square(loudest), _LEAST_SHARE_OF_BOUND)
+    # A diagonal cannot see directions that the support lacks, where a warm start leaves its trace.
+    is_dense = jnp.arange(by_penalty_alone.shape[1])[None, :] < curvature.dense.shape[-1]
+    share_of_bound = jnp.where(is_dense, share_of_bound, 1)
     of_gradient = jnp.maximum(curvature.diagonal, jnp.square(share_of_bound) * by_penalty_alone)
     return SOFTMAX_SLOPE * jnp.sqrt(of_row) * jnp.sqrt(of_gradient)
 
