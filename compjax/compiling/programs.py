@@ -35,7 +35,13 @@ class Launch(NamedTuple):
 
     def run(self) -> Any:
         """Compile the program, unless that was done, and call it."""
-        return _compiled(self)(*self.arguments)
+        jitted = _compiled(self)
+        if platform() == jax.default_backend():
+            return jitted(*self.arguments)
+        # A CPU in an accelerator's place gets batches of decompositions. In JAX 0.10 each waits
+        # for the thread pool that it runs on, so as many at once as it has threads never end.
+        with _pretending:
+            return jax.block_until_ready(jitted(*self.arguments))
 
     @property
     def name(self) -> str:
@@ -81,6 +87,7 @@ _planned_bytes: ContextVar[int | None] = ContextVar("planned_bytes", default=Non
 _bookkeeping = threading.Lock()
 # Compilers that work at once repeat each other, and on a GPU they disturb each other's autotuning.
 _compiling = threading.RLock()
+_pretending = threading.Lock()
 
 
 def program(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

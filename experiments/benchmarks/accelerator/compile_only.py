@@ -1,7 +1,7 @@
 """The programs that an analysis would launch on an H100, and whether they keep to their budgets.
 
-Each case is an analysis on the CPU, with the plans and paths of a GPU. A CPU would take up to hours
-over a GPU's chunks, so each launch is answered with zeros. A test shows that this leads to the
+Each case is an analysis on the CPU, with the plans and paths of a GPU. A CPU is slow on chunks
+as wide as a GPU's, so each launch is answered with zeros. A test shows that this leads to the
 same programs as computing does.
 """
 
@@ -134,7 +134,7 @@ def analyze_as_on_a_gpu(analyze: Callable[..., object], launcher: Launcher) -> N
 
 def zeros(launch: Launch) -> Any:
     """Answer a launch with zeros of its results' shapes, without compiling or running it."""
-    results = launch.jitted().eval_shape(*launch.arguments)
+    results = launch.jitted().trace(*launch.arguments).out_info
     meshes = [value for value in launch.static.values() if isinstance(value, jax.sharding.Mesh)]
 
     def zeros_like(result: jax.ShapeDtypeStruct) -> jax.Array:
