@@ -8,6 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import compjax
@@ -79,7 +80,11 @@ def programs_of(analyze, answer):
     names = {}
 
     def launcher(launch):
-        names[launch.signature()] = f"jit(compjax_{launch.name})"
+        # Not the signature, which tells apart two spellings of a sharding over one device.
+        leaves, structure = jax.tree.flatten(launch.arguments)
+        arrays = tuple(str(jax.typeof(leaf)) for leaf in leaves)
+        program = launch.name, structure, arrays, frozenset(launch.static.items())
+        names[program] = f"jit(compjax_{launch.name})"
         return answer(launch)
 
     compile_only.analyze_as_on_a_gpu(analyze, launcher)
@@ -89,7 +94,7 @@ def programs_of(analyze, answer):
 def test_the_check_sees_every_program_that_jax_compiles(tmp_path):
     # A shape of its own, so that nothing is compiled already.
     data = shapes.file_of(shapes.Shape(rows=330, dim=35, sizes=(5, 3, 7)), tmp_path)
-    analyze = partial(compjax.analyze, data)
+    analyze = partial(compjax.analyze, data, supports=64)
     with compiled_names() as compiled:
         computed = programs_of(analyze, Launch.run)
     assert compiled
