@@ -45,7 +45,7 @@ class Pilot(NamedTuple):
     support_rows: int
     """Every support is padded to this many rows."""
     fit_first: Callable[["Learner", int], list[PilotFit]]
-    """Fits so many of the first supports with this learner, by the sweep's own compiled code."""
+    """Fits at least so many of the first supports with a learner, by the sweep's compiled code."""
     dim: int
     """The width of the features that a fit gets, with any columns of zeros that pad them."""
     masked: bool

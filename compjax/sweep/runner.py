@@ -129,7 +129,8 @@ class Runner:
         self, splits: Splits, plan: Plan, learner: Learner, count: int
     ) -> list[PilotFit]:
         learner = self._place_options(learner)
-        count = min(count, splits.total)
+        # Those that step together with them cost nothing more.
+        count = min(max(count, self._lockstep(plan)), splits.total)
         pilots = []
         for start in range(0, count, plan.chunk):
             drawn = draw(splits, range(start, min(start + plan.chunk, count)))
@@ -138,6 +139,10 @@ class Runner:
                 fit = jax.tree.map(itemgetter(place), fits)
                 pilots.append(PilotFit(fit.models, fit.info))
         return pilots
+
+    def _lockstep(self, plan: Plan) -> int:
+        """How many supports a device fits together."""
+        return plan.masked_batch if self._masked else plan.batch
 
     def _jobs(self, drawn: Drawn, plan: Plan) -> Jobs:
         """Pad some supports to a chunk, and put it on the devices."""
@@ -172,7 +177,7 @@ class Runner:
             dtype=self._task.dtype,
             gathered_rows=None if self._masked else plan.support_rows,
             class_codes=self._class_codes,
-            width=plan.masked_batch if self._masked else plan.batch,
+            width=self._lockstep(plan),
         )
         own_code = self._own_code if is_own(learner) else ""
         with self._precision():

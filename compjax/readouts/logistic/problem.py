@@ -33,6 +33,10 @@ class Problem(Pytree):
     sizes: tuple[int, ...]
 
     @property
+    def is_binary(self) -> bool:
+        return set(self.sizes) == {2}
+
+    @property
     def is_bias(self) -> Bool[Array, "1 columns"]:
         return jnp.arange(1 + self.features.shape[1])[None, :] == 0
 
@@ -69,6 +73,10 @@ class Problem(Pytree):
 
     def concept_totals(self, stacked: Float[Array, "values width"]) -> Array:
         """In each value's place, the sum over all values of its concept."""
+        if self.is_binary:
+            # Unlike a reduction, this fuses with the work around it.
+            pairs = stacked.reshape(-1, 2, stacked.shape[1])
+            return spread(pairs[:, 0] + pairs[:, 1], self.sizes)
         return spread(concept_sum(stacked, self.sizes), self.sizes)
 
 
@@ -88,9 +96,12 @@ def evaluate(problem: Problem, parameters: Float[Array, "values columns"]) -> Po
     # 1 - p loses every digit as p nears 1; the sum of the other posteriors loses none.
     others = problem.concept_totals(jnp.where(problem.targets, 0, posteriors))
     residuals = jnp.where(problem.targets, -others, posteriors) * problem.shares
-    # Each value takes a row of this product, so that a value with tiny residuals keeps its digits.
-    of_bias = jnp.sum(residuals, axis=1, keepdims=True)
-    of_data = jnp.hstack([of_bias, matmul(residuals, problem.features)])
+    if problem.is_binary:
+        of_data = problem.pulled_back(residuals)  # The two values' residuals are exact opposites.
+    else:
+        # Each value takes a row of this product, so that one with tiny residuals keeps its digits.
+        of_bias = jnp.sum(residuals, axis=1, keepdims=True)
+        of_data = jnp.hstack([of_bias, matmul(residuals, problem.features)])
     gradient = of_data + problem.penalty * parameters
 
     # A concept's gradients sum to zero but for rounding, which is taken from where it arose.
