@@ -57,7 +57,17 @@ class Settings:
         None, TEXT, "Data", "A column (style, site) between whose values readouts are transferred."
     )
     group: str | None = option(
-        None, TEXT, "Data", "A column (person, scene) whose groups are never on both sides."
+        None,
+        TEXT,
+        "Data",
+        "A column (person, scene) whose groups are never on both sides, or none. "
+        "Default: the column whose values repeat and fix the labels.",
+    )
+    copies: str = option(
+        "merge",
+        choice("merge", "ignore"),
+        "Data",
+        "Equal rows with equal labels: merge keeps them on one side, and ignore does not.",
     )
     where: Names = option(
         (), CONDITIONS, "Data", "Keep rows that meet a condition: split=test, size>=3. Repeatable."
@@ -88,6 +98,13 @@ class Settings:
     )
     split: str | None = option(
         None, TEXT, "Supports", "A column of train, validation and test, in place of a rule."
+    )
+    allow_overlap: bool = option(
+        False,
+        SWITCH,
+        "Supports",
+        "With --split: also score test rows that copy training rows or share their group.",
+        Scope.CONTENTS,
     )
     supports: int | None = option(
         None,

@@ -14,6 +14,7 @@ from compjax.compiling import as_one_run
 from compjax.concepts.rules import parse_rule
 from compjax.concepts.splitting import SupportPredicate
 from compjax.identity import Identity, bearing_on_figures
+from compjax.inputs.copies import LayersCopies
 from compjax.inputs.dataset import read_dataset
 from compjax.messages import InputError, check_known
 from compjax.packing import checksum
@@ -50,6 +51,7 @@ class Study:
         measured: Measured | None = None,
         *,
         refuse_unused: bool = True,
+        layers_copies: LayersCopies | None = None,
     ) -> None:
         """Read the input, and refuse what cannot be run. Nothing is fitted yet.
 
@@ -60,7 +62,7 @@ class Study:
         if isinstance(settings.rule, str):
             parse_rule(settings.rule)
         self.settings = settings
-        self.dataset = read_dataset(embeddings, labels, settings)
+        self.dataset = read_dataset(embeddings, labels, settings, layers_copies)
         self._inputs = Inputs(self.dataset, settings, accept, tallies or {})
         self._measured = {} if measured is None else measured
         self._sections = sections_for(self._inputs)

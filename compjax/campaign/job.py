@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compjax.campaign.patterns import Match
+from compjax.inputs.copies import LayersCopies
 from compjax.messages import InputError
 from compjax.settings import Settings
 from compjax.study import Measured, Study
@@ -18,6 +19,7 @@ NOT_IN_DIGEST = frozenset(
     {
         "supports",
         "supports_from",
+        "allow_overlap",
         "controls",
         "encoding",
         "only",
@@ -42,6 +44,8 @@ class Job(NamedTuple):
     captures: dict[str, str]
     axes: dict[str, Any]
     """The file, and the settings that the table shows."""
+    layers_copies: LayersCopies | None = None
+    """If it is one layer of several."""
 
     @property
     def digest(self) -> str:
@@ -57,7 +61,12 @@ class Job(NamedTuple):
         """Read and check the job's input. An option that it does not use may serve another job."""
         try:
             return Study(
-                self.embeddings, self.labels, self.settings, measured=measured, refuse_unused=False
+                self.embeddings,
+                self.labels,
+                self.settings,
+                measured=measured,
+                refuse_unused=False,
+                layers_copies=self.layers_copies,
             )
         except InputError as error:
             raise InputError(f"Job {self.name}: {error}") from None

@@ -1,7 +1,9 @@
 """The layers of one model, side by side."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,8 @@ from compjax.campaign.comparison import Comparison
 from compjax.campaign.job import Job, job_of
 from compjax.campaign.patterns import Match, expand
 from compjax.campaign.running import run_jobs
+from compjax.inputs.copies import Copies, in_every_layer
+from compjax.inputs.dataset import read_dataset
 from compjax.inputs.sources import layers_along
 from compjax.limits import MAX_JOBS, check_limit
 from compjax.messages import InputError
@@ -58,10 +62,23 @@ def layer_jobs(layers: object, labels: object, axis: int | None, settings: Setti
     if len(named) < 2:
         raise InputError(f"This takes two layers or more, and there are {len(named)}.")
     check_limit(len(named), MAX_JOBS, "Layers", "Pick some.")
-    return [
+    jobs = [
         job_of(Match(f"layer {name}", {"layer": name}), embeddings, labels, settings)
         for name, embeddings in named
     ]
+    # With the same copies, all layers get the same supports and paired intervals.
+    layers_copies = cache(lambda: in_every_layer(_copies_of(jobs)))
+    return [job._replace(layers_copies=layers_copies) for job in jobs]
+
+
+def _copies_of(jobs: list[Job]) -> Iterator[Copies]:
+    """Each layer's own copies. One layer is held at a time."""
+    for job in jobs:
+        settings = replace(job.settings, copies="ignore")
+        try:
+            yield read_dataset(job.embeddings, job.labels, settings).copies
+        except InputError:
+            continue  # Its own job reports that, under its name.
 
 
 def _named(layers: object, axis: int | None, key: str | None) -> list[tuple[str, object]]:

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compjax.arrays import row_codes
 from compjax.concepts.grid import Concept, Grid
+from compjax.inputs import leaks
 from compjax.inputs.columns import MISSING, Column
+from compjax.inputs.copies import Copies, LayersCopies, find_copies
 from compjax.inputs.embeddings_file import Texts
 from compjax.inputs.finite_rows import take_rows
 from compjax.inputs.formats.reading import out_of_memory
@@ -42,6 +45,11 @@ class Dataset:
     """Each row's `Part` of a given split."""
     continuous: dict[str, np.ndarray]
     groups: np.ndarray | None
+    """Each row's group, which no split divides. It holds all copies of its rows."""
+    group_count: int
+    """How many values the column of groups has, or 0 if there is none."""
+    copies: Copies
+    """Whether or not `groups` keeps them together."""
     domain: Column | None
     texts: dict[str, Texts]
     """For some concepts, a zero-shot readout with a row for each value."""
@@ -82,17 +90,27 @@ class Dataset:
         return digest.hexdigest()
 
 
-def read_dataset(embeddings: object, labels: object, settings: Settings) -> Dataset:
-    """Read embeddings and labels, each a file or data in memory, and check them."""
+def read_dataset(
+    embeddings: object,
+    labels: object,
+    settings: Settings,
+    layers_copies: LayersCopies | None = None,
+) -> Dataset:
+    """Read embeddings and labels, each a file or data in memory, and check them.
+
+    With `layers_copies`, they are one layer of several, and copies are what all layers agree on.
+    """
     try:
-        return _dataset_of(open_sources(embeddings, labels, settings), settings)
+        return _dataset_of(open_sources(embeddings, labels, settings), settings, layers_copies)
     except MemoryError:
         given = (embeddings, labels)
         files = [str(each) for each in given if isinstance(each, str | os.PathLike)]
         raise out_of_memory(" and ".join(files) or "the input") from None
 
 
-def _dataset_of(sources: Sources, settings: Settings) -> Dataset:
+def _dataset_of(
+    sources: Sources, settings: Settings, layers_copies: LayersCopies | None
+) -> Dataset:
     declared = sources.declared
     input_rows = len(sources.embeddings)
     table = sources.table or Table(pd.DataFrame(index=np.arange(input_rows)), sources.source)
@@ -114,31 +132,45 @@ def _dataset_of(sources: Sources, settings: Settings) -> Dataset:
             f"--min-cell-rows needs concepts, and {table.source} has only continuous factors. "
             "Leave it out."
         )
+    parts = parts_of(labels.split) if labels.split else None
+    group = leaks.group_column(columns, labels, may_find=not settings.group)
+    texts = {
+        concept.name: _texts_of(concept, rows, sources)
+        for concept in labels.targets
+        if concept.name in declared.texts
+    }
+
+    # Late, because it reads every number: a fault in the labels is reported without that wait.
+    embeddings = take_rows(sources, rows, settings.token_pool)
+    copies = _copies(embeddings, grid, labels, layers_copies)
+    merged = copies if copies.stand_out and settings.copies == "merge" else None
+    groups = leaks.joined_groups(group, merged)
+    leak_notices = [*(group.notices if group else ()), *leaks.copies_notices(merged, group, groups)]
+    if parts is not None:
+        leak_notices += leaks.check_overlap(parts, group, merged, allowed=settings.allow_overlap)
+    group_name = group.name if group else None
     return Dataset(
+        embeddings=embeddings,
         targets=grid if all_are_targets else _grid(labels.targets, len(rows)),
         grid=grid,
-        parts=parts_of(labels.split) if labels.split else None,
+        parts=parts,
         continuous={factor.name: factor.numbers[factor.codes] for factor in labels.continuous},
-        groups=labels.group.codes if labels.group else None,
+        groups=groups,
+        group_count=group.count if group else 0,
+        copies=copies,
         domain=labels.domain,
-        texts={
-            concept.name: _texts_of(concept, rows, sources)
-            for concept in labels.targets
-            if concept.name in declared.texts
-        },
+        texts=texts,
         logit_scale=declared.logit_scale,
-        row_ids=_row_ids(sources, labels),
+        row_ids=_row_ids(sources, labels, group, merged),
         given_ids=_given_ids(sources, columns, rows),
         rows=rows,
         input_rows=input_rows,
         dropped=labels.dropped,
-        left_out=labels.left_out,
+        left_out={name: why for name, why in labels.left_out.items() if name != group_name},
         source=sources.source,
         provenance=declared.provenance,
-        notices=[*sources.notices, *labels.notices],
+        notices=[*sources.notices, *labels.notices, *leak_notices],
         unused=unused,
-        # Last, because it reads every number: a fault in the labels is reported without that wait.
-        embeddings=take_rows(sources, rows, settings.token_pool),
     )
 
 
@@ -162,12 +194,33 @@ def _grid(columns: list[Column], rows: int) -> Grid:
     return Grid.from_labels(concepts, codes)
 
 
-def _row_ids(sources: Sources, labels: Labels) -> np.ndarray:
+def _copies(
+    embeddings: np.ndarray, grid: Grid, labels: Labels, layers_copies: LayersCopies | None
+) -> Copies:
+    cells = grid.row_cells
+    row_labels = cells
+    if not labels.concepts:
+        row_labels = row_codes(np.column_stack([factor.codes for factor in labels.continuous]))
+    elif labels.domain:
+        # Noise-free data may still differ from one domain to the next.
+        cells = cells.astype(int) * len(labels.domain.values) + labels.domain.codes
+    copies = find_copies(embeddings, row_labels, cells)
+    if copies.count and layers_copies is not None:
+        return layers_copies().get(copies.labels, copies)
+    return copies
+
+
+def _row_ids(
+    sources: Sources, labels: Labels, group: leaks.GroupColumn | None, copies: Copies | None
+) -> np.ndarray:
     if sources.declared.row_ids is not None:
         return sources.declared.row_ids[labels.rows]
-    if labels.domain:
-        return labels.rows[first_of_scene([*labels.concepts, *labels.continuous], labels.domain)]
-    return labels.rows
+    # Subjects say which rows belong together, and a guess at the scenes would only chain them.
+    if labels.domain is None or (group is not None and group.is_subject):
+        return labels.rows
+    originals = np.arange(len(labels.rows)) if copies is None else copies.originals
+    factors = [*labels.concepts, *labels.continuous]
+    return labels.rows[first_of_scene(factors, labels.domain, originals)]
 
 
 def _given_ids(sources: Sources, columns: LabelColumns, rows: np.ndarray) -> np.ndarray:

@@ -6,6 +6,9 @@ from typing import Self
 
 from compjax.settings import Settings
 
+NO_GROUP = "none"
+"""As `--group`: no column is the group, unless one has this name."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions:

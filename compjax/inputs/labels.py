@@ -12,6 +12,7 @@ from compjax.inputs.inference import refuse_nested
 from compjax.inputs.label_columns import LabelColumns
 from compjax.inputs.label_options import LabelOptions
 from compjax.inputs.selection import Selection
+from compjax.inputs.subjects import without_subjects
 from compjax.inputs.uses import decide_uses
 from compjax.messages import InputError, Notice, listing
 
@@ -99,6 +100,7 @@ def interpret(
     known = [columns.resolve(name) for name in known_concepts]
     also_concepts = list(dict.fromkeys([*target_names, *known]))
     uses = decide_uses(columns, options, selection.rows, set_aside or {}, also_concepts)
+    uses = without_subjects(uses, columns, options, selection.rows, also_concepts)
     if not uses.concepts and not uses.continuous:
         raise _no_concept(table.source, uses.left_out)
 

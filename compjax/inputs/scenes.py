@@ -9,15 +9,15 @@ from compjax.arrays import row_codes
 from compjax.inputs.columns import Column
 
 
-def first_of_scene(factors: list[Column], domain: Column) -> np.ndarray:
+def first_of_scene(factors: list[Column], domain: Column, originals: np.ndarray) -> np.ndarray:
     """For each row, the first that shows the same scene.
 
     The n-th row with some factors in one domain is taken to show what the n-th with those factors
-    shows in another.
+    shows in another. Rows that have the same entry of `originals` are copies, and count once.
     """
     positions = pd.Series(np.arange(len(domain.codes)))
     labels = row_codes(np.column_stack([column.codes for column in factors]))
-    occurrence = positions.groupby([labels, domain.codes]).cumcount()
+    occurrence = pd.Series(originals).groupby([labels, domain.codes]).rank(method="dense")
     return positions.groupby([labels, occurrence.to_numpy()]).transform("first").to_numpy()
 
 

@@ -11,7 +11,7 @@ from compjax.inputs.formats.header import FEWEST_EMBEDDING_COLUMNS
 from compjax.inputs.formats.table import Table
 from compjax.inputs.inference import Verdict, judge_all
 from compjax.inputs.label_columns import LabelColumns
-from compjax.inputs.label_options import LabelOptions
+from compjax.inputs.label_options import NO_GROUP, LabelOptions
 from compjax.limits import MAX_CONCEPTS, check_limit
 from compjax.messages import InputError, Notice
 
@@ -85,7 +85,7 @@ def _named_uses(
     uses = Uses(
         concepts=[resolve(name) for name in options.concepts or ()],
         continuous=[resolve(name) for name in options.continuous or ()],
-        group=resolve(options.group) if options.group else columns.declared.group,
+        group=_named_group(columns, options.group),
         domain=resolve(options.domain) if options.domain else None,
         split=resolve(options.split) if options.split else None,
     )
@@ -99,6 +99,14 @@ def _named_uses(
     if uses.domain is None and columns.declared.domain not in claims:
         uses.domain = columns.declared.domain
     return uses
+
+
+def _named_group(columns: LabelColumns, given: str | None) -> str | None:
+    if not given:
+        return columns.declared.group
+    if given == NO_GROUP and given not in columns.names:
+        return None
+    return columns.resolve(given)
 
 
 def _judge_table(

@@ -53,6 +53,12 @@ def understood(data: Mapping[str, Any]) -> str:
         lines.append(f"Continuous factors: {listing(data['continuous'], 40)}.")
     if data["groups"]:
         lines.append(f"Groups: {data['groups']:,}, each on one side of every split.")
+    # Results from before copies were looked for have no count. Merged ones have a warning.
+    if data.get("copies") and not data["copies_merged"]:
+        lines.append(
+            f"Equal rows with equal labels: {data['copies']:,}. They may fall on both sides of a "
+            "split, as they do under --copies ignore and where no cell has any spread."
+        )
     for reason in dict.fromkeys(data["left_out"].values()):
         names = (repr(name) for name, why in data["left_out"].items() if why == reason)
         lines.append(f"Left out {listing(names)}: {reason}.")

@@ -44,6 +44,7 @@ _FURTHER_CONDITIONS = {
     "max_steps": "; or the geometry section",
     "shrinkage": "; or the composition section",
     "alpha": "; or continuous factors in the readouts section",
+    "allow_overlap": ", and --split",
     "supports": ", and a rule in place of --split",
     "controls": ", and a rule in place of --split",
 }

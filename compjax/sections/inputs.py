@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from compjax.concepts.design import Design
+from compjax.concepts.shuffles import fix_a_label, permutation_of_groups
 from compjax.concepts.splits import Splits
 from compjax.concepts.splitting import SupportPredicate
 from compjax.inputs.dataset import Dataset
@@ -63,7 +64,7 @@ class Inputs:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """Each row's group, or else its scene. No split divides a unit."""
+        """Each row's group with its copies, or else its scene. No split divides a unit."""
         return units_of(self.dataset.row_ids, self.dataset.groups)
 
     @cached_property
@@ -79,7 +80,11 @@ class Inputs:
     @cached_property
     def shuffle(self) -> np.ndarray:
         """The order of the rows' labels in the baselines of shuffled labels."""
-        return generator(self.settings.seed, Stream.SHUFFLE).permutation(len(self.units))
+        rng = generator(self.settings.seed, Stream.SHUFFLE)
+        groups = self.dataset.groups
+        if groups is not None and fix_a_label(groups, self.dataset.grid.labels):
+            return permutation_of_groups(groups, rng)
+        return rng.permutation(len(self.units))
 
     @cached_property
     def other_labels(self) -> np.ndarray:

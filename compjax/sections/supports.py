@@ -27,9 +27,9 @@ def draw_splits(
     accept: SupportPredicate | None,
 ) -> Splits:
     """Draw the supports, and refuse those that cannot be run."""
+    if settings.deals > 1 and (dataset.parts is not None or not dataset.group_count):
+        raise InputError("--deals needs --group, and a rule in place of --split.")
     if dataset.parts is not None:
-        if settings.deals > 1:
-            raise InputError("--deals needs --group, and a rule in place of --split.")
         if accept is not None:
             raise InputError("`accept` filters the supports of a rule, and a split has one.")
         train, test = dataset.parts == Part.TRAIN, dataset.parts == Part.TEST

@@ -207,4 +207,4 @@ def test_scenes_that_each_domain_repeats_make_no_concepts():
     table = pd.concat(pd.DataFrame(scenes).assign(style=style) for style in ("day", "night"))
     dataset = read_dataset(np.eye(120), table, Settings(domain="style"))
     assert (dataset.targets.names, list(dataset.continuous)) == ((), ["x"])
-    assert list(dataset.left_out) == ["scene"]
+    assert dataset.groups.tolist() == [*range(60)] * 2

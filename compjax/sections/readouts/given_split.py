@@ -41,14 +41,6 @@ def notices(dataset: Dataset) -> list[Notice]:
             "rows that do. They count as unseen. To leave them out, use --where."
         )
         found.append(Notice("untrained_values", "split.unseen_accuracy", message))
-    groups = dataset.groups
-    shared = 0 if groups is None else len(np.intersect1d(groups[train], groups[test]))
-    if shared:
-        message = (
-            f"{shared:,} groups have both training and test rows. The split is used as given, so "
-            "a readout can score by knowing the group."
-        )
-        found.append(Notice("shared_groups", "split.seen_accuracy", message))
     return found
 
 

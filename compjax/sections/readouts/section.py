@@ -46,7 +46,7 @@ class ReadoutSweep(Section):
 
     options = frozenset(
         {"rule", "split", "supports", "supports_from", "controls", "deals"}
-        | {"keep_weights", "checkpoint_every"}
+        | {"allow_overlap", "keep_weights", "checkpoint_every"}
     )
 
     @staticmethod
@@ -79,7 +79,9 @@ class ReadoutSweep(Section):
         if self._is_given:
             # There is one support, and no control.
             options -= {"rule", "supports", "controls"}
-        elif settings.supports_from is not None:
+            return frozenset(options)
+        options.remove("allow_overlap")
+        if settings.supports_from is not None:
             options.remove("rule")
         return frozenset(options)
 
