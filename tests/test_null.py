@@ -48,7 +48,7 @@ def test_a_label_of_recognisable_groups_is_no_signal():
     groups = np.arange(96) // 8
     embeddings = np.random.default_rng(0).normal(size=(12, 10))[groups] + 0.1 * EMBEDDINGS
     labels, options = {"ill": groups % 2, "person": groups}, {"permutations": 39, "supports": 5}
-    by_rows = analyze(embeddings, labels, concepts="ill", **options)
-    by_groups = analyze(embeddings, labels, group="person", **options)
+    by_rows = analyze(embeddings, labels, group="none", **options)
+    by_groups = analyze(embeddings, labels, **options)
     assert by_rows["null.p_value"] == 1 / 40
     assert by_groups["null.p_value"] > 0.05

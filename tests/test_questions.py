@@ -213,7 +213,8 @@ def test_rows_that_a_group_ties_across_domains_are_never_on_both_sides():
     labels = {"truth": statements % 2, "language": ROWS // 48, "statement": statements}
     options = {"domain": "language", "concepts": "truth", "only": "across", "readout": "means"}
     leaking, tied = (
-        analyze(embeddings, labels, group=g, **options)["across"][1] for g in (None, "statement")
+        analyze(embeddings, labels, group=group, copies="ignore", **options)["across"][1]
+        for group in ("none", "statement")
     )
     assert leaking["intervals"]["auroc"][0] > 0.8
     assert tied["intervals"]["auroc"][0] < 0.5 < tied["intervals"]["auroc"][1]

@@ -1,11 +1,13 @@
 """Reading ten times the input: `python -m experiments.benchmarks.reading`.
 
 Each reading is a fresh process. Memory is its peak, less what a reading of 100 rows took.
+The search for copies is part of every reading. It is also measured alone, with each row twice.
 """
 
 import argparse
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from compjax import Settings
+from compjax.inputs.copies import find_copies
 from compjax.inputs.dataset import read_dataset
 from experiments.benchmarks import harness
 
@@ -67,6 +70,37 @@ def measure(warm_up: Files, files: Files) -> tuple[float, float]:
     return time.process_time() - start, harness.peak_megabytes() - before
 
 
+def measure_copies(rows: int, dim: int, times: int) -> tuple[float, float]:
+    """Seconds and megabytes to find the copies, where each row occurs so many times."""
+    rng = np.random.default_rng(0)
+    order = rng.permutation(rows) // times
+    embeddings = rng.standard_normal((order.max() + 1, dim), np.float32)[order]
+    cells = order % 40
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        find_copies(embeddings, cells, cells)
+        seconds.append(time.process_time() - start)
+    # The process's peak would hide so little behind the making of the input.
+    tracemalloc.start()
+    find_copies(embeddings, cells, cells)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return min(seconds), peak / 1e6
+
+
+def _line(name: str, small: tuple[float, float], large: tuple[float, float]) -> dict[str, str]:
+    small_seconds, small_megabytes = small
+    large_seconds, large_megabytes = large
+    return {
+        "format": name,
+        "CPU seconds": f"{small_seconds:.3f}, {large_seconds:.3f}",
+        "time": f"{large_seconds / small_seconds:.1f}x",
+        "megabytes": f"{small_megabytes:.1f}, {large_megabytes:.1f}",
+        "memory": f"{large_megabytes / max(small_megabytes, 1):.1f}x",
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000)
@@ -82,15 +116,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             warm_up, *inputs = (write(Path(folder), way, *size) for size in [(100, 8), *sizes])
             small, large = (harness.in_fresh_process(measure, warm_up, files) for files in inputs)
-        lines.append(
-            {
-                "format": way,
-                "CPU seconds": f"{small[0]:.2f}, {large[0]:.2f}",
-                "time": f"{large[0] / small[0]:.1f}x",
-                "megabytes": f"{small[1]:.0f}, {large[1]:.0f}",
-                "memory": f"{large[1] / max(small[1], 1):.1f}x",
-            }
-        )
+        lines.append(_line(way, small, large))
+    for name, times in (("finding no copies", 1), ("finding copies", 2)):
+        lines.append(_line(name, *(measure_copies(*size, times) for size in sizes)))
     shapes = " and ".join(f"{size[0]:,} x {size[1]:,}" for size in sizes)
     print(f"{harness.hardware()}\n{shapes}\n\n{harness.markdown_table(lines)}")
 
