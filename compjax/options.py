@@ -118,6 +118,10 @@ def _comma_separated(value: object) -> object:
     return value.split(",") if isinstance(value, str) else _entries(value)
 
 
+def _empty_if_none(entries: tuple[str, ...]) -> tuple[str, ...]:
+    return entries or ("",)
+
+
 def _distinct(entries: tuple[str, ...]) -> tuple[str, ...]:
     if len(set(entries)) < len(entries):
         raise ValueError("An entry is repeated.")
@@ -140,6 +144,16 @@ TEXT_OR_FUNCTION = Values(_Text | Callable, "text or a function")
 NAMES = Values(
     Annotated[_Entries, Field(min_length=1), BeforeValidator(_comma_separated)],
     "a list of names without an empty or a repeated entry",
+    listed=True,
+)
+MARKERS = Values(
+    Annotated[
+        tuple[Annotated[str, StringConstraints(strip_whitespace=True)], ...],
+        BeforeValidator(_comma_separated),
+        AfterValidator(_distinct),
+        AfterValidator(_empty_if_none),
+    ],
+    "a list of labels without a repeated entry",
     listed=True,
 )
 CONDITIONS = Values(

@@ -14,6 +14,7 @@ from compjax.messages import InputError, check_known
 from compjax.options import (
     CHECKED_WHERE_READ,
     CONDITIONS,
+    MARKERS,
     NAMES,
     SWITCH,
     TEXT,
@@ -74,10 +75,20 @@ class Settings:
     )
     drop_missing: bool = option(False, SWITCH, "Data", "Drop rows that have an empty label.")
     missing: Names | None = option(
-        None, NAMES, "Data", "Labels that mark a missing value, as NA,-1. Default: only empty ones."
+        None,
+        MARKERS,
+        "Data",
+        "Labels that mark a missing value, as NA,-1. With '', such labels are values.",
     )
     id: str | None = option(
         None, TEXT, "Data", "The label column that names the rows. Default: found by its values."
+    )
+    pair_by: str = option(
+        "auto",
+        choice("auto", "position", "index"),
+        "Data",
+        "How --labels meets the embeddings: auto (by ids, if both have some), position, or index "
+        "(the row numbers beside the embeddings).",
     )
     max_rows: int | None = option(None, whole(2), "Data", "Keep a seeded sample of this many rows.")
     min_cell_rows: int = option(1, whole(1), "Data", "Drop the cells that have fewer rows.")

@@ -33,7 +33,7 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "continuous": (str, "Your own table: the columns that are continuous factors."),
     "group": (str, "Your own table: a column whose groups no split may divide."),
     "domain": (str, "Your own table: a column of styles or sources."),
-    "missing": (str, "Your own table: labels that mark a missing value, as NA,-1."),
+    "missing": (str, "Your own table: labels that mark a missing value, as NA,-1, or '' for none."),
     "drop_missing": (bool, "Your own table: leave out rows with an empty label."),
     "max_rows": (int, "Take a seeded sample of at most this many rows."),
     "seed": (int, "Of the scenes and the sample. Default: 0."),

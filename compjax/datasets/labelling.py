@@ -1,6 +1,6 @@
 """A label table in the form that a set of pictures or texts keeps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from compjax.inputs.label_options import LabelOptions
 from compjax.inputs.labels import interpret, log, log_reading
 from compjax.limits import MAX_CONCEPTS
 from compjax.messages import InputError, listing
+from compjax.options import MARKERS
 
 Names = str | Sequence[str] | None
 # Longer entries are prose, and a file stores every value of a column at the length of its longest.
@@ -54,7 +55,7 @@ def label(
         continuous=None if continuous is None else items(continuous),
         group=group,
         domain=domain,
-        missing=items(missing),
+        missing=None if missing is None else MARKERS.checked("--missing", _several(missing)),
         drop_missing=drop_missing,
     )
     columns = LabelColumns(table, missing=options.missing)
@@ -73,6 +74,11 @@ def label(
         groups=labels.group.codes if labels.group else None,
         others=_others(columns, others, labels.rows),
     )
+
+
+def _several(given: object) -> object:
+    """A lone number, such as -1, as a text."""
+    return given if isinstance(given, Iterable) else str(given)
 
 
 def _others(columns: LabelColumns, names: list[str], rows: np.ndarray) -> dict[str, pd.Categorical]:

@@ -45,7 +45,8 @@ def pug_animals(
             f"{table.source} lacks the columns {listing(absent)} of PUG: Animals. Rename its "
             "columns, or embed the folder as one of your own."
         )
-    frame = label(table, concepts=list(_PUG_COLUMNS)).labels.rename(columns=_PUG_COLUMNS)
+    labelling = label(table, concepts=list(_PUG_COLUMNS), missing="")
+    frame = labelling.labels.rename(columns=_PUG_COLUMNS)
     folders = np.char.add(file_names(table, "character_name"), "/")
     names = np.char.add(folders, file_names(table, "filename"))
     if subset == "compositionality":

@@ -18,7 +18,6 @@ from compjax.messages import InputError, Notice, listing, unknown
 
 MISSING = -1
 _SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"})
-_MARKERS = frozenset({"na", "n/a", "nan", "?", "null", "<na>"})
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 # East Asian keyboards type these in place of ASCII.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -112,19 +111,7 @@ def without_markers(column: Column, markers: Sequence[str]) -> Column:
     # Numbers that had a marker among them get their order back.
     ordered = column.ordered if column.numeric or column.ordered else None
     rest = coded_column(column.name, column.codes, names, ordered=ordered, place=column.name)
-    merged = [notice for notice in column.notices if notice.code == "merged_values"]
-    return replace(rest, notices=(*merged, *rest.notices))
-
-
-def likely_markers(column: Column) -> list[str]:
-    """The values that look as if they stood for a missing label."""
-    markers = [value for value in column.values if value.casefold() in _MARKERS]
-    numbers = np.sort(column.numbers[~np.isnan(column.numbers)])
-    # Beside 1 alone, -1 means no.
-    are_codes = len(numbers) > 2 and np.all(numbers == numbers.round())
-    if are_codes and numbers[0] == -1 and numbers[1] in (0, 1):
-        markers.append("-1")
-    return markers
+    return replace(rest, notices=column.notices)
 
 
 def _merged(
@@ -179,27 +166,15 @@ def _merged(
         values=np.array(values, object),
         numbers=numbers,
         ordered=numeric if ordered is None else ordered,
-        notices=tuple(_spelling_notices(name, values, numbers, variants)),
+        notices=_merging_notices(name, variants),
     )
 
 
-def _spelling_notices(
-    name: str, values: list[str], numbers: np.ndarray, variants: list[str]
-) -> Iterable[Notice]:
-    """Say what was merged, and what looks like a slip of the pen."""
-    if variants:
-        message = f"In {name!r}, spellings that differ in case are one value: {listing(variants)}."
-        yield Notice("merged_values", None, message)
-    words = [values[code] for code in np.flatnonzero(np.isnan(numbers))]
-    folded = {word.casefold() for word in words}
-    marked = [w for w in words if w[-1] in ".,;" and w.casefold().rstrip(".,;") in folded]
-    if marked:
-        named = listing(map(repr, marked))
-        message = f"{name!r} has values that differ from others only in their last mark: {named}."
-        yield Notice("similar_values", None, message)
-    if 0 < len(words) < len(values) - len(words):
-        message = f"{name!r} has text among its numbers, taken as values: {listing(words)}."
-        yield Notice("text_among_numbers", None, message)
+def _merging_notices(name: str, variants: list[str]) -> tuple[Notice, ...]:
+    if not variants:
+        return ()
+    message = f"In {name!r}, spellings that differ in case are one value: {listing(variants)}."
+    return (Notice("merged_values", None, message),)
 
 
 def _refuse_two_encodings(values: list[str], place: str) -> None:

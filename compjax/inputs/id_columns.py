@@ -14,6 +14,7 @@ from compjax.inputs.formats.table import Table
 from compjax.inputs.inference import FILE_VALUE, ID_NAME, INDEX_NAME
 
 _NAME_OF_NO_MEANING = re.compile(r"row_ids|column_\d+")
+_SUFFIX = r"\.[A-Za-z][A-Za-z0-9]{0,4}(\.gz)?$"
 _FRACTION_OR_LIST = r"^\s*([+-]?\d*[.,]\d*[1-9]\d*([eE][+-]?\d+)?\s*$|\[)"
 
 
@@ -72,9 +73,64 @@ class Ids:
     @cached_property
     def is_evident(self) -> bool:
         """Whether it names rows by the look of it, whatever the other side holds."""
-        if FILE_VALUE.search(self.keys[0].as_py() or "") or ID_NAME.search(self.name.casefold()):
+        if self.are_files or ID_NAME.search(self.name.casefold()):
             return True
         return self.mostly_differ and not self.are_whole_numbers
+
+    @property
+    def names_rows(self) -> bool:
+        """Whether these are ids of the user's own, for single rows or files."""
+        if self.is_index:
+            return False
+        return self.all_differ or self.are_files or (self.is_evident and self.mostly_differ)
+
+    @property
+    def are_files(self) -> bool:
+        return FILE_VALUE.search(self.keys[0].as_py() or "") is not None
+
+    @cached_property
+    def are_shuffled_rows(self) -> bool:
+        """Whether they are 0, 1, 2 or 1, 2, 3 in another order."""
+        if self.count_up or not self.all_differ:
+            return False
+        return self.as_positions(len(self.keys)) is not None
+
+    def as_positions(self, rows: int) -> np.ndarray | None:
+        """These numbers as positions among so many rows, if they fit.
+
+        They count from 0, unless the largest shows that they count from 1.
+        """
+        if not self.are_whole_numbers or self.keys.null_count:
+            return None
+        numbers = np.asarray(self.keys.cast(pa.float64()))
+        if numbers.max() == rows:
+            numbers = numbers - 1
+        if numbers.min() < 0 or numbers.max() >= rows:
+            return None
+        return numbers.astype(int)
+
+    def is_named_like(self, other: "Ids") -> bool:
+        return self.name.casefold() == other.name.casefold()
+
+    @cached_property
+    def depth(self) -> int:
+        """The most parts that one of them has as a path."""
+        return int(pc.max(pc.count_substring(self.keys, "/")).as_py() or 0) + 1
+
+    def last_parts(self, count: int) -> "Ids":
+        """The same ids as paths of at most so many parts."""
+        if count >= self.depth:
+            return self
+        return self._replaced(rf"^.*/((?:[^/]*/){{{count - 1}}}[^/]*)$", r"\1")
+
+    def with_and_without_suffix(self) -> list["Ids"]:
+        if not pc.any(pc.match_substring_regex(self.keys, _SUFFIX)).as_py():
+            return [self]
+        return [self, self._replaced(_SUFFIX, "")]
+
+    def _replaced(self, pattern: str, replacement: str) -> "Ids":
+        keys = pc.replace_substring_regex(self.keys, pattern, replacement)
+        return Ids(self.name, pd.Series(pd.array(keys, "string[pyarrow]")))
 
     def examples(self, rows: np.ndarray) -> list[str]:
         """The ids of the first few of these rows as they were written, for a message."""

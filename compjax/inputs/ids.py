@@ -1,5 +1,6 @@
 """Which row of the labels belongs to each embedding, where both name their rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -11,8 +12,13 @@ from compjax.inputs.columns import holds_lists, read_column, resolve_name
 from compjax.inputs.formats.header import VOCABULARY
 from compjax.inputs.formats.table import Table
 from compjax.inputs.id_columns import Ids, columns_and_index, id_candidates
+from compjax.inputs.id_doubts import disagreeing_numbers, foreign_ids
 from compjax.inputs.inference import INDEX_NAME
 from compjax.messages import InputError, Notice, listing
+from compjax.settings import Settings
+
+# Paths are compared by their last parts, from so many down to the file's name.
+_MOST_PARTS = 6
 
 
 class Joined(NamedTuple):
@@ -32,6 +38,8 @@ class _Match(NamedTuple):
     labelled: Ids
     rows: np.ndarray
     """For each embedding, the first row of labels with its id, or -1."""
+    is_shortened: bool = False
+    """Whether folders or suffixes were left off."""
 
     @property
     def found(self) -> int:
@@ -47,21 +55,24 @@ class _Merit(NamedTuple):
     names_agree: bool
 
 
-def join(beside: Table | None, labels: Table, named: str | None, *, drop: bool) -> Joined:
-    """Put the labels into the embeddings' order, if ids show it.
+def join(beside: Table | None, labels: Table, settings: Settings) -> Joined:
+    """Put the labels into the order of the embeddings, beside which lies the other table.
 
-    Args:
-        beside: What lies beside the embeddings.
-        named: The labels' column of ids, if the user named it.
-        drop: Whether embeddings may lack labels.
+    The rows are paired by position only if nothing speaks against it, or the user says so.
     """
+    named = settings.id
     if named is not None:
         named = resolve_name(named, list(columns_and_index(labels)), labels.source)
     as_they_stand = Joined(labels, column=named)
+    if settings.pair_by == "position":
+        return as_they_stand
     embedded_ids = id_candidates(beside) if beside else []
+    if settings.pair_by == "index":
+        return _by_index(embedded_ids, labels, named)
     label_ids = id_candidates(labels, named) if embedded_ids else []
 
     agreeing: set[Ids] = set()
+    share_labels = False
     differing = []
     for embedded, labelled in product(embedded_ids, label_ids):
         if not embedded.keys.equals(labelled.keys):
@@ -70,29 +81,65 @@ def join(beside: Table | None, labels: Table, named: str | None, *, drop: bool) 
             return as_they_stand
         else:
             agreeing |= {embedded, labelled}
+            share_labels |= embedded.distinct > 1 and not embedded.count_up
 
     # What agrees so far leaves the order open: row numbers agree by chance, and labels repeat.
     # Such labels need no other partner.
     partnered = set() if named else {ids for ids in agreeing if not ids.is_row_number}
-    matches = []
-    for embedded, labelled in differing:
-        if embedded not in partnered and labelled not in partnered:
-            match = _match(embedded, labelled, named_by_user=bool(named))
-            matches += [match] if match else []
+    open_pairs = [pair for pair in differing if partnered.isdisjoint(pair)]
+    tried = (_match(*pair, named_by_user=bool(named)) for pair in open_pairs)
+    matches = [match for match in tried if match]
 
     if named:
         usable = [match for match in matches if not match.embedded.is_row_number] or matches
     else:
         usable = [match for match in matches if _shows_the_order(match)]
+    if not usable:
+        tried = (_match_of_paths(*pair, named_by_user=bool(named)) for pair in open_pairs)
+        usable = [match for match in tried if match]
     if beside and usable:
-        return _joined(_best(usable, labels.source), beside.source, labels, drop)
-    if partnered or (named and agreeing):
+        return _joined(_best(usable, labels.source), beside.source, labels, settings.drop_missing)
+    if named and agreeing:
         return as_they_stand
-    doubt = _doubt(embedded_ids, label_ids, matches, named, labels.source)
-    if doubt is None:
-        return as_they_stand
-    notice = Notice("unmatched_ids", None, f"Rows cannot be joined on ids: {doubt}")
-    return Joined(labels, column=named, notices=(notice,))
+
+    embedded_ids = [ids for ids in embedded_ids if ids not in partnered]
+    label_ids = [ids for ids in label_ids if ids not in partnered]
+    doubt = None if named or share_labels else disagreeing_numbers(embedded_ids, label_ids, labels)
+    doubt = doubt or foreign_ids(embedded_ids, label_ids, named, labels)
+    if doubt is not None:
+        raise _unpaired(doubt, embedded_ids, labels)
+    return as_they_stand
+
+
+def _unpaired(doubt: str, embedded_ids: list[Ids], labels: Table) -> InputError:
+    label_rows = len(labels.frame)
+    rows = len(embedded_ids[0].keys) if embedded_ids else label_rows
+    if rows != label_rows:
+        counts = f"There are {rows:,} rows of embeddings, but {label_rows:,} in {labels.source}."
+        return InputError(f"{counts} {doubt}")
+    return InputError(f"{doubt} If both already stand in one order, give --pair-by position.")
+
+
+def _by_index(embedded_ids: list[Ids], labels: Table, named: str | None) -> Joined:
+    """Give each embedding the row of labels whose number lies beside it."""
+    label_rows = len(labels.frame)
+    found: dict[bytes, tuple[Ids, np.ndarray]] = {}
+    for ids in embedded_ids:
+        rows = ids.as_positions(label_rows)
+        if rows is not None and not ids.count_up and (ids.is_index or ids.mostly_differ):
+            found.setdefault(rows.tobytes(), (ids, rows))
+    if not found and any(ids.count_up and len(ids.keys) == label_rows for ids in embedded_ids):
+        return Joined(labels, column=named)
+    if len(found) != 1:
+        names = listing(repr(ids.name) for ids, _ in found.values())
+        raise InputError(
+            f"--pair-by index needs one column beside the embeddings that numbers the "
+            f"{label_rows:,} rows of {labels.source}, and there is {names or 'none'}."
+        )
+    ((index, rows),) = found.values()
+    message = f"Each embedding has the row of {labels.source} that its {index.name!r} gives."
+    message += _spare_labels(label_rows - len(np.unique(rows)))
+    return Joined(_reordered(labels, rows), named, (Notice("joined_on_ids", None, message),))
 
 
 def _identifies_rows(ids: Ids, *, named_by_user: bool) -> bool:
@@ -109,7 +156,7 @@ def _match(embedded: Ids, labelled: Ids, *, named_by_user: bool) -> _Match | Non
     so do labels, so other columns must share most of theirs.
     """
     if embedded.are_whole_numbers:
-        are_comparable = _names_agree(embedded, labelled)
+        are_comparable = embedded.is_named_like(labelled)
         may_be_ids = named_by_user or (embedded.mostly_differ and labelled.mostly_differ)
     else:
         are_comparable = True
@@ -117,14 +164,40 @@ def _match(embedded: Ids, labelled: Ids, *, named_by_user: bool) -> _Match | Non
     are_ids = are_comparable and (named_by_user or (embedded.is_evident and labelled.is_evident))
     if not (are_ids or may_be_ids):
         return None
-    positions = pc.index_in(embedded.keys, labelled.keys, skip_nulls=True)
-    match = _Match(embedded, labelled, np.asarray(pc.fill_null(positions, -1)))
+    match = _Match(embedded, labelled, _rows_of(embedded, labelled))
     by_chance = 0 if are_ids else min(len(embedded.keys), len(labelled.keys)) // 2
     return match if match.found > by_chance else None
 
 
-def _names_agree(embedded: Ids, labelled: Ids) -> bool:
-    return embedded.name.casefold() == labelled.name.casefold()
+def _match_of_paths(embedded: Ids, labelled: Ids, *, named_by_user: bool) -> _Match | None:
+    """Match ids that differ by a folder or a suffix, if no two become one without those."""
+    if embedded.is_index or not (named_by_user or labelled.names_rows):
+        return None
+    matches = []
+    for ours, theirs in _shortened(embedded, labelled):
+        if ours.distinct != embedded.distinct or theirs.distinct != labelled.distinct:
+            continue
+        match = _Match(ours, theirs, _rows_of(ours, theirs), is_shortened=True)
+        if match.found == len(match.rows):
+            return match
+        shared = len(np.unique(match.rows[match.rows >= 0]))
+        if shared > min(ours.distinct, theirs.distinct) // 2:
+            matches.append(match)
+    return max(matches, key=lambda match: match.found, default=None)
+
+
+def _shortened(embedded: Ids, labelled: Ids) -> Iterator[tuple[Ids, Ids]]:
+    """Both sides with ever fewer folders, and with and without their suffixes."""
+    deepest = max(embedded.depth, labelled.depth)
+    for count in dict.fromkeys([deepest, *range(min(deepest, _MOST_PARTS), 0, -1)]):
+        ours = embedded.last_parts(count).with_and_without_suffix()
+        theirs = labelled.last_parts(count).with_and_without_suffix()
+        yield from (pair for pair in product(ours, theirs) if pair != (embedded, labelled))
+
+
+def _rows_of(embedded: Ids, labelled: Ids) -> np.ndarray:
+    positions = pc.index_in(embedded.keys, labelled.keys, skip_nulls=True)
+    return np.asarray(pc.fill_null(positions, -1))
 
 
 def _shows_the_order(match: _Match) -> bool:
@@ -143,7 +216,7 @@ def _merit(match: _Match) -> _Merit:
         ids_are_fine=match.labelled.mostly_differ,
         columns_that_are_no_index=2 - match.embedded.is_index - match.labelled.is_index,
         rows_matched=len(np.unique(match.rows[match.rows >= 0])),
-        names_agree=_names_agree(match.embedded, match.labelled),
+        names_agree=match.embedded.is_named_like(match.labelled),
     )
 
 
@@ -161,7 +234,9 @@ def _best(matches: list[_Match], source: str) -> _Match:
 
 
 def _joined(match: _Match, embeddings_source: str, labels: Table, drop: bool) -> Joined:
-    embedded, labelled, rows = match
+    embedded = match.embedded
+    labelled = match.labelled
+    rows = match.rows
     has_labels = rows >= 0
     if not has_labels.all() and not drop:
         examples = listing(embedded.examples(np.flatnonzero(~has_labels)), 5)
@@ -177,16 +252,24 @@ def _joined(match: _Match, embeddings_source: str, labels: Table, drop: bool) ->
         f"Rows were joined on their ids: {embedded.name!r} in {embeddings_source} and "
         f"{labelled.name!r} in {labels.source}."
     )
-    if not was_embedded.all():
-        message += f" {np.sum(~was_embedded):,} rows of labels have no embedding, and are not used."
-    # A row without labels borrows some, until it is dropped.
-    frame = labels.frame.iloc[np.where(has_labels, rows, rows.max())]
+    if match.is_shortened:
+        message += " They match one to one without their folders or suffixes."
+    message += _spare_labels(int(np.sum(~was_embedded)))
     return Joined(
-        table=replace(labels, frame=frame, blank=None, row_names=None),
+        # A row without labels borrows some, until it is dropped.
+        table=_reordered(labels, np.where(has_labels, rows, rows.max())),
         column=labelled.name,
         notices=(Notice("joined_on_ids", None, message),),
         labelled=None if has_labels.all() else has_labels,
     )
+
+
+def _reordered(labels: Table, rows: np.ndarray) -> Table:
+    return replace(labels, frame=labels.frame.iloc[rows], blank=None, row_names=None)
+
+
+def _spare_labels(count: int) -> str:
+    return f" {count:,} rows of labels have no embedding, and are not used." if count else ""
 
 
 def _refuse_two_labels(labels: Table, ids: Ids, rows: np.ndarray) -> None:
@@ -206,35 +289,3 @@ def _refuse_two_labels(labels: Table, ids: Ids, rows: np.ndarray) -> None:
                 f"differ in {name!r}: {listing(ids.examples(conflicting), 5)}. Keep one row for "
                 "each id, or name another column with --id."
             )
-
-
-def _doubt(
-    embedded_ids: list[Ids],
-    label_ids: list[Ids],
-    matches: list[_Match],
-    named: str | None,
-    source: str,
-) -> str | None:
-    """Why pairing the rows by position may be wrong, if it may."""
-    for match in matches:
-        if match.found == len(match.rows):
-            name = match.labelled.name
-            return (
-                f"{name!r} in {source} has the numbers of the embeddings' {match.embedded.name!r} "
-                f"in another order. If they name the rows, give --id {name!r}."
-            )
-    embedded = next((ids for ids in embedded_ids if _names_rows(ids)), None)
-    labelled = next((ids for ids in label_ids if named or _names_rows(ids)), None)
-    if embedded and labelled:
-        return (
-            f"they have little or nothing in common. {embedded.name!r} begins with "
-            f"{listing(embedded.keys[:2].to_pylist())}, and {labelled.name!r} in {source} with "
-            f"{listing(labelled.keys[:2].to_pylist())}. Write them alike to join on them."
-        )
-    if named:
-        return f"nothing beside the embeddings holds the ids of {named!r}."
-    return None
-
-
-def _names_rows(ids: Ids) -> bool:
-    return (ids.is_evident or ids.all_differ) and not ids.is_row_number

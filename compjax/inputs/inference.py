@@ -1,13 +1,13 @@
 """Which label columns are concepts, where the user does not say."""
 
 import re
-from itertools import permutations
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from compjax.inputs.columns import MISSING, Column, likely_markers
-from compjax.messages import InputError
+from compjax.inputs.columns import MISSING, Column
+from compjax.inputs.markers import likely_markers
+from compjax.inputs.parts import divides_rows
 
 ID_NAME = re.compile(r"(^|[ _-])ids?$")
 INDEX_NAME = re.compile(r"(unnamed: \d+(\.\d+)?|index|idx|level_\d+|__index_level_\d+__|row|#|)")
@@ -21,16 +21,14 @@ _MANY_FRACTIONS = 30
 _FEW_TEXTS = 5
 # The share of the labelled rows below which a column is a remark.
 _NEARLY_EMPTY = 0.2
-_PART = r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|h[eo]ld[ _-]?out)"
-_SPLIT_VALUE = re.compile(rf"{_PART}([ _-]?(set|id|ood|(un)?seen|\d+))?|restval|trainval")
-_SPLIT_NAME = re.compile(rf"split|partition|is[ _-]?{_PART}([ _-]\w+)?")
 _SPLIT_REASON = (
     "it divides the rows into training and test sets, for --split, or for --where to pick one"
 )
 
 
 class Verdict(NamedTuple):
-    kind: Literal["concept", "continuous", "other"]
+    kind: Literal["concept", "continuous", "spoilt", "other"]
+    """A spoilt column would be continuous, but for a few words among its numbers."""
     reason: str = ""
 
 
@@ -53,7 +51,7 @@ def _judge(column: Column, domains: int) -> Verdict:
         return Verdict("other", "it is empty")
     if INDEX_NAME.fullmatch(column.name.casefold()):
         return Verdict("other", "it is a row index")
-    if len(column.values) > 1 and _is_split(column):
+    if len(column.values) > 1 and divides_rows(column):
         return Verdict("other", _SPLIT_REASON)
     return _judge_numbers(column, domains) if column.numeric else _judge_texts(column, domains)
 
@@ -79,7 +77,8 @@ def _judge_texts(column: Column, domains: int) -> Verdict:
     texts = set(column.values[np.isnan(column.numbers)])
     has_only_markers = mostly_differ and texts <= set(likely_markers(column))
     if has_only_markers or (len(texts) <= _FEW_TEXTS and _is_rounded_measurement(column, domains)):
-        return Verdict("other", f"its numbers need --missing {','.join(sorted(texts))!r}")
+        kind: Literal["spoilt", "other"] = "other" if ID_NAME.search(name) else "spoilt"
+        return Verdict(kind, f"its numbers need --missing {','.join(sorted(texts))!r}")
     sample = column.values[:100]
     if all(map(FILE_VALUE.search, sample)) or (_FILE_NAME.fullmatch(name) and mostly_differ):
         return Verdict("other", "it holds file names")
@@ -101,17 +100,6 @@ def _mostly_differ(column: Column, domains: int) -> bool:
     return all_differ or values > max(_MANY_VALUES, rows / 2 / domains)
 
 
-def _is_split(column: Column) -> bool:
-    if len(column.values) > 8:
-        return False
-    values = {value.casefold() for value in column.values}
-    coded = values <= {"0", "1", "2", "true", "false"}
-    if _SPLIT_NAME.fullmatch(column.name.casefold()):
-        return coded or any(map(_SPLIT_VALUE.fullmatch, values))
-    parts = values - {marker.casefold() for marker in likely_markers(column)}
-    return len(parts) > 1 and all(map(_SPLIT_VALUE.fullmatch, parts))
-
-
 def _is_rounded_measurement(column: Column, domains: int) -> bool:
     """Whether its values are many and some are rare, unlike the steps of a grid."""
     numbers = column.numbers[np.isfinite(column.numbers)]
@@ -122,19 +110,3 @@ def _is_rounded_measurement(column: Column, domains: int) -> bool:
     # So many would occur once if the rows were drawn evenly from a grid.
     by_chance = counts.sum() * np.exp(-counts.mean())
     return bool(once > len(counts) / 4 or once > 5 + 2 * by_chance)
-
-
-def refuse_nested(columns: list[Column], source: str) -> None:
-    """Refuse a column that fixes another, as a city fixes its country: they span no grid."""
-    for fine, coarse in permutations(columns, 2):
-        if not len(fine.values) > len(coarse.values) > 1:
-            continue
-        implied = np.zeros(len(fine.values), int)
-        implied[fine.codes] = coarse.codes
-        if np.array_equal(implied[fine.codes], coarse.codes):
-            raise InputError(
-                f"In {source}, {fine.name!r} is nested in {coarse.name!r}: each of its values goes "
-                f"with one value of {coarse.name!r}, so the two form no new combinations. Name the "
-                f"concepts with --concepts. If {fine.name!r} identifies a person, a place or a "
-                "scene, pass it to --group."
-            )

@@ -24,8 +24,14 @@ class LabelColumns:
         self.table = table
         self.declared = declared or Declared()
         self.names: list[str] = list(dict.fromkeys([*table.frame.columns, *self.declared.columns]))
-        self._missing = missing
+        self._missing = [marker for marker in missing or () if marker]
         self._read: dict[str, Column] = {}
+
+    def was_embedded(self, name: str) -> bool:
+        """Whether `compjax embed` wrote this concept or domain, and so has judged it already."""
+        declared = self.declared
+        is_ours = isinstance(declared.provenance, dict) and "compjax" in declared.provenance
+        return is_ours and name in (*declared.concepts, declared.domain)
 
     def resolve(self, name: str) -> str:
         """A column's name as it is spelt here."""

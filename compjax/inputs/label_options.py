@@ -27,6 +27,11 @@ class LabelOptions:
     min_cell_rows: int = 1
     seed: int = 0
 
+    @property
+    def keeps_markers(self) -> bool:
+        """Whether an empty entry in `--missing` says that all other labels are values."""
+        return "" in (self.missing or ())
+
     @classmethod
     def of(cls, settings: Settings) -> Self:
         return cls(**{option.name: getattr(settings, option.name) for option in fields(cls)})

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from compjax.inputs.columns import Column, likely_markers
-from compjax.inputs.inference import refuse_nested
+from compjax.inputs import markers, overlaps
+from compjax.inputs.columns import Column
 from compjax.inputs.label_columns import LabelColumns
 from compjax.inputs.label_options import LabelOptions
 from compjax.inputs.selection import Selection
 from compjax.inputs.subjects import without_subjects
-from compjax.inputs.uses import decide_uses
+from compjax.inputs.uses import Uses, decide_uses
 from compjax.messages import InputError, Notice, listing
 
 log = logging.getLogger(__name__)
@@ -100,28 +100,29 @@ def interpret(
     known = [columns.resolve(name) for name in known_concepts]
     also_concepts = list(dict.fromkeys([*target_names, *known]))
     uses = decide_uses(columns, options, selection.rows, set_aside or {}, also_concepts)
+    if options.concepts is None:
+        staying = [*also_concepts, *columns.declared.concepts]
+        uses = overlaps.without_aliases(uses, columns, selection.rows, staying)
     uses = without_subjects(uses, columns, options, selection.rows, also_concepts)
     if not uses.concepts and not uses.continuous:
         raise _no_concept(table.source, uses.left_out)
 
     used = [columns.column(name) for name in uses.names()]
     selection.complete(used, drop=options.drop_missing, place=table.place)
+    # Before any sample is drawn, so that the seed does not decide whether labels are refused.
+    marker_notices = _check_values(columns, uses, options, selection.rows)
     if options.max_rows is not None:
         selection.sample(options.max_rows, options.seed)
     if options.min_cell_rows > 1 and uses.concepts:
         selection.large_cells([*map(columns.column, uses.concepts)], options.min_cell_rows)
     kept = {column.name: column.take(selection.rows) for column in used}
 
-    declared_alone = table.frame.columns.empty
-    if options.concepts is None and not declared_alone:
-        refuse_nested([kept[name] for name in uses.concepts if name not in known], table.source)
+    if options.concepts is None:
+        unnamed = [name for name in uses.concepts if name not in known]
+        _check_grid(columns, [kept[name] for name in unnamed], target_names)
     for name in uses.continuous:
         _refuse_text(kept[name], table.source)
 
-    value_notices = [notice for column in used for notice in column.notices]
-    for name, column in kept.items():
-        if name not in uses.continuous:
-            value_notices += _marker_notices(column)
     return Labels(
         source=table.source,
         rows=selection.rows,
@@ -134,7 +135,7 @@ def interpret(
         split=kept[uses.split] if uses.split else None,
         left_out=uses.left_out,
         use_notices=uses.notices,
-        value_notices=value_notices,
+        value_notices=[*(notice for column in used for notice in column.notices), *marker_notices],
     )
 
 
@@ -165,13 +166,40 @@ def _refuse_text(factor: Column, source: str) -> None:
         )
 
 
-def _marker_notices(column: Column) -> list[Notice]:
-    markers = likely_markers(column)
-    if not markers:
+def _check_values(
+    columns: LabelColumns, uses: Uses, options: LabelOptions, rows: np.ndarray
+) -> list[Notice]:
+    """Refuse labels that may be no values, until `--missing` says what they are."""
+    if options.keeps_markers:
         return []
-    rows = np.isin(column.values, markers)[column.codes].sum()
-    message = (
-        f"In {column.name!r}, {listing(map(repr, markers))} counts as a value, in {rows:,} rows. "
-        f"If it marks a missing label, give --missing={','.join(markers)!r} and --drop-missing."
-    )
-    return [Notice("missing_marker", None, message)]
+    source = columns.table.source
+    notices = []
+    doubts: dict[Column, list[str]] = {}
+    for name in [*uses.concepts, *([uses.domain] if uses.domain else [])]:
+        column = columns.column(name).take(rows)
+        if columns.was_embedded(name):
+            notices += markers.marker_notices(column)
+        else:
+            markers.refuse_slips(column, options.missing, source)
+            doubts[column] = markers.doubtful_values(column)
+    if uses.group:
+        # Groups are only told apart, so their names may mix words and numbers.
+        group = columns.column(uses.group).take(rows)
+        doubts[group] = markers.likely_markers(group)
+    for name in uses.continuous:
+        if options.continuous is None and name not in columns.declared.continuous:
+            factor = columns.column(name).take(rows)
+            doubts[factor] = list(factor.values[np.isnan(factor.numbers)])
+    markers.refuse_markers(doubts, options.missing, source)
+    return notices
+
+
+def _check_grid(columns: LabelColumns, concepts: list[Column], targets: Collection[str]) -> None:
+    """Refuse columns that were taken for concepts, and that do not vary as concepts do."""
+    table = columns.table
+    judged = [c for c in concepts if c.name not in targets and not columns.was_embedded(c.name)]
+    overlaps.refuse_one_hot(judged, table.source)
+    declared_alone = table.frame.columns.empty
+    if not declared_alone:
+        overlaps.refuse_lists(judged, table.source)
+        overlaps.refuse_nested(concepts, table.source)

@@ -144,5 +144,8 @@ def _follow_verdict(uses: Uses, name: str, verdict: Verdict, options: LabelOptio
         uses.continuous.append(name)
         message = f"{name!r} is taken as a continuous factor, not a concept: {verdict.reason}."
         uses.notices.append(Notice("continuous_column", None, message))
+    elif verdict.kind == "spoilt" and options.continuous is None and not options.keeps_markers:
+        # The check of the values refuses it, along with the markers in other columns.
+        uses.continuous.append(name)
     else:
         uses.left_out[name] = verdict.reason

@@ -153,11 +153,13 @@ def test_index_file_name_and_caption_columns_are_left_out(tmp_path):
 def test_names_of_values(cells, values, codes, suffix, tmp_path):
     table, path = pd.DataFrame({"x": cells * 3, "y": np.arange(12) // 4}), tmp_path / f"x.{suffix}"
     (table.to_csv if suffix == "csv" else table.to_excel)(path, index=False)
-    dataset = read(path)
+    if {"NA", "red."} & set(cells):
+        with pytest.raises(InputError, match="--missing ''"):
+            read(path)
+    dataset = read(path, missing="")
     assert dataset.targets.concepts[0].values == values
     assert dataset.targets.labels[:4, 0].tolist() == codes
-    warnings = {"NA": "missing_marker", "Red": "merged_values", "red.": "similar_values"}
-    assert [n.code for n in dataset.notices] == [warnings[c] for c in cells if c in warnings]
+    assert [notice.code for notice in dataset.notices] == ["merged_values"] * ("Red" in cells)
 
 
 def test_constant_and_continuous_columns():

@@ -17,7 +17,7 @@ def analyze(seed=0, **options):
     labels = COLUMNS | {"color": ODD_NAMES[COLUMNS["color"]]}
     labels["@size"] = labels.pop("size")
     options = {"supports": 5, "controls": 2, "only": "readouts", "report": False} | options
-    return compjax.analyze(EMBEDDINGS, labels, seed=seed, **options)
+    return compjax.analyze(EMBEDDINGS, labels, missing="", seed=seed, **options)
 
 
 def assert_same(left, right):

@@ -64,7 +64,7 @@ def label_table(names):
 
 
 def read_back(path):
-    grid = read(NUMBERS, path, concepts="color,shape").targets
+    grid = read(NUMBERS, path, concepts="color,shape", missing="").targets
     columns = zip(grid.concepts, grid.labels.T, strict=True)
     return {concept.name: [concept.values[code] for code in codes] for concept, codes in columns}
 
@@ -101,3 +101,13 @@ def test_a_plan_goes_on_from_a_plan_whose_names_look_like_formulas(tmp_path):
     compjax.plan(values=values, add=3, out=tmp_path / "first.csv")
     later = compjax.plan(tmp_path / "first.csv", values=values, add=1)
     assert later.after.cells == later.after.determined == 4
+
+
+def test_the_apostrophe_of_a_plan_is_gone_when_it_is_read(tmp_path):
+    path = tmp_path / "plan.csv"
+    cells = compjax.plan(values="test=+ve,-ve,site=a,b,c", add=5, out=path).cells
+    assert "'+ve" in path.read_text()
+    dataset = read(NUMBERS[:5], path)
+    assert dataset.grid.concepts[0].values == ("+ve", "-ve")
+    assert read(NUMBERS[:5], path, where="test=+ve").rows.size == sum(cells["test"] == "+ve")
+    assert compjax.plan(path, add=1).cells["test"].item() in ("+ve", "-ve")

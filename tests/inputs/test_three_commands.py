@@ -74,6 +74,15 @@ def described(dataset):
             16,
             id="marked as missing",
         ),
+        pytest.param(
+            LABELS.replace("green", "NA"),
+            {"missing": ""},
+            {"color": ("blue", "NA", "red"), "shape": SHAPE},
+            [],
+            24,
+            id="kept as a value",
+        ),
+        pytest.param(LABELS.assign(color_id=CODES[:, 0]), {}, CONCEPTS, [], 24, id="a code"),
     ],
 )
 def test_the_same_concepts_and_rows(table, options, concepts, continuous, kept, tmp_path):
@@ -110,6 +119,12 @@ def test_the_same_table_from_a_file(way, tmp_path):
     assert_plan_has_every_cell(path, concepts)
 
 
+def test_a_file_that_embed_wrote_keeps_its_values(tmp_path):
+    by_embed(LABELS.replace("green", "NA"), 24, tmp_path, missing="")
+    assert [notice.code for notice in read(tmp_path / "x.npz").notices] == ["missing_marker"]
+    assert len(read(tmp_path / "x.npz", missing="NA", drop_missing=True).rows) == 16
+
+
 def test_a_header_may_be_one_of_its_columns_words(tmp_path):
     (tmp_path / "words.csv").write_text(
         "word,line\n" + "".join(f"{word},the {word}\n" for word in ("cat", "word", "dog"))
@@ -125,6 +140,9 @@ def test_a_header_may_be_one_of_its_columns_words(tmp_path):
         (LABELS.assign(person=["", *ROWS[1:] % 4]), {"group": "person"}, "row 0 .*'person'"),
         (LABELS.assign(age=["old", *ROWS[1:]]), {"continuous": "age"}, "it holds old"),
         (LABELS.assign(warm=CODES[:, 0] == 2), {}, "'color' is nested in 'warm'"),
+        (LABELS.replace("green", "?"), {}, r"'color' has '\?' in 8 rows.*--missing"),
+        (pd.get_dummies(LABELS), {}, "one-hot"),
+        (LABELS.replace("green", "red|blue"), {}, "holds lists of labels"),
         (pd.DataFrame({"id": ROWS}), {}, r"No column .* \('id': it numbers the rows\)"),
     ],
 )
@@ -135,7 +153,7 @@ def test_the_same_refusals(command, table, options, message, tmp_path):
 
 @pytest.mark.parametrize("command", [by_embed, by_plan])
 def test_the_same_warnings(command, tmp_path, caplog):
-    table = LABELS.replace("green", "NA").assign(weight=WEIGHT)
+    table = LABELS.assign(color=["RED", *LABELS["color"][1:]], weight=WEIGHT)
     with caplog.at_level(logging.WARNING):
         command(table, 24, tmp_path)
     assert len(caplog.messages) == 2

@@ -25,17 +25,21 @@ def test_ids_need_a_table(tmp_path):
     np.savez(tmp_path / "x.npz", embeddings=NUMBERS, labels=CODES)
     with pytest.raises(InputError, match="--id names a column of a label table"):
         compjax.analyze(tmp_path / "x.npz", id="file")
+    with pytest.raises(InputError, match="--pair-by needs a table"):
+        compjax.analyze(tmp_path / "x.npz", pair_by="position")
 
 
 def test_options_that_do_act_are_not_refused(tmp_path):
     np.savez(tmp_path / "x.npz", features=NUMBERS[:, None])
     options = {"key": "features", "token_pool": "mean", "min_cell_rows": 2, "id": "row"}
+    options["pair_by"] = "position"
     assert read(tmp_path / "x.npz", LABELS.assign(row=range(24)), **options).unused == {}
 
 
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
+        ((LABELS,), {"pair_by": "position"}, "--pair-by needs embeddings"),
         ((LABELS,), {"l2": 0.1}, "--l2 needs embeddings"),
         ((LABELS,), {"token_pool": "mean"}, "--token-pool needs embeddings"),
         ((), {"values": "a=2,b=2", "supports": 5}, "--supports needs embeddings"),
