@@ -58,6 +58,11 @@ def open_sources(embeddings: object, labels: object, settings: Settings) -> Sour
             f"--id names a column of a label table, and {sources.source} has its own labels. "
             "Leave it out, or give a table with --labels."
         )
+    if labels is None and settings.pair_by != "auto":
+        sources.unused["pair_by"] = (
+            f"--pair-by needs a table given with --labels, and {sources.source} has its own "
+            "labels. Leave it out."
+        )
     return sources
 
 
@@ -212,9 +217,9 @@ def _join_labels(sources: Sources, labels: object, settings: Settings) -> None:
     else:
         table = _labels_in_array(as_array(labels, "the labels"), "the labels", settings)
     table = table.without_blank_rows(rows)
-    joined = ids.join(sources.table, table, settings.id, drop=settings.drop_missing)
+    joined = ids.join(sources.table, table, settings)
     if len(joined.table.frame) != rows:
-        raise _other_count(sources, table, joined.notices)
+        raise _other_count(sources, table)
     sources.table = joined.table
     sources.id_column = joined.column
     sources.labelled = joined.labelled
@@ -254,12 +259,11 @@ def _labels_in_array(array: np.ndarray, source: str, settings: Settings) -> Tabl
     return table_of(dict(zip(names, columns, strict=True)), source)
 
 
-def _other_count(sources: Sources, table: Table, doubts: tuple[Notice, ...]) -> InputError:
+def _other_count(sources: Sources, table: Table) -> InputError:
     """The error for labels and embeddings that differ in number, with the likely causes."""
     rows = len(sources.embeddings)
     label_rows = len(table.frame)
     hints = ["They must match row for row, or both have ids."]
-    hints += [doubt.message for doubt in doubts]
     if label_rows == sources.embeddings.shape[-1]:
         hints.append("If the embeddings are in columns, transpose them.")
     if table.is_text:
