@@ -8,6 +8,7 @@ from scipy import sparse
 from compjax.arrays import row_products
 from compjax.metrics.cells import whitening_of
 from compjax.metrics.factors import one_hot_design
+from compjax.numerics.blocks import sums_by
 from compjax.threads import blas_threads_for
 
 # Steps between values are compared for this many pairs of values at most.
@@ -43,10 +44,20 @@ class _Stratum(NamedTuple):
     """Its part of the (rows, dim) noise that was drawn."""
 
 
-def pair_model(combinations: np.ndarray, labels: np.ndarray, dtype: np.dtype) -> PairModel:
-    """Build the bases from each row's combination, and its labels of all concepts and nuisances."""
+def pair_model(
+    combinations: np.ndarray, labels: np.ndarray, dtype: np.dtype, scales: np.ndarray | None = None
+) -> PairModel:
+    """Build the bases from each row's combination, and its labels of all concepts and nuisances.
+
+    With `scales`, the model is for embeddings whose rows have been multiplied by them.
+    """
     members = _orthonormal_members(combinations)
     design = _design(labels)
+    if scales is not None:
+        scaling = sparse.diags_array(scales.astype(float))
+        members = scaling @ members
+        members = (members @ sparse.diags_array(members.power(2).sum(axis=0) ** -0.5)).tocsr()
+        design = (scaling @ design).tocsr()
     shared = (members.T @ design).toarray()
     gram = (design.T @ design).toarray()
     whitening = whitening_of(gram - shared.T @ shared, len(labels))
@@ -80,6 +91,23 @@ def twin(
     )
     change = noise - coordinates
     return embeddings + model.rows(change - model.additive @ (model.additive.T @ change))
+
+
+def equalising_scales(embeddings: np.ndarray, model: PairModel, units: np.ndarray) -> np.ndarray:
+    """For each row, a factor that makes units of all sizes equally noisy, as `twin` assumes.
+
+    What k rows share adds k times as much to their unit's variance as what each has alone.
+    """
+    _, row_units, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    residuals = embeddings - model.rows(model.coordinates(embeddings))
+    unit_means = sums_by(row_units, residuals, len(sizes)) / sizes[:, None]
+    within = np.square(residuals - unit_means[row_units]).sum()
+    own = within / max(len(units) - len(sizes), 1)
+    shared = np.mean(row_products(unit_means, unit_means) - own / sizes)
+    if not shared > 0:
+        return np.ones(len(units), embeddings.dtype)
+    variances = sizes * shared + own
+    return np.sqrt(variances.min() / variances)[row_units].astype(embeddings.dtype)
 
 
 def parallelism(

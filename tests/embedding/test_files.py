@@ -43,7 +43,7 @@ def test_other_columns_are_kept_for_picking_and_grouping(tmp_path):
     np.testing.assert_array_equal(picked.embeddings, FLAT[rows])
     np.testing.assert_array_equal(picked.groups, rows // 5)
     assert len(read(out, where="part!=test").rows) == 18
-    assert list(read(out, concepts="animal,color").targets.names) == ["animal", "color"]
+    assert read(out, concepts="animal,color", group="none").targets.names == ("animal", "color")
     assert list(np.load(out)["other_names"]) == ["color", "part", "person", "age"]
 
 

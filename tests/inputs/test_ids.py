@@ -55,7 +55,7 @@ def test_an_index_and_an_embeddings_files_row_ids_name_rows(tmp_path):
 def test_spare_labels_are_counted_and_an_id_may_be_embedded_twice():
     rows = [*range(20), 3, 3]
     dataset = read(NAMED.iloc[rows], pd.concat([SHUFFLED, SHUFFLED[SHUFFLED.path == FILES[0]]]))
-    assert_planted(dataset, JOINED, rows=rows)
+    assert_planted(dataset, JOINED, "copies", rows=rows)
     assert "4 rows of labels have no embedding" in dataset.notices[0].message
 
 

@@ -9,9 +9,10 @@ from compjax import sweep
 from compjax.arrays import safe_divide
 from compjax.concepts import splitting
 from compjax.concepts.combinations import Combinations, evenly
+from compjax.concepts.shuffles import fix_a_label
 from compjax.concepts.splits import Sides, Splits
 from compjax.metrics.fit_quality import defined_mean
-from compjax.metrics.twin import pair_model, parallelism, twin
+from compjax.metrics.twin import equalising_scales, pair_model, parallelism, twin
 from compjax.metrics.uncertainty import (
     Family,
     Sampling,
@@ -81,7 +82,14 @@ def run_test(inputs: Inputs, pair: Pair, sizes: Sizes, side_by_side: int) -> Pai
     values = factor.features.values
     design = np.column_stack([labels, domain.codes[rows]]) if domain else labels
     model = pair_model(observed.of_row, design, values.dtype)
-    twin_values = twin(values, model, units, noise)
+    if inputs.dataset.groups is not None and fix_a_label(units, observed.of_row[:, None]):
+        # Else the noise of one large group would pass for its combination's own term.
+        scales = equalising_scales(values, model, units)
+        scaled_model = pair_model(observed.of_row, design, values.dtype, scales)
+        scaled_twin = twin(values * scales[:, None], scaled_model, units, noise)
+        twin_values = None if scaled_twin is None else scaled_twin / scales[:, None]
+    else:
+        twin_values = twin(values, model, units, noise)
     if twin_values is not None:
         tasks["twin"] = replace(factor, embeddings=factor.embeddings.with_values(twin_values))
 
