@@ -95,8 +95,14 @@ class Settings:
     token_pool: str | None = option(
         None, TEXT, "Data", "For (rows, tokens, dim) embeddings: mean, or the index to take."
     )
+    token_mask: str | None = option(
+        None,
+        TEXT,
+        "Data",
+        "The array that is 1 for real tokens and 0 for padding, if not attention_mask; or none.",
+    )
     key: str | None = option(
-        None, TEXT, "Data", "The array, column or column prefix that holds the embeddings."
+        None, TEXT, "Data", "The array, column or column prefixes that hold the embeddings."
     )
 
     rule: str | Callable[[dict[str, str]], bool] = option(

@@ -17,7 +17,6 @@ from compjax.identity import Identity, bearing_on_figures
 from compjax.inputs.copies import LayersCopies
 from compjax.inputs.dataset import read_dataset
 from compjax.messages import InputError, check_known
-from compjax.packing import checksum
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
 from compjax.results.store import plain
@@ -92,7 +91,7 @@ class Study:
     def identity(self) -> Identity:
         readouts, own_learner = self.readouts, self.settings.own_learner
         return Identity(
-            embeddings=checksum(self.dataset.embeddings),
+            embeddings=self.dataset.checksum(),
             labels=self.dataset.fingerprint(),
             supports=readouts.splits.fingerprint() if readouts else None,
             sections=frozenset(self._named_sections()),

@@ -109,7 +109,7 @@ def _needs(study: Study) -> dict[str, int | str]:
     setup = study.setup
     return {
         "rows": rows,
-        "dim": dim,
+        "dim": study.dataset.dim,
         "rule": setup.splits.rule if setup else "",
         "supports": setup.splits.total if setup else 0,
         "device memory": byte_size(setup.plan.bytes_needed if setup else 0),

@@ -73,7 +73,7 @@ def read_column(table: Table, name: str) -> Column:
     place = f"{table.source}, column {name!r}"
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes = series.cat.codes.to_numpy()
-        ordered = True if series.cat.ordered else None
+        ordered = bool(series.cat.ordered) if series.cat.ordered or table.nominal else None
         return coded_column(name, codes, list(series.cat.categories), ordered=ordered, place=place)
     if series.dtype == object:
         # To a hash table, True and 1 are the same.

@@ -14,6 +14,7 @@ from compjax.concepts.grid import Concept, Grid
 from compjax.inputs import leaks
 from compjax.inputs.columns import MISSING, Column
 from compjax.inputs.copies import Copies, LayersCopies, find_copies
+from compjax.inputs.embedded import Sources
 from compjax.inputs.embeddings_file import Texts
 from compjax.inputs.finite_rows import take_rows
 from compjax.inputs.formats.reading import out_of_memory
@@ -23,9 +24,11 @@ from compjax.inputs.label_options import LabelOptions
 from compjax.inputs.labels import Labels, interpret
 from compjax.inputs.parts import parts_of
 from compjax.inputs.scenes import first_of_scene
-from compjax.inputs.sources import Sources, open_sources
+from compjax.inputs.sources import open_sources
 from compjax.limits import MAX_DOMAINS, MAX_TOTAL_VALUES, MAX_VALUES, check_limit
 from compjax.messages import InputError, Notice
+from compjax.numerics.features import UsedColumns
+from compjax.packing import checksum
 from compjax.settings import Settings
 
 NAMES_THE_ROWS = "it names the rows"
@@ -37,6 +40,8 @@ class Dataset:
     """Finite embeddings, and the labels of their rows."""
 
     embeddings: np.ndarray
+    columns: UsedColumns | None
+    """Which of a sparse matrix's columns `embeddings` has. The others are all zero."""
     targets: Grid
     """Of the concepts that are fitted and reported."""
     grid: Grid
@@ -70,6 +75,18 @@ class Dataset:
     notices: list[Notice]
     unused: dict[str, str] = field(default_factory=dict)
     """A message for each option that was given, and that has nothing to act on in this input."""
+
+    @property
+    def dim(self) -> int:
+        """The width of the embeddings as the user gave them."""
+        return self.embeddings.shape[1] if self.columns is None else self.columns.width
+
+    def checksum(self) -> str:
+        """Hash the embeddings."""
+        if self.columns is None:
+            return checksum(self.embeddings)
+        places = [self.columns.width, self.columns.positions.tolist()]
+        return hashlib.sha256(json.dumps([checksum(self.embeddings), places]).encode()).hexdigest()
 
     def fingerprint(self) -> str:
         """Hash the rows and labels. Two encoders of the same pictures give the same hash."""
@@ -149,8 +166,10 @@ def _dataset_of(
     if parts is not None:
         leak_notices += leaks.check_overlap(parts, group, merged, allowed=settings.allow_overlap)
     group_name = group.name if group else None
+    left_out = {name: why for name, why in labels.left_out.items() if name != group_name}
     return Dataset(
         embeddings=embeddings,
+        columns=sources.columns,
         targets=grid if all_are_targets else _grid(labels.targets, len(rows)),
         grid=grid,
         parts=parts,
@@ -166,7 +185,7 @@ def _dataset_of(
         rows=rows,
         input_rows=input_rows,
         dropped=labels.dropped,
-        left_out={name: why for name, why in labels.left_out.items() if name != group_name},
+        left_out=left_out | sources.left_out,
         source=sources.source,
         provenance=declared.provenance,
         notices=[*sources.notices, *labels.notices, *leak_notices],

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ class Declared:
     logit_scale: float | None = None
     row_ids: np.ndarray | None = None
     provenance: Any = None
+    keys: set[str] = field(default_factory=set)
+    """The file's arrays that all this was read from."""
 
 
 def describes_the_file(key: str) -> bool:
@@ -67,8 +70,16 @@ def check_version(arrays: Arrays, source: str) -> None:
 
 def read_declared(arrays: Arrays, source: str, rows: int, *, with_labels: bool) -> Declared:
     """Read what a file says of its rows. Its labels are passed over where the user gave others."""
-    file = _File(arrays, source, rows)
     declared = Declared()
+
+    def noting_its_use(key: str) -> np.ndarray:
+        declared.keys.add(key)
+        return arrays[key].read()
+
+    noted = {
+        key: stored._replace(read=partial(noting_its_use, key)) for key, stored in arrays.items()
+    }
+    file = _File(noted, source, rows)
 
     def add(column: Column) -> str:
         if column.name in declared.columns:

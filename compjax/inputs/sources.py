@@ -1,68 +1,59 @@
 """Whatever the user passed as embeddings, labels and masks, opened but not yet interpreted."""
 
-import math
 import os
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
-from compjax.inputs import ids, table_embeddings
+from compjax.inputs import embedded, ids
 from compjax.inputs.columns import resolve_name
-from compjax.inputs.embeddings_file import Declared, check_version, read_declared
-from compjax.inputs.formats.arrays import StoredArray, as_array, held, is_saved_bfloat16, open_npy
-from compjax.inputs.formats.header import Expected
+from compjax.inputs.embedded import Sources
+from compjax.inputs.feature_columns import codes_of_labels
+from compjax.inputs.formats.annotated import Annotated
+from compjax.inputs.formats.arrays import StoredArray, as_array, held, open_npy
 from compjax.inputs.formats.reading import identify
-from compjax.inputs.formats.table import Table, is_table, table_of
-from compjax.inputs.named_arrays import embeddings_key, loose_columns
-from compjax.inputs.opening import Opened, open_embeddings, open_path
-from compjax.limits import MAX_CONCEPTS, MAX_DIM, MAX_JOBS, MAX_ROWS, check_limit
-from compjax.messages import InputError, Notice, listing
+from compjax.inputs.formats.table import Table
+from compjax.inputs.id_columns import id_candidates
+from compjax.inputs.label_sources import open_labels
+from compjax.inputs.named_arrays import embeddings_key, explained
+from compjax.inputs.opening import Opened, open_embeddings
+from compjax.inputs.table_embeddings import numbered_columns
+from compjax.limits import MAX_JOBS, check_limit
+from compjax.messages import InputError, listing
 from compjax.settings import Settings
 
-
-@dataclass(eq=False)
-class Sources:
-    embeddings: np.ndarray
-    """Real numbers, (rows, dim) or (rows, tokens, dim); perhaps mapped from a file."""
-    source: str
-    table: Table | None = None
-    """The labels, with a row for each embedding."""
-    declared: Declared = field(default_factory=Declared)
-    notices: list[Notice] = field(default_factory=list)
-    id_column: str | None = None
-    labelled: np.ndarray | None = None
-    """Which rows have labels, where a join on ids left some without."""
-    unused: dict[str, str] = field(default_factory=dict)
-    """A message for each option that was given, and that has nothing to act on."""
+_BESIDE = "the labels are given apart, so it can do no more than pair the rows"
 
 
 def open_sources(embeddings: object, labels: object, settings: Settings) -> Sources:
     """Open the embeddings, and pair each with its labels. These are beside them if None."""
-    sources = _embeddings_in(open_embeddings(embeddings), settings, with_labels=labels is None)
+    opened = open_embeddings(embeddings)
+    contents = opened.contents
+    label_table = None
+    if isinstance(contents, Table):
+        table = contents.without_blank_rows()
+        # The labels come first, since they show which of the table's numbers are no features.
+        if labels is not None:
+            label_table = open_labels(labels, len(table.frame), settings)
+        sources = embedded.from_table(table, settings, label_table)
+    else:
+        sources = _from_arrays(opened, settings, with_labels=labels is None)
+    sources.notices += opened.notices
     beside = sources.table
     if beside:
         sources.notices += beside.notices
-    if labels is not None:
-        _join_labels(sources, labels, settings)
-    elif beside is None and not sources.declared.columns:
-        raise InputError(
-            f"There are no labels in {sources.source}. Give a table with a row for each "
-            "embedding: --labels TABLE, or the second argument in Python."
-        )
-    elif settings.id is not None and beside is not None:
-        sources.id_column = resolve_name(settings.id, list(map(str, beside.frame)), beside.source)
-    elif settings.id is not None:
-        sources.unused["id"] = (
-            f"--id names a column of a label table, and {sources.source} has its own labels. "
-            "Leave it out, or give a table with --labels."
-        )
-    if labels is None and settings.pair_by != "auto":
-        sources.unused["pair_by"] = (
-            f"--pair-by needs a table given with --labels, and {sources.source} has its own "
-            "labels. Leave it out."
-        )
+        sources.left_out |= beside.left_out
+
+    if labels is None:
+        _keep_own_labels(sources, settings)
+        return sources
+    label_table = label_table or open_labels(labels, len(sources.embeddings), settings)
+    _refuse_unreadable_labels(label_table, settings)
+    _join_labels(sources, label_table, settings)
+    if isinstance(contents, Annotated) and not contents.has_order and sources.id_column is None:
+        _require_same_ids(contents.table, label_table)
+    if settings.key is None:
+        _drop_codes_of_labels(sources)
     return sources
 
 
@@ -71,6 +62,11 @@ def layers_along(given: object, axis: int, key: str | None) -> list[Opened]:
     source, contents, _ = open_embeddings(given)
     if isinstance(contents, Table):
         raise InputError(f"--layer-axis needs an array, and {source} is a table.")
+    if isinstance(contents, Annotated):
+        name = embeddings_key(contents.arrays, source, key)
+        layers = _slices(contents.arrays[name], axis, source)
+        each = [contents._replace(arrays=contents.arrays | {name: layer}) for layer in layers]
+        return [Opened(f"{source}, layer {i}", layer) for i, layer in enumerate(each)]
     if isinstance(contents, dict):
         name = embeddings_key(contents, source, key)
         layers = _slices(contents[name], axis, source)
@@ -110,153 +106,124 @@ def _slices(stored: StoredArray, axis: int, source: str) -> list[StoredArray]:
     return [held(layer) for layer in np.moveaxis(stored.read(), axis, 0)]
 
 
-def _embeddings_in(opened: Opened, settings: Settings, *, with_labels: bool) -> Sources:
-    """Read the embeddings. The table has what lies beside them: their labels, or else their ids."""
+def _from_arrays(opened: Opened, settings: Settings, *, with_labels: bool) -> Sources:
     source, contents = opened.source, opened.contents
-    if isinstance(contents, Table):
-        sources = _from_table(contents, settings, with_labels)
-    elif isinstance(contents, dict):
-        sources = _from_arrays(contents, source, settings, with_labels)
-    else:
-        sources = _from_array(contents, source, settings)
-        if settings.key is not None:
-            sources.unused["key"] = (
-                f"--key picks among named arrays or columns, and there is only one array in "
-                f"{source}. Leave it out."
-            )
-    sources.notices += opened.notices
+    if isinstance(contents, Annotated):
+        return embedded.from_annotated(contents, source, settings)
+    if isinstance(contents, dict):
+        return embedded.from_arrays(contents, source, settings, with_labels=with_labels)
+    assert isinstance(contents, StoredArray)
+    sources = embedded.from_array(contents, source, settings)
+    if settings.key is not None:
+        sources.unused["key"] = (
+            f"--key picks among named arrays or columns, and there is only one array in "
+            f"{source}. Leave it out."
+        )
     return sources
 
 
-def _from_table(table: Table, settings: Settings, with_labels: bool) -> Sources:
-    table = table.without_blank_rows()
-    columns = table_embeddings.embedding_columns(table, settings.key, has_labels=with_labels)
-    array = table_embeddings.read_embeddings(table, columns)
-    sources = _from_array(held(array), table.source, settings)
-    sources.table = replace(table, frame=table.frame.drop(columns=columns))
-    return sources
-
-
-def _from_arrays(
-    arrays: dict[str, StoredArray], source: str, settings: Settings, with_labels: bool
-) -> Sources:
-    check_version(arrays, source)
-    key = embeddings_key(arrays, source, settings.key)
-    sources = _from_array(arrays[key], source, settings)
-    rows = len(sources.embeddings)
-    beside = {name: array for name, array in arrays.items() if name != key}
-    declared = read_declared(beside, source, rows, with_labels=with_labels)
-    sources.declared = declared
-    if not with_labels:
-        sources.table = loose_columns(beside, source, rows)
-    elif not declared.concepts and not declared.continuous:
-        # The file does not say which arrays are labels, so any may be.
-        spoken_for = {*declared.columns, "row_ids"}
-        rest = {name: array for name, array in beside.items() if name not in spoken_for}
-        table = loose_columns(rest, source, rows)
-        if not table.frame.empty:
-            sources.table = table
-        elif table.notices:
-            raise InputError(table.notices[0].message)
-    return sources
-
-
-def _from_array(stored: StoredArray, source: str, settings: Settings) -> Sources:
-    """Read an array of embeddings, once its shape is known to be sane."""
-    row_shape = _row_shape(stored, source)
-    if len(row_shape) == 2 and settings.token_pool is None:
+def _keep_own_labels(sources: Sources, settings: Settings) -> None:
+    """Check the labels that lie beside the embeddings."""
+    table = sources.table
+    if table is not None:
+        _refuse_unreadable_labels(table, settings)
+    if table is not None and table.frame.columns.empty:
+        sources.table = table = None
+    if table is None and not sources.declared.columns:
         raise InputError(
-            f"The shape of {source} is {stored.shape}: {row_shape[0]} vectors for each row. If "
-            "they are tokens, pool them with --token-pool mean, or take the first with "
-            "--token-pool 0. If they are layers, pick one with --token-pool INDEX."
+            f"There are no labels in {sources.source}. Give a table with a row for each "
+            "embedding: --labels TABLE, or the second argument in Python."
+            + explained(sources.left_out)
         )
-    array = stored.read()
-    notices = []
-    if is_saved_bfloat16(array):
-        array = array.view(ml_dtypes.bfloat16)
-        message = (
-            f"{source} has lost its type, as bfloat16 does in numpy.save. It was read as that."
+    if settings.id is not None and table is not None:
+        sources.id_column = resolve_name(settings.id, list(map(str, table.frame)), table.source)
+    elif settings.id is not None:
+        sources.unused["id"] = (
+            f"--id names a column of a label table, and {sources.source} has its own labels. "
+            "Leave it out, or give a table with --labels."
         )
-        notices.append(Notice("bfloat16", None, message))
-    if array.dtype.kind not in "biuf" and array.dtype.type.__module__ != "ml_dtypes":
-        raise InputError(f"The type of {source} is {array.dtype}. Embeddings need real numbers.")
-    sources = Sources(array.reshape(stored.shape[0], *row_shape), source, notices=notices)
-    if settings.token_pool is not None and len(stored.shape) == 2:
-        sources.unused["token_pool"] = (
-            f"--token-pool needs embeddings of shape (rows, tokens, dim), and the shape of "
-            f"{source} is {stored.shape}. Leave it out."
+    if settings.pair_by != "auto":
+        sources.unused["pair_by"] = (
+            f"--pair-by needs a table given with --labels, and {sources.source} has its own "
+            "labels. Leave it out."
         )
-    return sources
 
 
-def _row_shape(stored: StoredArray, source: str) -> list[int]:
-    """The shape of one row, (dim) or (tokens, dim), without any axes of length 1."""
-    shape = stored.shape
-    if not shape:
-        stored.read()  # A pickled dict has this shape, and a message of its own.
-    row_shape = [length for length in shape[1:] if length != 1] or [1]
-    if len(shape) < 2 or len(row_shape) > 2 or shape[0] < 2 or 0 in shape:
+def _refuse_unreadable_labels(table: Table, settings: Settings) -> None:
+    """Refuse to go on without what may be a concept, unless the user has named the concepts."""
+    named = {name.casefold() for name in settings.concepts or ()}
+    lost = [name for name in table.unreadable if not named or name.casefold() in named]
+    if lost:
         raise InputError(
-            f"The shape of {source} is {shape}. Embeddings need shape (rows, dim), with two rows "
-            "or more."
+            f"{table.source} has arrays that may be labels, and that cannot be read."
+            f"{explained(table.left_out, lost)} To go without them, name the others with "
+            "--concepts, or give the labels with --labels."
         )
-    check_limit(shape[0], MAX_ROWS, f"Rows in {source}", "Save a sample of them.")
-    check_limit(row_shape[-1], MAX_DIM, f"Columns in {source}", "Reduce the width first.")
-    return row_shape
 
 
-def _join_labels(sources: Sources, labels: object, settings: Settings) -> None:
+def _require_same_ids(beside: Table, labels: Table) -> None:
+    """Refuse to pair by position embeddings that have no order, unless the ids agree in it."""
+    (own,) = id_candidates(beside, "id")
+    if not any(own.keys.equals(other.keys) for other in id_candidates(labels)):
+        raise InputError(
+            f"{beside.source} has a vector under each id ({listing(beside.frame['id'], 3)}), and "
+            f"keeps them in no order. Give {labels.source} a column of those ids, and name it "
+            "with --id."
+        )
+
+
+def _join_labels(sources: Sources, table: Table, settings: Settings) -> None:
     """Put these labels in the place of the table that lay beside the embeddings."""
-    rows = len(sources.embeddings)
-    if isinstance(labels, str | os.PathLike):
-        opened = open_path(Path(labels), Expected(labels=True, rows=rows))
-        sources.notices += opened.notices
-        table = _labels_in_file(opened, rows, settings)
-    elif is_table(labels):
-        table = table_of(labels, "the labels")
-    else:
-        table = _labels_in_array(as_array(labels, "the labels"), "the labels", settings)
-    table = table.without_blank_rows(rows)
-    joined = ids.join(sources.table, table, settings)
-    if len(joined.table.frame) != rows:
+    beside = sources.table
+    joined = ids.join(beside, table, settings)
+    if len(joined.table.frame) != len(sources.embeddings):
         raise _other_count(sources, table)
+    if beside is not None:
+        if beside.unreadable and joined.column is None and settings.pair_by == "auto":
+            _refuse_unreadable_ids(beside, table)
+        spare = [name for name in map(str, beside.frame) if name not in sources.declared.keys]
+        sources.left_out |= dict.fromkeys(spare, _BESIDE)
+    # A name that the labels have too would seem to mean theirs.
+    left_out = {
+        f"{name} beside the embeddings" if name in table.frame else name: reason
+        for name, reason in sources.left_out.items()
+    }
+    sources.left_out = left_out | table.left_out
     sources.table = joined.table
     sources.id_column = joined.column
     sources.labelled = joined.labelled
     sources.notices += [*table.notices, *joined.notices]
 
 
-def _labels_in_file(opened: Opened, rows: int, settings: Settings) -> Table:
-    source, contents = opened.source, opened.contents
-    if isinstance(contents, Table):
-        return contents
-    if isinstance(contents, StoredArray):
-        return _labels_in_array(contents.read(), source, settings)
-    if len(contents) != 1:
-        return loose_columns(contents, source, None)
-    (only,) = contents.values()
-    is_one_column = rows in only.shape and math.prod(only.shape) == rows
-    if is_one_column:
-        return loose_columns(contents, source, rows)
-    return _labels_in_array(only.read(), source, settings)
+def _refuse_unreadable_ids(beside: Table, labels: Table) -> None:
+    """Refuse to pair rows by position where the labels have ids, and the embeddings may too."""
+    for column in id_candidates(labels):
+        if column.is_evident and column.mostly_differ and not column.is_row_number:
+            why = explained(beside.left_out, beside.unreadable)
+            raise InputError(
+                f"{labels.source} has the ids {column.name!r}, and {beside.source} has arrays that "
+                f"may be ids, and that cannot be read.{why} If the rows are in the same order, "
+                "give --pair-by position."
+            )
 
 
-def _labels_in_array(array: np.ndarray, source: str, settings: Settings) -> Table:
-    if array.dtype.names:
-        return table_of({name: array[name] for name in array.dtype.names}, source)
-    if array.ndim not in (1, 2) or not array.size:
-        raise InputError(
-            f"The shape of {source} is {array.shape}. Give a DataFrame, a dict of columns, or an "
-            "array of shape (rows, concepts)."
-        )
-    columns = array.reshape(len(array), -1).T
-    check_limit(len(columns), MAX_CONCEPTS, f"Columns in {source}", "Are they the embeddings?")
-    names = [f"concept_{i}" for i in range(len(columns))]
-    # An array's columns have no names, so --concepts may give them some.
-    chosen = list(settings.concepts or ())
-    if len(chosen) == len(names) and set(chosen).isdisjoint(names):
-        names = chosen
-    return table_of(dict(zip(names, columns, strict=True)), source)
+def _drop_codes_of_labels(sources: Sources) -> None:
+    """Leave out each named feature that is a label in other words, as its code is."""
+    features, names = sources.embeddings, sources.feature_names
+    if not names or sources.table is None or not isinstance(features, np.ndarray):
+        return
+    labelled = sources.labelled
+    rows = np.arange(len(features)) if labelled is None else np.flatnonzero(labelled)
+    # Numbered columns are embeddings whatever they hold, as those of planted data are.
+    numbered = numbered_columns(names)
+    named = [place for place, name in enumerate(names) if name not in numbered]
+    codes = codes_of_labels(features[:, named], sources.table, rows) if named else {}
+    if codes and len(codes) < len(names):
+        places = [named[column] for column in codes]
+        for place, label in zip(places, codes.values(), strict=True):
+            sources.left_out[names[place]] = f"it is a code of the label {label!r}"
+        sources.embeddings = np.delete(features, places, axis=1)
+        sources.feature_names = [name for place, name in enumerate(names) if place not in places]
 
 
 def _other_count(sources: Sources, table: Table) -> InputError:

@@ -1,7 +1,8 @@
-"""Embeddings inside a table: one column of lists, or numbered columns."""
+"""Embeddings inside a table: one column of lists, or a column for each number."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compjax.inputs.formats.arrays import as_array
+from compjax.inputs.formats.arrays import StoredArray, as_array
 from compjax.inputs.formats.numbers import column_numbers
 from compjax.inputs.formats.table import Table
 from compjax.limits import MAX_DIM, check_limit
-from compjax.messages import InputError, check_known, listing
+from compjax.messages import InputError, listing
 
+EMPTY_CELLS = ("", "nan", "<na>", "none")
 # numpy.savetxt writes its header as a comment.
 _NUMBERED = re.compile(r"(?:# )?(?P<prefix>.{0,200}?)(?P<number>\d{1,9})")
 # As Python, NumPy and PyTorch print a vector, and the types round its numbers.
@@ -39,6 +41,13 @@ def embedding_candidates(table: Table) -> dict[str, list[str]]:
     return candidates
 
 
+def numbered_columns(names: list[str]) -> set[str]:
+    """Those of these names that belong to a numbered series, as e0 and e1 do."""
+    matches = [match for match in map(_NUMBERED.fullmatch, names) if match]
+    lengths = Counter(match["prefix"] for match in matches)
+    return {match[0] for match in matches if lengths[match["prefix"]] > 1}
+
+
 def looks_measured(table: Table, columns: list[str]) -> bool:
     """Whether columns hold vectors or fractions, not codes such as attr_1, attr_2."""
     if len(columns) == 1:
@@ -46,38 +55,6 @@ def looks_measured(table: Table, columns: list[str]) -> bool:
     head = (table.frame[name].head(100) for name in columns[:20])
     numbers = np.concatenate([column_numbers(part, table.decimal, table.source) for part in head])
     return bool(np.any(numbers[np.isfinite(numbers)] % 1 != 0))
-
-
-def embedding_columns(table: Table, key: str | None, *, has_labels: bool) -> list[str]:
-    """The columns that hold the embeddings. The others are labels, if the table `has_labels`."""
-    candidates = embedding_candidates(table)
-    if key is not None:
-        check_known(f"column of lists or column prefix in {table.source}:", key, among=candidates)
-        chosen = [key]
-    else:
-        measured = [name for name in candidates if looks_measured(table, candidates[name])]
-        named_in_header = [name for name in candidates if name != "column_"]
-        chosen = measured or named_in_header or list(candidates)
-    if len(chosen) > 1:
-        raise InputError(
-            f"{table.source} has several things that could be the embeddings: "
-            f"{listing(map(repr, chosen))}. Name one with --key."
-        )
-    if not chosen:
-        if not has_labels and not table.is_text:
-            return list(map(str, table.frame))
-        raise InputError(
-            f"{table.source} holds no embeddings: they need one column of lists, numbered columns "
-            "such as e0, e1, e2, or rows of numbers with no header. If this is the label table, "
-            "give it to --labels."
-        )
-    columns = candidates[chosen[0]]
-    if key is None and len(columns) > 1 and _have_gaps(columns):
-        raise InputError(
-            f"The numbered columns of {table.source} run from {columns[0]!r} to {columns[-1]!r} "
-            f"with gaps. If they are all of the embeddings, say so with --key {chosen[0]!r}."
-        )
-    return columns
 
 
 def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
@@ -91,7 +68,7 @@ def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
         numbers = column_numbers(series, table.decimal, f"{table.source}, column {name!r}")
         for row in np.flatnonzero(np.isnan(numbers)).tolist():
             # An empty cell may lie in a row that is dropped later; the check for NaN waits.
-            if str(series.iloc[row]).strip().lower() not in ("", "nan", "<na>", "none"):
+            if str(series.iloc[row]).strip().lower() not in EMPTY_CELLS:
                 raise InputError(
                     f"{table.place(row, name)}: {listing([series.iloc[row]])!r} is no number."
                 )
@@ -99,16 +76,33 @@ def read_embeddings(table: Table, columns: list[str]) -> np.ndarray:
     return np.stack(parts, axis=1) if parts else np.empty((len(table.frame), 0))
 
 
-def _have_gaps(numbered_columns: list[str]) -> bool:
-    matches = filter(None, map(_NUMBERED.fullmatch, numbered_columns))
+def have_gaps(columns: list[str]) -> bool:
+    """Whether numbers are missing between the first column and the last."""
+    matches = filter(None, map(_NUMBERED.fullmatch, columns))
     numbers = [int(match["number"]) for match in matches]
     return max(numbers) - min(numbers) >= len(numbers)
+
+
+def list_columns(table: Table) -> dict[str, StoredArray]:
+    """Each column of lists of numbers, as an array of all rows."""
+    arrays = {}
+    for name in map(str, table.frame):
+        column = table.frame[name]
+        if _holds_vectors(column) or _holds_flags(column):
+            shape = (len(column), *_vector(column.iloc[0], table, 0, name).shape)
+            arrays[name] = StoredArray(shape, partial(_stack_vectors, table, name))
+    return arrays
 
 
 def _holds_vectors(series: pd.Series) -> bool:
     """Whether most of the first rows do. A faulty one then gets a message of its own."""
     present = series.head(20).dropna().head(3).tolist()
     return 2 * sum(map(_is_vector, present)) > len(present)
+
+
+def _holds_flags(series: pd.Series) -> bool:
+    first = series.iloc[0]
+    return isinstance(first, list | np.ndarray) and as_array(first, "a list").dtype == bool
 
 
 def _is_vector(entry: object) -> bool:
@@ -133,6 +127,8 @@ def _stack_vectors(table: Table, name: str) -> np.ndarray:
             return np.asarray(numbers).reshape(len(series), lengths[0])
     vectors = [_vector(entry, table, row, name) for row, entry in enumerate(series)]
     for row, vector in enumerate(vectors):
+        if not vector.size:
+            raise InputError(f"{table.place(row, name)} is empty. Every row needs an embedding.")
         if vector.shape != vectors[0].shape:
             raise InputError(
                 f"{table.place(row, name)} holds {vector.size:,} numbers, and the first row "

@@ -6,10 +6,12 @@ every digit of what is left.
 
 import threading
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse.linalg import LinearOperator
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from compjax.messages import InputError
 from compjax.numerics.principal_axes import turn_to_principal_axes
@@ -18,6 +20,13 @@ from compjax.numerics.scaling import ScaledRows, aligned_empty, column_moments, 
 
 class ConstantEmbeddings(InputError):
     """All rows of the embeddings are equal, so there is nothing to read out."""
+
+
+class UsedColumns(NamedTuple):
+    """The columns that are held of a wider matrix, whose others are all zero."""
+
+    positions: np.ndarray
+    width: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +128,10 @@ class FeatureViews:
         """The same scaling and axes with other principal values, of the same shape."""
         return _OtherValues(self, values)
 
+    def within(self, columns: UsedColumns | None) -> "FeatureViews":
+        """The same values, whose way back leads to the wider matrix that has these columns."""
+        return self if columns is None else _Widened(self, columns)
+
     def _compute(self, axes: str, dtype: str) -> Features:
         if axes == "principal":
             return prepare_features(
@@ -169,6 +182,35 @@ class _OtherValues(FeatureViews):
         if axes != "principal":
             raise ValueError(f"Other principal values have no view on {axes} axes.")
         return replace(self._original.principal, values=self._values.astype(dtype, copy=False))
+
+
+class _Widened(FeatureViews):
+    def __init__(self, narrow: FeatureViews, columns: UsedColumns) -> None:
+        self._narrow = narrow
+        self._columns = columns
+        self._start(narrow.shape, narrow.precision)
+
+    def _compute(self, axes: str, dtype: str) -> Features:
+        features = self._narrow.view(axes, dtype)
+        positions, width = self._columns
+
+        def widened(entries: np.ndarray, fill: float) -> np.ndarray:
+            wide = np.full(width, fill)
+            wide[positions] = entries
+            return wide
+
+        used = len(positions)
+        placing = sparse.csr_array((np.ones(used), (positions, np.arange(used))), (width, used))
+        wide_axes = aslinearoperator(placing)
+        if features.axes is not None:
+            wide_axes = wide_axes @ aslinearoperator(features.axes)
+        return replace(
+            features,
+            mean=widened(features.mean, 0.0),
+            scale=widened(features.scale, 1.0),
+            axes=wide_axes,
+            column_shares=widened(features.column_shares, 0.0),
+        )
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

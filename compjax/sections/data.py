@@ -21,7 +21,7 @@ def describe(inputs: Inputs) -> dict[str, Any]:
     return {
         "source": dataset.source,
         "rows": len(dataset.rows),
-        "dim": dataset.embeddings.shape[1],
+        "dim": dataset.dim,
         "concepts": [concept._asdict() for concept in targets.concepts],
         "other_concepts": [concept._asdict() for concept in others],
         "continuous": list(dataset.continuous),

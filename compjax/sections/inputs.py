@@ -50,7 +50,7 @@ class Inputs:
             trained=None if parts is None else parts == Part.TRAIN,
             precision=self.settings.precision,
             rank_matters=sum(self.dataset.grid.sizes),
-        )
+        ).within(self.dataset.columns)
 
     @property
     def features(self) -> Features:

@@ -74,7 +74,7 @@ def check_room_for_results(dataset: Dataset, settings: Settings, supports: int) 
     sizes = dataset.targets.sizes
     bytes_each = _TABLE_BYTES_PER_FIT * len(sizes)
     if settings.keep_weights:
-        bytes_each += 16 * sum(sizes) * dataset.embeddings.shape[1] + len(dataset.rows) // 4
+        bytes_each += 16 * sum(sizes) * dataset.dim + len(dataset.rows) // 4
     check_memory(
         bytes_each * supports,
         f"The results of {supports:,} supports",

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 from numpy.lib import format as npy
 from safetensors import safe_open
+from scipy.sparse import csr_array
 
 from compjax.inputs.formats.reading import reading
 from compjax.limits import check_memory
@@ -26,6 +27,12 @@ class StoredArray(NamedTuple):
 
     shape: tuple[int, ...]
     read: Callable[[], np.ndarray]
+    read_sparse: Callable[[], csr_array] | None = None
+    """For a sparse matrix, which `read` would make dense."""
+    why_unread: str | None = None
+    """For something that a file holds and that compjax does not read."""
+    may_be_labels: bool = False
+    """Whether, being unread, it may yet hold a label or an id for each row."""
 
     @property
     def vector_length(self) -> int | None:
@@ -40,6 +47,15 @@ Arrays = Mapping[str, StoredArray]
 def held(array: np.ndarray) -> StoredArray:
     """An array in memory, in the form of one in a file."""
     return StoredArray(array.shape, lambda: array)
+
+
+def unread(reason: str, *, may_be_labels: bool = False) -> StoredArray:
+    """Stand for something in a file that is not read, so that it can be named as left out."""
+
+    def refuse() -> np.ndarray:
+        raise InputError(f"An array that is needed cannot be read: {reason}.")
+
+    return StoredArray((), refuse, why_unread=reason, may_be_labels=may_be_labels)
 
 
 def open_npy(path: Path) -> StoredArray:
@@ -131,7 +147,8 @@ def _check_contents(shape: tuple[int, ...], dtype: np.dtype, available: int, pla
     if dtype.hasobject:
         raise Pickled(
             f"{place} holds pickled Python objects, which compjax never opens because they can "
-            "run code. Save it as numbers or plain strings, such as array.astype(str)."
+            "run code. Save it as numbers or plain strings, such as array.astype(str). Save a "
+            "dict with numpy.savez, and a list of dicts with pandas.DataFrame(rows).to_parquet."
         )
     claimed = math.prod(shape) * max(dtype.itemsize, 1)
     if claimed > available:

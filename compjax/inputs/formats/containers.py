@@ -1,9 +1,8 @@
 """Files of named arrays, whichever library wrote them."""
 
-import math
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compjax.inputs.formats.arrays import StoredArray, as_array, held, open_npz, open_safetensors
+from compjax.inputs.formats import matlab
+from compjax.inputs.formats.arrays import (
+    StoredArray,
+    as_array,
+    held,
+    open_npz,
+    open_safetensors,
+    unread,
+)
 from compjax.inputs.formats.reading import Format, reading
 from compjax.limits import check_memory
 from compjax.messages import InputError
@@ -43,19 +50,16 @@ def hdf5_file(path: Path) -> Iterator["h5py.File"]:
 
 
 def open_hdf5(path: Path) -> dict[str, StoredArray]:
-    """Open an HDF5 file, or one of MATLAB from version 7.3, which holds every array transposed."""
+    """Open an HDF5 file, or one of MATLAB from version 7.3."""
     import h5py
 
     def read(key: str) -> np.ndarray:
         with hdf5_file(path) as file:
             stored = file[key]
             check_memory(stored.nbytes, f"{key!r} in {path}", _FEWER)
-            array = np.asarray(stored[()])
-            kind = stored.attrs.get("MATLAB_class")
-            if kind == b"cell":
-                texts = [file[cell][()].tobytes().decode("utf-16-le") for cell in array.flat]
-                array = np.reshape(texts, array.shape)
-            return array if kind is None else array.T
+            if "MATLAB_class" in stored.attrs:
+                return matlab.hdf5_array(stored)
+            return np.asarray(stored[()])
 
     def visit(key: str, item: "h5py.HLObject") -> None:
         if "pandas_type" in item.attrs:
@@ -63,35 +67,25 @@ def open_hdf5(path: Path) -> dict[str, StoredArray]:
                 f"{path} is a pandas store, whose text is pickled. Read it with pandas.read_hdf, "
                 "and save it as Parquet."
             )
-        if isinstance(item, h5py.Dataset) and item.shape is not None and not key.startswith("#"):
-            shape = item.shape[::-1] if "MATLAB_class" in item.attrs else item.shape
-            arrays[key] = StoredArray(shape, partial(read, key))
+        is_internal = key.startswith("#") or key.rpartition("/")[0] in arrays
+        if is_internal:
+            return
+        obstacle = matlab.hdf5_obstacle(item)
+        if obstacle is not None:
+            arrays[key] = obstacle
+        elif isinstance(item, h5py.Dataset) and item.shape is not None:
+            if "MATLAB_class" in item.attrs:
+                arrays[key] = StoredArray(matlab.hdf5_shape(item), partial(read, key))
+            elif h5py.check_ref_dtype(item.dtype):
+                reason = "it holds references, as a MATLAB struct array of version 7.3 does"
+                arrays[key] = unread(reason, may_be_labels=True)
+            else:
+                arrays[key] = StoredArray(item.shape, partial(read, key))
 
     arrays: dict[str, StoredArray] = {}
     with hdf5_file(path) as file:
         file.visititems(visit)
     return arrays
-
-
-def open_matlab(path: Path) -> dict[str, StoredArray]:
-    from scipy.io import loadmat, whosmat
-
-    def read(key: str, shape: tuple[int, ...]) -> np.ndarray:
-        check_memory(8 * math.prod(shape), f"{key!r} in {path}", _FEWER)
-        with reading(path, "a MATLAB file"):
-            array = as_array(loadmat(path, variable_names=[key])[key], f"{key!r} in {path}")
-            if array.dtype == object:
-                # Each cell is an array of its own, with one entry or none.
-                cells = [str(cell.item()) if cell.size else "" for cell in array.flat]
-                return np.reshape(cells, shape)
-            return array
-
-    with reading(path, "a MATLAB file"):
-        return {
-            key: StoredArray(shape, partial(read, key, shape))
-            for key, shape, kind in whosmat(path)
-            if kind not in ("struct", "object", "function", "opaque")
-        }
 
 
 def open_torch(path: Path) -> dict[str, StoredArray]:
@@ -118,8 +112,15 @@ def open_torch(path: Path) -> dict[str, StoredArray]:
                 yield key or "0", held(np.array(stored))
             elif all(isinstance(row, torch.Tensor) and row.ndim < 2 for row in stored):
                 yield from entries(torch.stack(list(stored)), key)
+            elif not key and all(isinstance(row, Mapping) for row in stored) and _are_rows(stored):
+                raise InputError(
+                    f"{path} holds a list of dicts, one for each row. Save one dict, with a "
+                    "stacked tensor and a list for each label."
+                )
             else:
                 yield from entries(dict(enumerate(stored)), key)
+        elif key:
+            yield key, unread("it is no array")
 
     with reading(path, "a PyTorch file"), warnings.catch_warnings(action="ignore"):
         check_memory(path.stat().st_size, f"Reading {path}", _FEWER)
@@ -134,10 +135,16 @@ def open_torch(path: Path) -> dict[str, StoredArray]:
             ) from None
 
 
+def _are_rows(dicts: Sequence[Mapping[object, object]]) -> bool:
+    """Whether none of these dicts holds a matrix, as those of layers would."""
+    shapes = (getattr(entry, "shape", ()) for row in dicts for entry in row.values())
+    return all(sum(length > 1 for length in shape) < 2 for shape in shapes)
+
+
 OPENERS: dict[Format, Callable[[Path], dict[str, StoredArray]]] = {
     "npz": open_npz,
     "safetensors": open_safetensors,
     "hdf5": open_hdf5,
-    "matlab": open_matlab,
+    "matlab": matlab.open_matlab,
     "torch": open_torch,
 }

@@ -9,15 +9,13 @@ from statistics import median_low
 
 import pandas as pd
 
+from compjax.inputs.formats.compressed import SMALLER, SPARE_LINES
 from compjax.limits import MAX_COLUMNS, MAX_ROWS, check_limit, check_memory
 
-SMALLER = "Save it as Parquet or .npy."
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 500
 _DIALECT_LINES = 50
 _DIALECT_CHARACTERS = 2000
-# Titles and comments may add this many lines to a table that has the most rows allowed.
-_SPARE_LINES = 100
 
 # A comma before a space is prose. Where it is the delimiter, the library finds no other.
 _TEXT_BETWEEN_MARKS = re.compile(r"(?:[^\t;,|]|, )+")
@@ -63,7 +61,7 @@ def find_delimiter(lines: list[str]) -> str:
 def split_cells(text: str, sample: list[str], delimiter: str, path: Path) -> pd.DataFrame:
     """Every cell as text, indexed by its row as a spreadsheet shows it."""
     lines = text.count("\n")
-    check_limit(lines - _SPARE_LINES, MAX_ROWS, f"Rows in {path}", "Save a sample of them.")
+    check_limit(lines - SPARE_LINES, MAX_ROWS, f"Rows in {path}", "Save a sample of them.")
     separator = None if delimiter == " " else delimiter
     widest = max((len(line.split(separator)) for line in sample), default=1)
     check_limit(widest, MAX_COLUMNS, f"Columns in {path}", "Check its delimiter.")

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from compjax.inputs.formats import compressed
 from compjax.limits import check_memory
 from compjax.messages import InputError
 
@@ -25,11 +26,11 @@ _SIGNATURES: dict[bytes, Format] = {
     b"\xff\xff\xff\xff": "arrow",
     b"\x80\x02\x8a\x0a": "torch",
 }
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _PICKLE = (
     "a Python pickle, which compjax never opens because it can run code. Load it yourself, and "
     "save arrays with numpy.save and tables with DataFrame.to_csv"
 )
-_PACKED = "a compressed archive. Unpack it first"
 _REFUSED = {
     b"version https://git-lfs": "a Git LFS pointer, not the data. Fetch them with `git lfs pull`",
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file. Save it as a plain .xlsx or as CSV",
@@ -37,11 +38,10 @@ _REFUSED = {
     b"\x89PNG": "a picture, not embeddings or labels",
     b"\xff\xd8\xff": "a picture, not embeddings or labels",
     **dict.fromkeys([b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"], _PICKLE),
-    **dict.fromkeys([b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"], _PACKED),
 }
 _BINARY_SUFFIXES = (
     *(".npy", ".npz", ".safetensors", ".parquet", ".xlsx"),
-    *(".h5", ".hdf5", ".arrow", ".feather", ".pt", ".pth"),
+    *(".h5", ".hdf5", ".h5ad", ".arrow", ".feather", ".pt", ".pth"),
 )
 _WEB_PAGE = re.compile(rb"<(!doctype|!--|\?xml|(html|head|body|meta|script|title)[\s>])")
 # Libraries written in C and Rust report a failed allocation as any other error.
@@ -101,13 +101,29 @@ def identify(path: Path) -> Format:
             head = file.read(512)
     if not head:
         raise InputError(f"{path} is empty. Copy or save it again.")
+    if head.startswith(_ZIP):
+        zipped = _inside_zip(path)
+        if zipped is not None:
+            return zipped
+    elif not compressed.is_compressed(head):
+        return _of_head(path, head)
+    with reading(path, "a compressed table"):
+        head = compressed.unpacked_head(path, 512)
+    if not head:
+        raise InputError(f"{path} is empty once it is unpacked. Save it again.")
+    is_packed_twice = compressed.is_compressed(head)
+    kind = None if is_packed_twice else _of_head(path, head)
+    if kind is None or kind not in ("text", "jsonl"):
+        raise InputError(f"{path} is compressed, and holds no table of text. Unpack it first.")
+    return kind
+
+
+def _of_head(path: Path, head: bytes) -> Format:
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             return kind
     if head.startswith(b"PAR1") and b"\0" in head:
         return "parquet"
-    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return _inside_zip(path)
     # The last bytes of its header's length, and the start of that header's JSON.
     if head[5:9] == b"\0\0\0{":
         return "safetensors"
@@ -126,6 +142,11 @@ def _refuse_others(path: Path, head: bytes, opening: bytes) -> None:
         known.append("a web page, not the data: a download went wrong. Fetch the raw file")
     if suffix in (".pkl", ".pickle", ".joblib"):
         known.append(_PICKLE)
+    if re.match(rb'\[\s*\{\s*"', opening):
+        known.append(
+            "a JSON list of dicts, and not JSON Lines, which has an object on each line. Save it "
+            "with DataFrame.to_json(orient='records', lines=True)"
+        )
     if suffix in (".json", ".jsonl"):
         known.append("not JSON Lines, which has an object on each line. Save it as that, or as CSV")
     if suffix in _BINARY_SUFFIXES:
@@ -134,7 +155,8 @@ def _refuse_others(path: Path, head: bytes, opening: bytes) -> None:
         raise InputError(f"{path} is {known[0]}.")
 
 
-def _inside_zip(path: Path) -> Format:
+def _inside_zip(path: Path) -> Format | None:
+    """The format that is this zip archive. None if it may be a compressed table."""
     with reading(path, "a .npz, .pt or .xlsx archive"), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     names = [member.filename for member in members]
@@ -149,4 +171,6 @@ def _inside_zip(path: Path) -> Format:
         return "npz"
     if "content.xml" in names:
         raise InputError(f"{path} is an OpenDocument file. Save it as .xlsx or as CSV.")
-    raise InputError(f"{path} is a zip archive with no arrays in it. Unpack it first.")
+    if not names:
+        raise InputError(f"{path} is a zip archive with no arrays in it. Save it again.")
+    return None

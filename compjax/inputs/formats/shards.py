@@ -3,13 +3,15 @@
 import glob
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from compjax.inputs.embeddings_file import describes_the_file
 from compjax.inputs.formats.arrays import Arrays, StoredArray
@@ -18,10 +20,12 @@ from compjax.limits import MAX_ROWS, check_limit, check_memory
 from compjax.messages import InputError, listing
 
 _NUMBER = re.compile(r"[0-9]+")
+# The names that Hugging Face gives say how many there are.
+_STATED = re.compile(r"(?P<number>[0-9]+)-of-(?P<count>[0-9]+)")
 
 
-def find_shards(path: Path) -> list[Path] | None:
-    """The files of a folder or a pattern in the order of their numbers; None for a single file."""
+def find_shards(path: Path) -> dict[Path, int] | None:
+    """The files of a folder or a pattern with their numbers, in order; None for a single file."""
     if path.is_dir():
         files = [file for file in path.iterdir() if file.is_file() and file.name[0] not in "._"]
         # What lies beside the shards, such as labels.csv or a README, is of another type.
@@ -43,27 +47,54 @@ def find_shards(path: Path) -> list[Path] | None:
     return _in_order(sorted(files), path)
 
 
-def _in_order(files: list[Path], path: Path) -> list[Path]:
-    """Sort shards by their numbers, which must run from 0 or 1 without a gap."""
-    # The names that Hugging Face gives say how many there are.
-    stated = re.search(r"(?P<number>[0-9]+)-of-(?P<count>[0-9]+)", files[0].name)
+def check_complete(shards: dict[Path, int], rows: list[int], path: Path) -> None:
+    """Refuse shards unless their numbers count them, or else count the rows before each."""
+    numbers = list(shards.values())
+    first = min(1, *numbers)
+    stated = _STATED.search(next(iter(shards)).name) if path not in shards else None
+    count = max(len(shards), int(stated["count"]) if stated else 0)
+    if numbers == list(range(first, first + min(count, len(shards) + 1))):
+        return
+    first_rows = list(accumulate(rows[:-1], initial=first))
+    if numbers == first_rows and not stated:
+        return
+    steps = np.diff(numbers)
+    if len(steps) and steps.min() > 1:
+        file, number, row = next(
+            (file, number, row)
+            for file, number, row in zip(shards, numbers, first_rows, strict=True)
+            if number != row or stated
+        )
+        raise InputError(
+            f"The numbers of the shards of {path} have a gap. They neither count the files, nor "
+            f"give each one's first row: {file.name} has the number {number}, and would begin at "
+            f"row {row}. Add what is missing, or number the files without gaps from 0 or 1."
+        )
+    present = set(numbers)
+    expected = range(first, max(first + count, max(numbers) + 1))
+    absent = listing(number for number in expected if number not in present)
+    raise InputError(
+        f"The numbers of the shards of {path} have a gap, at {absent}. Add what is missing, "
+        "or number the files without gaps from 0 or 1."
+    )
+
+
+def rows_in(arrays: Arrays) -> int:
+    """The rows of a shard: those of its largest array."""
+    shape = max((array.shape for array in arrays.values()), key=math.prod, default=())
+    return shape[0] if shape else 0
+
+
+def _in_order(files: list[Path], path: Path) -> dict[Path, int]:
+    """Each shard with its number, the lowest first."""
     if len(files) > 1:
         numbers = _shard_numbers(files, path)
     else:
+        stated = _STATED.search(files[0].name)
         numbers = [int(stated["number"]) if stated else 0]
-    present = set(numbers)
-    if len(present) < len(files):
+    if len(set(numbers)) < len(files):
         raise InputError(f"Some shards of {path} have the same number. Remove the spare ones.")
-    first = min(1, *numbers)
-    count = max(len(files), int(stated["count"]) if stated else 0)
-    expected = range(first, max(first + count, max(numbers) + 1))
-    absent = listing(number for number in expected if number not in present)
-    if absent:
-        raise InputError(
-            f"The numbers of the shards of {path} have a gap, at {absent}. Add what is missing, "
-            "or number the files without gaps from 0 or 1."
-        )
-    return [file for _, file in sorted(zip(numbers, files, strict=True))]
+    return {file: number for number, file in sorted(zip(numbers, files, strict=True))}
 
 
 def _shard_numbers(files: list[Path], path: Path) -> list[int]:
@@ -102,7 +133,7 @@ def join_arrays(shards: Mapping[Path, Arrays], source: str) -> dict[str, StoredA
     for key, stored in first.items():
         parts = {path: arrays[key] for path, arrays in shards.items()}
         if not is_by_row(key):
-            joined[key] = StoredArray(stored.shape, partial(_shared, parts, key))
+            joined[key] = stored._replace(read=partial(_shared, parts, key), read_sparse=None)
             continue
         row_shape = stored.shape[1:]
         for path, part in parts.items():
@@ -110,6 +141,9 @@ def join_arrays(shards: Mapping[Path, Arrays], source: str) -> dict[str, StoredA
                 raise _unlike(first_path, path, f"the shape {stored.shape}", str(part.shape))
         rows = sum(part.shape[0] for part in parts.values())
         joined[key] = StoredArray((rows, *row_shape), partial(_stacked, parts, key, source))
+        readers = [part.read_sparse for part in parts.values() if part.read_sparse]
+        if len(readers) == len(parts):
+            joined[key] = joined[key]._replace(read_sparse=partial(_stacked_sparse, readers))
     return joined
 
 
@@ -156,6 +190,10 @@ def _stacked(parts: dict[Path, StoredArray], key: str, source: str) -> np.ndarra
     if first.ndim == 1 and first.dtype.kind in "SUO" and np.array_equal(first, arrays[1]):
         _refuse_repeated_ids(first, key, source)
     return np.concatenate(arrays)
+
+
+def _stacked_sparse(readers: list[Callable[[], sparse.csr_array]]) -> sparse.csr_array:
+    return sparse.csr_array(sparse.vstack([read() for read in readers]))
 
 
 def _promotable(*arrays: np.ndarray) -> bool:

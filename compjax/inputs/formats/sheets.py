@@ -1,17 +1,19 @@
 """Tables that people may have typed: delimited text, and Excel's workbooks."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from compjax.files.spreadsheet import unescaped
 from compjax.inputs.formats import delimited, first_row
+from compjax.inputs.formats.compressed import table_bytes
 from compjax.inputs.formats.header import Expected, find_layout
 from compjax.inputs.formats.reading import reading
 from compjax.inputs.formats.table import Table, unique_names
-from compjax.inputs.formats.text import read_text
-from compjax.limits import check_memory
+from compjax.inputs.formats.text import decoded
+from compjax.limits import MAX_ROWS
 from compjax.messages import InputError, Notice, listing
 
 # Tabs and bars go with either decimal mark.
@@ -21,13 +23,16 @@ _DECIMAL_MARKS = {",": ".", " ": ".", ";": ","}
 def read_delimited(path: Path, expected: Expected) -> Table:
     """Read CSV, TSV and their like."""
     with reading(path, "a table"):
-        check_memory(6 * path.stat().st_size, f"Reading {path}", delimited.SMALLER)
-        delimiter, text = delimited.declared_delimiter(read_text(path))
+        declared, text = delimited.declared_delimiter(decoded(table_bytes(path, copies=6), path))
         sample = delimited.sample_lines(text)
-        delimiter = delimiter or delimited.find_delimiter(sample)
+        delimiter = declared or delimited.find_delimiter(sample)
         cells = delimited.split_cells(text, sample, delimiter, path)
     if delimiter == " ":
-        return _spaced_table(cells, text, path, expected)
+        if declared or not _holds_phrases(cells, path, expected):
+            return _spaced_table(cells, path, expected)
+        delimiter = ","
+        with reading(path, "a table"):
+            cells = delimited.split_cells(text, sample, delimiter, path)
     del text  # It is as large as the file.
     return _table_of_cells(cells, path, _DECIMAL_MARKS.get(delimiter), expected)
 
@@ -41,18 +46,27 @@ def read_workbook(path: Path, expected: Expected) -> Table:
         pd.ExcelFile(file, engine="openpyxl") as book,
     ):
         visible = [sheet.title for sheet in book.book if sheet.sheet_state == "visible"]
+        hidden = [sheet.title for sheet in book.book if sheet.title not in visible]
         sheets = pd.read_excel(book, visible, header=None, dtype=object, keep_default_na=False)
     filled = {name: sheet for name, sheet in sheets.items() if sheet.size}
     if not filled:
         raise InputError(f"{path} has no sheet with anything in it.")
     longest = max(filled, key=lambda name: len(filled[name]))
+    # A sheet that is nearly as long may as well be the table.
+    least_rows = min(expected.rows or MAX_ROWS, len(filled[longest]) // 2 + 1)
+    rivals = [name for name, sheet in filled.items() if len(sheet) >= least_rows]
+    if len(rivals) > 1:
+        raise InputError(
+            f"{path} has several sheets that could be the table: {listing(map(repr, rivals))}. "
+            "Hide all but one, or save that one as CSV."
+        )
     cells = filled[longest].fillna("").astype(str).astype("string[pyarrow]")
     cells.index = pd.RangeIndex(1, len(cells) + 1)
-    table = _table_of_cells(cells, path, None, expected)
-    if len(filled) > 1:
-        message = f"{path} has {len(filled)} sheets. The longest, {longest!r}, was read."
-        table.notices.append(Notice("several_sheets", None, message))
-    return table
+    left_out = {
+        f"sheet {name}": "it is too short to be the table" for name in filled if name != longest
+    }
+    left_out |= {f"sheet {name}": "it is hidden" for name in hidden}
+    return replace(_table_of_cells(cells, path, None, expected), left_out=left_out)
 
 
 def _table_of_cells(
@@ -72,26 +86,9 @@ def _table_of_cells(
     return table
 
 
-def _spaced_table(cells: pd.DataFrame, text: str, path: Path, expected: Expected) -> Table:
-    """A table between spaces, in which 'dark red' may be two labels or one."""
-    is_comment = cells[0].str.startswith("#")
-    lengths = (cells != "").sum(axis=1)[~is_comment]
-    lengths = lengths[lengths > 0]
-    has_one_title = (
-        len(lengths) > 0
-        and lengths.iloc[0] == 1
-        and not cells[0][lengths.index[0]].isdigit()
-        and expected.rows in (None, len(lengths) - 1)
-    )
-    if _holds_phrases(cells, path, expected, has_one_title=has_one_title):
-        with reading(path, "a table"):
-            cells = delimited.split_cells(text, delimited.sample_lines(text), ",", path)
-        table = _table_of_cells(cells, path, ".", expected)
-        if not has_one_title:
-            message = f"{path} was read as one column. If it has more, put commas between them."
-            table.notices.append(Notice("one_column", None, message))
-        return table
-
+def _spaced_table(cells: pd.DataFrame, path: Path, expected: Expected) -> Table:
+    """A table between spaces."""
+    lengths = _words_in_rows(cells)
     table = _table_of_cells(cells, path, ".", expected)
     # Between spaces, an empty cell leaves no trace, and the later cells would move up.
     lengths = lengths[lengths.index.isin(table.frame.index)]
@@ -105,10 +102,22 @@ def _spaced_table(cells: pd.DataFrame, text: str, path: Path, expected: Expected
     return table
 
 
-def _holds_phrases(
-    cells: pd.DataFrame, path: Path, expected: Expected, *, has_one_title: bool
-) -> bool:
+def _words_in_rows(cells: pd.DataFrame) -> pd.Series:
+    """How many cells each row has, but for comments and blank rows."""
+    is_comment = cells[0].str.startswith("#")
+    lengths = (cells != "").sum(axis=1)[~is_comment]
+    return lengths[lengths > 0]
+
+
+def _holds_phrases(cells: pd.DataFrame, path: Path, expected: Expected) -> bool:
     """Whether cells that were split at spaces are one column, of names such as 'dark red'."""
+    lengths = _words_in_rows(cells)
+    has_one_title = (
+        len(lengths) > 0
+        and lengths.iloc[0] == 1
+        and not cells[0][lengths.index[0]].isdigit()
+        and expected.rows in (None, len(lengths) - 1)
+    )
     body = cells[cells[0] != ""].iloc[:, : first_row.COLUMNS_LOOKED_AT]
     below_titles = body.iloc[min(3, len(body) // 4) :]
     if below_titles[0].is_unique:
@@ -117,7 +126,15 @@ def _holds_phrases(
     if first_row.mostly_numbers(words[words != ""]):
         # As in '1 000'.
         return has_one_title and expected.labels
-    if has_one_title or path.suffix.lower() in (".csv", ".tsv"):
+    if has_one_title:
         return True
-    # Two concepts would be crossed. Here one word fixes the others.
-    return bool(len(below_titles.drop_duplicates()) == below_titles.nunique().max())
+    # Two concepts would be crossed. In a phrase, one word fixes the others.
+    are_phrases = bool(len(below_titles.drop_duplicates()) == below_titles.nunique().max())
+    has_other_delimiter = not {".csv", ".tsv"}.isdisjoint(map(str.lower, path.suffixes))
+    if are_phrases != has_other_delimiter:
+        raise InputError(
+            f"A row of {path}, such as {listing([' '.join(words).strip()])!r}, may be one label or "
+            "several. Add a first line that says which: 'sep=,' for one column, or 'sep= ' for "
+            "columns between spaces."
+        )
+    return are_phrases

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from compjax.inputs.formats import hugging_face
 from compjax.inputs.formats.arrays import as_array
 from compjax.messages import InputError, Notice, listing
 
@@ -27,6 +28,12 @@ class Table:
     notices: list[Notice] = field(default_factory=list)
     row_names: pd.Index | None = None
     """The index of a DataFrame."""
+    nominal: bool = False
+    """Whether its unordered categories have no order even if they are named by numbers."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What else its file holds, each with the reason why that is no column."""
+    unreadable: tuple[str, ...] = ()
+    """Those of them that may hold labels or ids."""
 
     def place(self, position: int, column: str) -> str:
         """Name a cell as the user would look it up."""
@@ -47,11 +54,15 @@ class Table:
 def is_table(candidate: object) -> bool:
     """Whether `table_of` takes this."""
     is_arrow_compatible = hasattr(candidate, "__arrow_c_stream__")
-    return is_arrow_compatible or isinstance(candidate, pd.DataFrame | pd.Series | Mapping)
+    is_columns = isinstance(candidate, pd.DataFrame | pd.Series | Mapping)
+    return is_arrow_compatible or is_columns or hugging_face.is_dataset(candidate)
 
 
 def table_of(given: object, source: str) -> Table:
-    """Make a table of a DataFrame, a Series, a dict of columns or an Arrow-compatible frame."""
+    """Make a table of a DataFrame, a Series, a dict of columns, an Arrow frame or a data set."""
+    if hugging_face.is_dataset(given):
+        table = table_of(hugging_face.arrow_table(given, source), source)
+        return replace(table, row_names=None, nominal=True)
     if isinstance(given, pd.DataFrame):
         frame = given
     elif isinstance(given, pd.Series):

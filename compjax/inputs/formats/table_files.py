@@ -10,11 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from compjax.inputs.formats import annotated, hugging_face
+from compjax.inputs.formats.compressed import table_bytes
+from compjax.inputs.formats.extras import is_instance
 from compjax.inputs.formats.header import Expected
 from compjax.inputs.formats.reading import TABLE_FORMATS, Format, identify, reading
 from compjax.inputs.formats.sheets import read_delimited, read_workbook
 from compjax.inputs.formats.table import Table, is_table, table_of
-from compjax.inputs.formats.text import read_text
+from compjax.inputs.formats.text import decoded
 from compjax.limits import MAX_COLUMNS, MAX_ROWS, check_limit, check_memory
 from compjax.messages import InputError
 
@@ -34,9 +37,18 @@ def read_table(path: Path, kind: Format, expected: Expected) -> Table:
         return replace(table_of(table, str(path)), row_names=None)
 
 
+def read_saved_dataset(path: Path) -> Table:
+    """Read a folder that Hugging Face's `save_to_disk` wrote."""
+    dataset = hugging_face.load_dataset(path)
+    with reading(path, "a Hugging Face data set"):
+        return table_of(dataset, str(path))
+
+
 def is_label_table(given: object) -> bool:
-    """Whether `read_label_table` takes this."""
+    """Whether this is a table and no more, as a file or in memory."""
     if isinstance(given, str | os.PathLike):
+        if Path(given).is_dir():
+            return hugging_face.is_saved_dataset(Path(given))
         return Path(given).is_file() and identify(Path(given)) in TABLE_FORMATS
     return is_table(given)
 
@@ -45,10 +57,18 @@ def read_label_table(given: object) -> Table:
     """Read labels that come without embeddings, from a file or from a table in memory."""
     if is_table(given):
         return table_of(given, "the labels")
+    if is_instance(given, "anndata", "AnnData"):
+        return annotated.of_anndata(given).table
     if not isinstance(given, str | os.PathLike):
         raise InputError("Give the labels as a file, a DataFrame or a dict of columns.")
     path = Path(given)
+    if path.is_dir() and hugging_face.is_saved_dataset(path):
+        return read_saved_dataset(path)
+    if path.is_dir() and annotated.is_zarr(path):
+        return annotated.open_anndata(path).table
     kind = identify(path)
+    if kind == "hdf5" and annotated.is_h5ad(path):
+        return annotated.open_anndata(path).table
     if kind not in TABLE_FORMATS:
         raise InputError(
             f"{path} is no table. Give one as CSV, TSV, .xlsx, Parquet, Arrow or JSON Lines."
@@ -94,8 +114,7 @@ def _json_lines(path: Path) -> Table:
             ) from None
 
     with reading(path, "JSON Lines"):
-        check_memory(5 * path.stat().st_size, f"Reading {path}", "Save it as Parquet or .npy.")
-        lines = read_text(path).split("\n")
+        lines = decoded(table_bytes(path, copies=5), path).split("\n")
         _check_size(len(lines) - 1, 0, path)
         records = {i: record(line, i) for i, line in enumerate(lines, 1) if line.strip()}
         if len(records) < 2:

@@ -12,13 +12,17 @@ _CONTROL_CHARACTER = re.compile("[\x00-\x08]")
 
 def read_text(path: Path) -> str:
     """The file's text, with each line ended by a line feed alone."""
+    return decoded(path.read_bytes(), path)
+
+
+def decoded(raw: bytes, path: Path) -> str:
+    """Like `read_text`, for the bytes of a file that were read already."""
     import chardet  # Only text files need it.
 
     refusal = InputError(
         f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor another format that compjax "
         "reads. Save all of it as UTF-8."
     )
-    raw = path.read_bytes()
     found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=max(len(raw), 1))
     if found["encoding"] is None:
         raise refusal
