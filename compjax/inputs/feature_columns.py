@@ -32,8 +32,9 @@ def embedding_columns(table: Table, key: str | None, labels: Table | None) -> li
     chosen = measured or [name for name in candidates if name != "column_"] or list(candidates)
     numbered = candidates[chosen[0]] if len(chosen) == 1 else []
     if labels is not None and not has_vectors:
-        features = _numeric_features(table, labels, numbered)
-        if len(features) > len(numbered):
+        # Numbered columns of whole numbers may be labels, such as attr_1 and attr_2.
+        features = _numeric_features(table, labels, numbered if measured else [])
+        if not set(features) <= set(numbered):
             return features
     if len(chosen) > 1:
         raise InputError(
@@ -112,6 +113,7 @@ def _numeric_features(table: Table, labels: Table, numbered: list[str]) -> list[
     label_names = {str(name).casefold() for name in labels.frame}
     label_ids: list[Ids] | None = None
     features = []
+    empty = set()
     for name in map(str, table.frame):
         if name in certain:
             features.append(name)
@@ -123,9 +125,9 @@ def _numeric_features(table: Table, labels: Table, numbered: list[str]) -> list[
             continue
         numbers = column_numbers(table.frame[name], table.decimal, table.source)
         numbers = numbers[np.isfinite(numbers)]
-        if not len(numbers) and numbered:
-            continue
-        if len(numbers) and np.all(numbers % 1 == 0):
+        if not len(numbers):
+            empty.add(name)
+        elif np.all(numbers % 1 == 0):
             if _LABEL_NAME.fullmatch(folded) or _counts_rows(numbers):
                 continue
             if 2 * len(np.unique(numbers)) > len(numbers):
@@ -134,6 +136,9 @@ def _numeric_features(table: Table, labels: Table, numbered: list[str]) -> list[
                 if _is_among(Ids(name, table.frame[name]), label_ids):
                     continue
         features.append(name)
+    # Among named features, an empty column is one that failed. Beside others, it is one for notes.
+    if numbered and set(features) <= certain | empty:
+        return numbered
     return features
 
 

@@ -214,16 +214,15 @@ def _drop_codes_of_labels(sources: Sources) -> None:
         return
     labelled = sources.labelled
     rows = np.arange(len(features)) if labelled is None else np.flatnonzero(labelled)
-    # Numbered columns are embeddings whatever they hold, as those of planted data are.
-    numbered = numbered_columns(names)
-    named = [place for place, name in enumerate(names) if name not in numbered]
-    codes = codes_of_labels(features[:, named], sources.table, rows) if named else {}
+    # Numbered columns alone are embeddings whatever they hold, as those of planted data are.
+    if numbered_columns(names) == set(names):
+        return
+    codes = codes_of_labels(features, sources.table, rows)
     if codes and len(codes) < len(names):
-        places = [named[column] for column in codes]
-        for place, label in zip(places, codes.values(), strict=True):
-            sources.left_out[names[place]] = f"it is a code of the label {label!r}"
-        sources.embeddings = np.delete(features, places, axis=1)
-        sources.feature_names = [name for place, name in enumerate(names) if place not in places]
+        for column, label in codes.items():
+            sources.left_out[names[column]] = f"it is a code of the label {label!r}"
+        sources.embeddings = np.delete(features, list(codes), axis=1)
+        sources.feature_names = [name for column, name in enumerate(names) if column not in codes]
 
 
 def _other_count(sources: Sources, table: Table) -> InputError:

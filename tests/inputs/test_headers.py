@@ -112,15 +112,25 @@ def test_a_header_never_stands_in_for_a_lost_row(table, saved):
         read(NUMBERS, saved(table[1:].to_csv(index=False)))
 
 
-@pytest.mark.parametrize(
-    ("title", "name", "notices"),
-    [("look", "x.txt", []), ("its look", "x.csv", ["one_column"])],
-)
-def test_names_of_two_words_stay_one_column(title, name, notices, saved):
+@pytest.mark.parametrize(("title", "name"), [("look", "x.txt"), ("sep=,\nits look", "x.csv")])
+def test_names_of_two_words_stay_one_column(title, name, saved):
     looks = LABELS["color"] + " " + LABELS["shape"]
     dataset = read(NUMBERS, saved("\n".join([title, *looks]), name))
-    assert [(c.name, len(c.values)) for c in dataset.targets.concepts] == [(title, 6)]
-    assert [notice.code for notice in dataset.notices] == notices
+    assert [(c.name, len(c.values)) for c in dataset.targets.concepts] == [
+        (title.split("\n")[-1], 6)
+    ]
+    assert not dataset.notices
+
+
+def test_words_that_may_be_one_label_or_two_are_refused(saved):
+    text = LABELS.to_csv(sep=" ", index=False)
+    with pytest.raises(InputError, match=r"one label or several.*'sep=,'.*'sep= '"):
+        read(NUMBERS, saved(text, "x.csv"))
+    assert_planted(read(NUMBERS, saved("sep= \n" + text, "x.csv")))
+    phrases = "cell type\n" + "T cell\nB cell\n" * 12
+    assert read(NUMBERS, saved(phrases, "x.csv")).targets.names == ("cell type",)
+    with pytest.raises(InputError, match="one label or several"):
+        read(NUMBERS, saved(phrases, "x.txt"))
 
 
 def test_numbers_with_spaces_stay_one_column_under_one_name(saved):

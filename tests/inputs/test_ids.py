@@ -40,7 +40,8 @@ def test_rows_are_joined_whatever_the_columns_are_called(ours, theirs, tmp_path)
     for name in ("x.csv", "x.npz"):
         dataset = read(tmp_path / name, tmp_path / "labels.csv")
         assert_planted(dataset, JOINED)
-        assert dataset.left_out == {"item": "it names the rows"}
+        assert dataset.left_out["item"] == "it names the rows"
+        assert dataset.left_out.keys() <= {"item", "names", "sample", "Unnamed: 0"}
         assert dataset.fingerprint() == read(NUMBERS, LABELS).fingerprint()
 
 
@@ -199,6 +200,8 @@ def test_codes_are_not_taken_for_ids():
     assert_planted(read(VECTORS.assign(y=ROWS % 3, person_id=ROWS // 4), LABELS.assign(id=ROWS)))
 
 
-def test_pickled_ids_stay_unread_with_a_warning(tmp_path):
+def test_pickled_ids_are_named_as_left_out(tmp_path):
     np.savez(tmp_path / "x.npz", features=NUMBERS, paths=FILES.astype(object))
-    assert_planted(read(tmp_path / "x.npz", LABELS), "pickled_arrays")
+    dataset = read(tmp_path / "x.npz", LABELS)
+    assert_planted(dataset)
+    assert "pickled" in dataset.left_out["paths"]
