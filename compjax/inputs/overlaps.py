@@ -78,14 +78,6 @@ def refuse_nested(concepts: list[Column], source: str) -> None:
                 f"concepts with --concepts. If {fine.name!r} identifies a person, a place or a "
                 "scene, pass it to --group."
             )
-    named_values = [column for column in concepts if not column.numeric]
-    for first, second in combinations(named_values, 2):
-        if _are_one_to_one(first, second):
-            raise InputError(
-                f"In {source}, each value of {first.name!r} goes with one of {second.name!r}, and "
-                "the reverse. They are one concept under two names, or two that never vary apart. "
-                "Name one of them, or both, with --concepts."
-            )
 
 
 def _fixes(codes: np.ndarray, others: np.ndarray) -> bool:

@@ -142,7 +142,7 @@ def test_an_index_may_pick_some_rows_and_repeat_others():
     rows = [*SHUFFLE[:20], 3]
     with pytest.raises(InputError, match=r"21 rows.*but 24.*--pair-by index\.$"):
         read(VECTORS.iloc[rows], CODES)
-    assert_planted(read(VECTORS.iloc[rows], CODES, pair_by="index"), JOINED, rows=rows)
+    assert_planted(read(VECTORS.iloc[rows], CODES, pair_by="index"), JOINED, "copies", rows=rows)
     with pytest.raises(InputError, match=r"--pair-by index needs one column.*there is none"):
         read(NUMBERS, LABELS, pair_by="index")
 

@@ -50,7 +50,7 @@ def test_a_rounded_measurement_is_continuous_and_a_grid_is_not(rows, spread):
 
 @pytest.mark.parametrize("word", ["about 44", "NA"])
 def test_a_measurement_with_a_word_in_it_is_refused(word):
-    lengths = np.random.default_rng(0).normal(44, 1.2, 119).round(1)
+    lengths = np.random.default_rng(0).normal(44, 3, 119).round(1)
     data = np.ones((120, 2)), {"side": np.arange(120) % 2, "length": [word, *lengths]}
     with pytest.raises(InputError, match=f"'length' has '{word}' in 1 rows.*--missing='{word}'"):
         read(*data)
@@ -110,11 +110,9 @@ def test_a_code_and_its_name_are_one_concept_whichever_comes_first():
     assert read(NUMBERS, labels, concepts="class,color").grid.names == ("class", "color")
 
 
-def test_two_names_that_never_vary_apart_need_the_users_word():
+def test_unrelated_names_that_never_vary_apart_stay_two_concepts():
     labels = LABELS.assign(place=np.array(["sea", "wood", "fire"])[CODES[:, 0]])
-    with pytest.raises(InputError, match=r"'color' goes with one of 'place'.*--concepts"):
-        read(NUMBERS, labels)
-    assert read(NUMBERS, labels, concepts="color,place").grid.names == ("color", "place")
+    assert read(NUMBERS, labels).grid.names == ("color", "shape", "place")
 
 
 @pytest.mark.parametrize(

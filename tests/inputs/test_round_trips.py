@@ -109,5 +109,6 @@ def test_the_apostrophe_of_a_plan_is_gone_when_it_is_read(tmp_path):
     assert "'+ve" in path.read_text()
     dataset = read(NUMBERS[:5], path)
     assert dataset.grid.concepts[0].values == ("+ve", "-ve")
-    assert read(NUMBERS[:5], path, where="test=+ve").rows.size == sum(cells["test"] == "+ve")
+    positive = read(NUMBERS[:5], path, where="test=+ve", concepts="site")
+    assert len(positive.rows) == sum(cells["test"] == "+ve")
     assert compjax.plan(path, add=1).cells["test"].item() in ("+ve", "-ve")
