@@ -5,16 +5,15 @@ sweeps on the same data get the same one, whatever their supports.
 """
 
 import math
-from collections.abc import Collection
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from compjax import compiling
-from compjax.limits import CACHE_BYTES, host_cores, host_memory
+from compjax.limits import CACHE_BYTES, frugal_bytes, host_cores, host_memory
 from compjax.readouts.learner import Needs
-from compjax.sweep.task import Task
+from compjax.sweep.workload import Workload
 
 
 class Resources(NamedTuple):
@@ -23,20 +22,6 @@ class Resources(NamedTuple):
     memory: int | None = None
     """In bytes. By default, half an accelerator's memory or a quarter of the host's."""
     chunk_size: int | None = None
-
-
-class Workload(NamedTuple):
-    """All that a plan depends on, apart from the devices."""
-
-    rows: int
-    dim: int
-    sizes: tuple[int, ...]
-    support_rows: int
-    supports: int
-    number_bytes: int
-    shares_rows: bool = False
-    targets: int = 0
-    """Continuous factors, which ridge fits beside the learner."""
 
 
 class Plan(NamedTuple):
@@ -110,23 +95,6 @@ _MOST_PADDED_BYTES = 2**25
 _LEAST_RESIDENT_NUMBERS = 2**24
 _MOST_HOST_LOGITS = 2**23
 _MANY_ROWS = 2**16
-_FRUGAL_BYTES = 2**28
-
-
-def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:
-    """What the largest of some tasks on the same rows asks for."""
-    regressing = [task for task in tasks if task.needs.regresses]
-    classifying = [task for task in tasks if not task.needs.regresses] or regressing
-    return Workload(
-        rows=len(classifying[0].labels),
-        dim=max(task.dim for task in tasks),
-        sizes=max((task.sizes + task.context_sizes for task in classifying), key=sum),
-        support_rows=support_rows,
-        supports=supports,
-        number_bytes=max(task.dtype.itemsize for task in classifying),
-        shares_rows=any(task.needs.shares_rows for task in tasks),
-        targets=sum(len(task.sizes) for task in regressing),
-    )
 
 
 def padded_dim(view: Needs, dim: int, plan: Plan) -> int:
@@ -281,9 +249,9 @@ def _cpu_share(work: Workload) -> int:
 
 
 def _frugal_workers(work: Workload) -> int:
-    """So many supports together hold half the features, or little memory in any case."""
+    """How many can gather a support each within the frugal share of memory."""
     row_bytes = work.dim * work.number_bytes
-    allowed = max(work.rows * row_bytes // 2, _FRUGAL_BYTES)
+    allowed = frugal_bytes(work.rows * row_bytes)
     return max(1, allowed // (max(work.support_rows, 1) * row_bytes))
 
 

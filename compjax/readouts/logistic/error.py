@@ -11,7 +11,7 @@ from compjax.readouts.status import SOFTMAX_SLOPE
 # The curvature is approximate, so it may lower the error to this share of the bound and no more.
 _LEAST_SHARE_OF_BOUND = 1 / 8
 # A gradient that is updated by increments keeps this many roundings of its first size.
-_DRIFT = 16
+_DRIFT = 2
 # In few dimensions a row can point straight along the error, so the estimate has no slack of its
 # own. Steps are cheap there.
 _FEW_DIMENSIONS = 64
@@ -23,12 +23,19 @@ def error_scales(problem: Problem, curvature: Curvature) -> Float[Array, "values
 
     A gradient g leaves the logits of a row x wrong by xᵀH⁻¹g, which is at most the root of
     xᵀH⁻¹x · gᵀH⁻¹g. The penalty alone makes H ≥ l2, which would bound that by |x| |g| / l2. The
-    first factor takes that bound, as it must hold for any row. The second takes the curvature.
+    first factor takes that bound, as it must hold for any row. The second takes the curvature of
+    the dense columns.
     """
     of_weights = jnp.square(problem.radius) / problem.l2
     of_row = of_weights + curvature.diagonal[:, :1]
     by_penalty_alone = jnp.where(problem.is_bias, of_weights, 1 / problem.l2)
-    of_gradient = jnp.maximum(curvature.diagonal, _LEAST_SHARE_OF_BOUND**2 * by_penalty_alone)
+    # Where one loud column holds the variance, all rows point along it and the bound has no slack.
+    loudest = jnp.max(problem.mean_squares, initial=0) / jnp.sum(problem.mean_squares)
+    share_of_bound = jnp.fmax(jnp.square(loudest), _LEAST_SHARE_OF_BOUND)
+    # A diagonal cannot see directions that the support lacks, where a warm start leaves its trace.
+    is_dense = jnp.arange(by_penalty_alone.shape[1])[None, :] < curvature.dense.shape[-1]
+    share_of_bound = jnp.where(is_dense, share_of_bound, 1)
+    of_gradient = jnp.maximum(curvature.diagonal, jnp.square(share_of_bound) * by_penalty_alone)
     return SOFTMAX_SLOPE * jnp.sqrt(of_row) * jnp.sqrt(of_gradient)
 
 
@@ -66,15 +73,14 @@ def hidden_by_rounding(
     the tolerance, it is the answer. Otherwise the fit must show that it has settled, by a pass from
     a fresh gradient that makes next to no `change`.
     """
-    residuals = concept_sum(jnp.sum(jnp.abs(start.residuals), axis=1), problem.sizes)
-    rounding = SOFTMAX_SLOPE * jnp.finfo(residuals.dtype).eps / 4 * residuals
-    at_worst = rounding * jnp.square(problem.radius) / problem.l2
+    rounding = SOFTMAX_SLOPE * jnp.finfo(start.residuals.dtype).eps / 4 * start.residuals
+    at_worst = concept_sum(rounding, problem.sizes) * jnp.square(problem.radius) / problem.l2
     reach = jnp.where(problem.is_bias, 1, problem.radius)
     moved = SOFTMAX_SLOPE * _norm(problem, reach * change)
     # Where one direction holds all the noise, a pass can move little by luck. The bias shows that.
-    loosest = concept_max(jnp.where(problem.present, curvature.diagonal[:, 0], 0), problem.sizes)
-    at_least = rounding * loosest / 4
-    return jnp.maximum(at_least, jnp.minimum(at_worst, jnp.maximum(moved, tolerance)))
+    of_bias = concept_max(rounding * curvature.diagonal[:, 0], problem.sizes)
+    unsettled = jnp.maximum(moved, of_bias)
+    return jnp.minimum(at_worst, jnp.maximum(unsettled, tolerance))
 
 
 def _norm(problem: Problem, stacked: Array) -> Float[Array, " concepts"]:
