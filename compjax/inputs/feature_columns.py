@@ -155,7 +155,7 @@ def _is_numeric(table: Table, name: str) -> bool:
     texts = head.astype(str).str.strip()
     texts = texts[~texts.str.lower().isin(table_embeddings.EMPTY_CELLS)]
     numbers = column_numbers(texts, table.decimal, f"{table.source}, column {name!r}")
-    return texts.empty or 2 * np.count_nonzero(~np.isnan(numbers)) > len(numbers)
+    return bool(texts.empty or 2 * np.count_nonzero(~np.isnan(numbers)) > len(numbers))
 
 
 def _counts_rows(numbers: np.ndarray) -> bool:

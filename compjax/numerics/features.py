@@ -6,7 +6,7 @@ every digit of what is left.
 
 import threading
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -201,9 +201,10 @@ class _Widened(FeatureViews):
 
         used = len(positions)
         placing = sparse.csr_array((np.ones(used), (positions, np.arange(used))), (width, used))
-        wide_axes = aslinearoperator(placing)
+        wide_axes: LinearOperator = aslinearoperator(placing)
         if features.axes is not None:
-            wide_axes = wide_axes @ aslinearoperator(features.axes)
+            narrow_axes: Any = features.axes
+            wide_axes = wide_axes @ aslinearoperator(narrow_axes)
         return replace(
             features,
             mean=widened(features.mean, 0.0),

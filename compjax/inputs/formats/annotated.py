@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from compjax.inputs.formats.arrays import Arrays, StoredArray, unread
 from compjax.inputs.formats.containers import hdf5_file
@@ -90,7 +91,8 @@ def open_anndata(path: Path) -> Annotated:
 def vectors_by_id(path: Path, arrays: Arrays) -> Annotated | None:
     """The rows of an HDF5 file that holds a vector under each id. None if it holds other things."""
     lengths = {key: array.vector_length for key, array in arrays.items() if array.shape}
-    if len(lengths) < 2 or None in lengths.values():
+    are_alike = len({len(arrays[key].shape) for key in lengths}) == 1
+    if len(lengths) < 2 or None in lengths.values() or not are_alike or "embeddings" in arrays:
         return None
     ((dim, _),) = Counter(lengths.values()).most_common(1)
     odd = [key for key, length in lengths.items() if length != dim]
@@ -148,7 +150,7 @@ def _rows_of_frame(element: Any) -> int:
     return int((index["values"] if hasattr(index, "keys") else index).shape[0])
 
 
-def _stored(element: Any, read: Any, place: str) -> StoredArray:
+def _stored(element: Any, read: Callable[[], Any], place: str) -> StoredArray:
     kind = element.attrs.get("encoding-type")
     if kind in ("csr_matrix", "csc_matrix"):
         return stored_sparse(tuple(map(int, element.attrs["shape"])), read, place)
@@ -163,7 +165,7 @@ def _stored(element: Any, read: Any, place: str) -> StoredArray:
 def _held(matrix: Any, key: str) -> StoredArray:
     if hasattr(matrix, "to_memory"):
         return stored_sparse(matrix.shape, matrix.to_memory, repr(key))
-    if hasattr(matrix, "toarray") and hasattr(matrix, "nnz"):
+    if sparse.issparse(matrix):
         return in_memory(matrix, repr(key))
     if not hasattr(matrix, "shape"):
         return unread("it is no matrix")

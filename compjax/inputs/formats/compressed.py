@@ -21,12 +21,25 @@ SMALLER = "Save it as Parquet or .npy."
 # Titles and comments may add this many lines to a table that has the most rows allowed.
 SPARE_LINES = 100
 _BLOCK_BYTES = 2**22
+
+
+@contextmanager
+def _only_member(path: Path) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        # macOS adds a hidden twin of each file.
+        names = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
+        if len(names) != 1:
+            raise _not_one_file(path)
+        with archive.open(names[0]) as stream:
+            yield stream
+
+
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
     rb"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, compression="zstd"),
-    rb"PK\x03\x04": lambda path: _only_member(path),
+    rb"PK\x03\x04": _only_member,
 }
 
 
@@ -90,17 +103,6 @@ def _unpacked(path: Path, *, whole: bool) -> Iterator[IO[bytes]]:
         yield contents
         if whole and archive.next() is not None:
             raise _not_one_file(path)
-
-
-@contextmanager
-def _only_member(path: Path) -> Iterator[IO[bytes]]:
-    with zipfile.ZipFile(path) as archive:
-        # macOS adds a hidden twin of each file.
-        names = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
-        if len(names) != 1:
-            raise _not_one_file(path)
-        with archive.open(names[0]) as stream:
-            yield stream
 
 
 def _unpacker(head: bytes) -> Callable[[Path], Any] | None:

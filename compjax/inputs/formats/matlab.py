@@ -1,6 +1,5 @@
 """MATLAB's files. A struct's field is named as a nested array is: `data/color`."""
 
-import io
 import math
 import warnings
 from collections.abc import Iterator
@@ -27,7 +26,7 @@ def open_matlab(path: Path) -> dict[str, StoredArray]:
     """Open a file of a version before 7.3."""
     from scipy.io.matlab import loadmat, varmats_from_mat, whosmat
 
-    def read(variable: io.BytesIO, name: str, shape: tuple[int, ...]) -> Any:
+    def read(variable: Any, name: str, shape: tuple[int, ...]) -> Any:
         check_memory(8 * math.prod(shape), f"{name!r} in {path}", _FEWER)
         with reading(path, "a MATLAB file"):
             return loadmat(variable)[name]
@@ -37,7 +36,7 @@ def open_matlab(path: Path) -> dict[str, StoredArray]:
     with reading(path, "a MATLAB file"), warnings.catch_warnings(action="ignore"):
         # One by one, because SciPy can neither list a file with objects nor tell two apart.
         with path.open("rb") as file:
-            variables = varmats_from_mat(file)
+            variables: list[tuple[str, Any]] = varmats_from_mat(file)
         for name, variable in variables:
             if name == "None":
                 (fields,) = loadmat(variable)[name]

@@ -132,8 +132,9 @@ def _holds_phrases(cells: pd.DataFrame, path: Path, expected: Expected) -> bool:
     are_phrases = bool(len(below_titles.drop_duplicates()) == below_titles.nunique().max())
     has_other_delimiter = not {".csv", ".tsv"}.isdisjoint(map(str.lower, path.suffixes))
     if are_phrases != has_other_delimiter:
+        example = listing([" ".join(map(str, words)).strip()])
         raise InputError(
-            f"A row of {path}, such as {listing([' '.join(words).strip()])!r}, may be one label or "
+            f"A row of {path}, such as {example!r}, may be one label or "
             "several. Add a first line that says which: 'sep=,' for one column, or 'sep= ' for "
             "columns between spaces."
         )

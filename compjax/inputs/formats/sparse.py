@@ -56,8 +56,9 @@ def stored_sparse(shape: tuple[int, ...], read: Callable[[], Any], place: str) -
 
 def in_memory(values: Any, place: str) -> StoredArray:
     """An array of any framework. One of SciPy's sparse matrices stays sparse."""
-    if sparse.issparse(values) and values.ndim == 2:
-        return stored_sparse(values.shape, lambda: values, place)
+    shape = getattr(values, "shape", ())
+    if len(shape) == 2 and sparse.issparse(values):
+        return stored_sparse(shape, lambda: values, place)
     array = as_array(values, place)
     return StoredArray(array.shape, lambda: array)
 
