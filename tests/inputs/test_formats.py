@@ -224,11 +224,13 @@ def test_char_matrices_and_objects_of_matlab_7_3(tmp_path):
         "color": (letters.T, "char"),
         "shape": (np.zeros((1, 6), np.uint32), "string"),
     }
-    with h5py.File(tmp_path / "x.mat", "w") as file:
+    with h5py.File(tmp_path / "x.mat", "w", userblock_size=512) as file:
         for name, (array, kind) in variables.items():
             file[name] = array
             file[name].attrs["MATLAB_class"] = np.bytes_(kind)
         file["shape"].attrs["MATLAB_object_decode"] = 3
+    with (tmp_path / "x.mat").open("r+b") as file:
+        file.write(b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\x02IM")
     with pytest.raises(InputError, match=r"'shape'.*MATLAB string"):
         read(tmp_path / "x.mat")
     dataset = read(tmp_path / "x.mat", concepts="color")

@@ -119,6 +119,9 @@ def identify(path: Path) -> Format:
 
 
 def _of_head(path: Path, head: bytes) -> Format:
+    # Other writers than MATLAB give version 7.3 in this field alone.
+    if head.startswith(b"MATLAB") and head[124:128] == b"\0\x02IM":
+        return "hdf5"
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             return kind
