@@ -14,6 +14,7 @@ from compjax.messages import InputError, check_known
 from compjax.options import (
     CHECKED_WHERE_READ,
     CONDITIONS,
+    MARKERS,
     NAMES,
     SWITCH,
     TEXT,
@@ -57,25 +58,51 @@ class Settings:
         None, TEXT, "Data", "A column (style, site) between whose values readouts are transferred."
     )
     group: str | None = option(
-        None, TEXT, "Data", "A column (person, scene) whose groups are never on both sides."
+        None,
+        TEXT,
+        "Data",
+        "A column (person, scene) whose groups are never on both sides, or none. "
+        "Default: the column whose values repeat and fix the labels.",
+    )
+    copies: str = option(
+        "merge",
+        choice("merge", "ignore"),
+        "Data",
+        "Equal rows with equal labels: merge keeps them on one side, and ignore does not.",
     )
     where: Names = option(
         (), CONDITIONS, "Data", "Keep rows that meet a condition: split=test, size>=3. Repeatable."
     )
     drop_missing: bool = option(False, SWITCH, "Data", "Drop rows that have an empty label.")
     missing: Names | None = option(
-        None, NAMES, "Data", "Labels that mark a missing value, as NA,-1. Default: only empty ones."
+        None,
+        MARKERS,
+        "Data",
+        "Labels that mark a missing value, as NA,-1. With '', such labels are values.",
     )
     id: str | None = option(
         None, TEXT, "Data", "The label column that names the rows. Default: found by its values."
+    )
+    pair_by: str = option(
+        "auto",
+        choice("auto", "position", "index"),
+        "Data",
+        "How --labels meets the embeddings: auto (by ids, if both have some), position, or index "
+        "(the row numbers beside the embeddings).",
     )
     max_rows: int | None = option(None, whole(2), "Data", "Keep a seeded sample of this many rows.")
     min_cell_rows: int = option(1, whole(1), "Data", "Drop the cells that have fewer rows.")
     token_pool: str | None = option(
         None, TEXT, "Data", "For (rows, tokens, dim) embeddings: mean, or the index to take."
     )
+    token_mask: str | None = option(
+        None,
+        TEXT,
+        "Data",
+        "The array that is 1 for real tokens and 0 for padding, if not attention_mask; or none.",
+    )
     key: str | None = option(
-        None, TEXT, "Data", "The array, column or column prefix that holds the embeddings."
+        None, TEXT, "Data", "The array, column or column prefixes that hold the embeddings."
     )
 
     rule: str | Callable[[dict[str, str]], bool] = option(
@@ -88,6 +115,13 @@ class Settings:
     )
     split: str | None = option(
         None, TEXT, "Supports", "A column of train, validation and test, in place of a rule."
+    )
+    allow_overlap: bool = option(
+        False,
+        SWITCH,
+        "Supports",
+        "With --split: also score test rows that copy training rows or share their group.",
+        Scope.CONTENTS,
     )
     supports: int | None = option(
         None,

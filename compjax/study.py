@@ -14,10 +14,10 @@ from compjax.compiling import as_one_run
 from compjax.concepts.rules import parse_rule
 from compjax.concepts.splitting import SupportPredicate
 from compjax.identity import Identity, bearing_on_figures
+from compjax.inputs.copies import LayersCopies
 from compjax.inputs.dataset import read_dataset
 from compjax.limits import release_freed_memory
 from compjax.messages import InputError, check_known
-from compjax.packing import checksum
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
 from compjax.results.store import plain
@@ -51,6 +51,7 @@ class Study:
         measured: Measured | None = None,
         *,
         refuse_unused: bool = True,
+        layers_copies: LayersCopies | None = None,
     ) -> None:
         """Read the input, and refuse what cannot be run. Nothing is fitted yet.
 
@@ -61,7 +62,7 @@ class Study:
         if isinstance(settings.rule, str):
             parse_rule(settings.rule)
         self.settings = settings
-        self.dataset = read_dataset(embeddings, labels, settings)
+        self.dataset = read_dataset(embeddings, labels, settings, layers_copies)
         self._inputs = Inputs(self.dataset, settings, accept, tallies or {})
         self._measured = {} if measured is None else measured
         self._sections = sections_for(self._inputs)
@@ -91,7 +92,7 @@ class Study:
     def identity(self) -> Identity:
         readouts, own_learner = self.readouts, self.settings.own_learner
         return Identity(
-            embeddings=checksum(self.dataset.embeddings),
+            embeddings=self.dataset.checksum(),
             labels=self.dataset.fingerprint(),
             supports=readouts.splits.fingerprint() if readouts else None,
             sections=frozenset(self._named_sections()),

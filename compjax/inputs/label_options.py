@@ -6,6 +6,9 @@ from typing import Self
 
 from compjax.settings import Settings
 
+NO_GROUP = "none"
+"""As `--group`: no column is the group, unless one has this name."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions:
@@ -23,6 +26,11 @@ class LabelOptions:
     max_rows: int | None = None
     min_cell_rows: int = 1
     seed: int = 0
+
+    @property
+    def keeps_markers(self) -> bool:
+        """Whether an empty entry in `--missing` says that all other labels are values."""
+        return "" in (self.missing or ())
 
     @classmethod
     def of(cls, settings: Settings) -> Self:

@@ -11,7 +11,7 @@ from compjax.inputs.formats.header import FEWEST_EMBEDDING_COLUMNS
 from compjax.inputs.formats.table import Table
 from compjax.inputs.inference import Verdict, judge_all
 from compjax.inputs.label_columns import LabelColumns
-from compjax.inputs.label_options import LabelOptions
+from compjax.inputs.label_options import NO_GROUP, LabelOptions
 from compjax.limits import MAX_CONCEPTS, check_limit
 from compjax.messages import InputError, Notice
 
@@ -85,7 +85,7 @@ def _named_uses(
     uses = Uses(
         concepts=[resolve(name) for name in options.concepts or ()],
         continuous=[resolve(name) for name in options.continuous or ()],
-        group=resolve(options.group) if options.group else columns.declared.group,
+        group=_named_group(columns, options.group),
         domain=resolve(options.domain) if options.domain else None,
         split=resolve(options.split) if options.split else None,
     )
@@ -99,6 +99,14 @@ def _named_uses(
     if uses.domain is None and columns.declared.domain not in claims:
         uses.domain = columns.declared.domain
     return uses
+
+
+def _named_group(columns: LabelColumns, given: str | None) -> str | None:
+    if not given:
+        return columns.declared.group
+    if given == NO_GROUP and given not in columns.names:
+        return None
+    return columns.resolve(given)
 
 
 def _judge_table(
@@ -136,5 +144,8 @@ def _follow_verdict(uses: Uses, name: str, verdict: Verdict, options: LabelOptio
         uses.continuous.append(name)
         message = f"{name!r} is taken as a continuous factor, not a concept: {verdict.reason}."
         uses.notices.append(Notice("continuous_column", None, message))
+    elif verdict.kind == "spoilt" and options.continuous is None and not options.keeps_markers:
+        # The check of the values refuses it, along with the markers in other columns.
+        uses.continuous.append(name)
     else:
         uses.left_out[name] = verdict.reason

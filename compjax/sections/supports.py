@@ -27,9 +27,9 @@ def draw_splits(
     accept: SupportPredicate | None,
 ) -> Splits:
     """Draw the supports, and refuse those that cannot be run."""
+    if settings.deals > 1 and (dataset.parts is not None or not dataset.group_count):
+        raise InputError("--deals needs --group, and a rule in place of --split.")
     if dataset.parts is not None:
-        if settings.deals > 1:
-            raise InputError("--deals needs --group, and a rule in place of --split.")
         if accept is not None:
             raise InputError("`accept` filters the supports of a rule, and a split has one.")
         train, test = dataset.parts == Part.TRAIN, dataset.parts == Part.TEST
@@ -74,7 +74,7 @@ def check_room_for_results(dataset: Dataset, settings: Settings, supports: int) 
     sizes = dataset.targets.sizes
     bytes_each = _TABLE_BYTES_PER_FIT * len(sizes)
     if settings.keep_weights:
-        bytes_each += 16 * sum(sizes) * dataset.embeddings.shape[1] + len(dataset.rows) // 4
+        bytes_each += 16 * sum(sizes) * dataset.dim + len(dataset.rows) // 4
     check_memory(
         bytes_each * supports,
         f"The results of {supports:,} supports",
