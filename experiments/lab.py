@@ -54,6 +54,8 @@ class Features(NamedTuple):
 class _Checkpoint(NamedTuple):
     depth: int
     revision: str
+    convention: list[Any]
+    """The prompt and the steps that the encoder adds to the hidden states, if there are any."""
 
 
 def _encoder_name(model: str, seed: int | None) -> str:
@@ -201,7 +203,8 @@ class Lab:
             written = (
                 Path(prompts).read_text("utf-8") if prompts and Path(prompts).is_file() else ""
             )
-            made_from += [self._checkpoint(*features[:3]).revision, written or prompts]
+            checkpoint = self._checkpoint(features.data, features.model, features.seed)
+            made_from += [checkpoint.revision, written or prompts, *checkpoint.convention]
         described = json.dumps(made_from, sort_keys=True, default=np.ndarray.tolist)
         digest = hashlib.sha256(described.encode()).hexdigest()[:10]
         name = f"{features.layer}-{features.pool}-{digest}"
@@ -251,5 +254,11 @@ class Lab:
             encoder = encoders.load(model.name, **options)
             if prompted and seed is None:
                 encoder.text_features(["a"])  # The tokenizer is read only when it is used.
-            self._checkpoints[use] = _Checkpoint(encoder.outputs[0][0], encoder.about["revision"])
+            added = [encoder.about["preprocessing"].get("prompt")]
+            added += [encoder.steps(output) for output in encoder.outputs]
+            self._checkpoints[use] = _Checkpoint(
+                depth=encoder.outputs[0][0],
+                revision=encoder.about["revision"],
+                convention=[entry for entry in added if entry],
+            )
         return self._checkpoints[use]

@@ -35,6 +35,7 @@ _DATASET_OPTIONS: dict[str, tuple[type, str]] = {
     "domain": (str, "Your own table: a column of styles or sources."),
     "missing": (str, "Your own table: labels that mark a missing value, as NA,-1."),
     "drop_missing": (bool, "Your own table: leave out rows with an empty label."),
+    "pixel_max": (int, "Folders of pictures with over 8 bits: the value of white, such as 4095."),
     "max_rows": (int, "Take a seeded sample of at most this many rows."),
     "seed": (int, "Of the scenes and the sample. Default: 0."),
 }
@@ -44,14 +45,16 @@ _TEXT_OPTIONS: dict[str, tuple[type, str]] = {
         str,
         "Read one word's tokens: a column of words or of start:end, or a grid's concept.",
     ),
-    "max_tokens": (int, "Cut longer texts to this length. Default: refuse what is too long."),
+    "max_tokens": (int, "Cut longer texts to this length. Default: the model's rule."),
+    "prompt": (str, "A prefix for every text, such as 'query: '. Default: the checkpoint's."),
 }
 _ENCODER_OPTIONS: dict[str, tuple[Any, str]] = {
     "layer": (list[str], "The blocks or stages to read, such as 6,12, or all. Default: the last."),
     "pool": (
         list[str],
-        "One or more of cls, mean, last, projected and pooled. Default: the model's.",
+        "One or more of cls, mean, last, projected and pooled. Default: its makers'.",
     ),
+    "raw": (bool, "Pool hidden states as PyTorch returns them: no final norm or start token."),
     "size": (int, "The input's side in pixels. Default: the model's; for pixels, 32."),
     "crop": (bool, "--no-crop keeps the whole picture where the checkpoint crops its centre."),
     "random_init": (int, "A seed, for a control: the same architecture with random weights."),

@@ -46,7 +46,7 @@ def find(file: Path, provenance: Any, positions: list[int], side: int) -> dict[i
         ids = arrays["row_ids"].read()[positions]
         path = [file.resolve().parent / origin["path"]] if "path" in origin else []
         if "modified" in origin:
-            originals = _files(path[0], ids, origin["modified"])
+            originals = _files(path[0], ids, origin["modified"], origin.get("pixel_max"))
         else:
             domains = None
             if "domain" in arrays:
@@ -63,11 +63,13 @@ def find(file: Path, provenance: Any, positions: list[int], side: int) -> dict[i
         return {}
 
 
-def _files(folder: Path, names: np.ndarray, newest: int) -> Iterator[tuple[int, Original]]:
+def _files(
+    folder: Path, names: np.ndarray, newest: int, pixel_max: int | None
+) -> Iterator[tuple[int, Original]]:
     for index, name in enumerate(names):
         path = folder / str(name)
         if path.is_file() and path.stat().st_mtime_ns <= newest:
-            yield index, read_picture(path)
+            yield index, read_picture(path, pixel_max)
 
 
 def _rows(

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compjax.datasets import pictures
 from compjax.datasets.image_set import ImageSet, drawn
 from compjax.datasets.labelling import Labelling, Names, label
-from compjax.datasets.pictures import as_picture, opened, read_picture
+from compjax.datasets.options import whole
 from compjax.datasets.row_set import stamp
 from compjax.inputs.columns import resolve_name
 from compjax.inputs.formats.table import Table
@@ -33,12 +34,13 @@ def folder(
     domain: str | None = None,
     missing: Names = None,
     drop_missing: bool = False,
+    pixel_max: int | None = None,
 ) -> ImageSet:
     """The pictures that a label table names, relative to the folder, in the table's order.
 
     `labels` is a file, a DataFrame or a dict of columns; by default the folder's only table.
     The column of file names is found by its contents, and the other columns' uses are inferred,
-    unless they are named.
+    unless they are named. `pixel_max` is the value of white in pictures of over 8 bits.
     """
     root = Path(path)
     table = label_table(root, labels)
@@ -54,13 +56,16 @@ def folder(
         drop_missing=drop_missing,
     )
     names = file_names(table, column)[labelling.rows]
-    return of_files(root, names, labelling, {"name": "folder", "folder": root.resolve().name})
+    about = {"name": "folder", "folder": root.resolve().name}
+    return of_files(root, names, labelling, about, pixel_max)
 
 
-def from_images(images: Sequence[Any], labels: Any, **uses: Any) -> ImageSet:
+def from_images(
+    images: Sequence[Any], labels: Any, *, pixel_max: int | None = None, **uses: Any
+) -> ImageSet:
     """PIL images or channels-last arrays, with a label table row for row.
 
-    `uses` are the options of `folder` from `concepts` to `drop_missing`.
+    `pixel_max` and `uses` are the options of `folder` from `concepts` on.
 
     >>> from_images(np.zeros((4, 8, 8), np.uint8), {"animal": ["cat", "dog", "cat", "dog"]})
     <ImageSet images: 4 rows of animal>
@@ -73,9 +78,14 @@ def from_images(images: Sequence[Any], labels: Any, **uses: Any) -> ImageSet:
         )
     labelling = label(table, **uses)
     rows = labelling.rows
-    source = drawn(lambda row: as_picture(images[int(row)]))
-    pictures = (load() for load in source(rows))
-    stamps = [stamp(repr(picture.size).encode() + picture.tobytes()) for picture in pictures]
+    used = (images[int(row)] for row in rows)
+    if pixel_max is None:
+        pictures.check_range(map(pictures.sixteen_bit_peak, used))
+    else:
+        pixel_max = _given_white(pixel_max, applies=not all(map(pictures.has_eight_bits, used)))
+    source = drawn(lambda row: pictures.as_picture(images[int(row)], pixel_max))
+    converted = (load() for load in source(rows))
+    stamps = [stamp(repr(picture.size).encode() + picture.tobytes()) for picture in converted]
     return ImageSet(
         labels=labelling.labels,
         row_ids=rows,
@@ -116,7 +126,11 @@ def file_names(table: Table, column: str) -> np.ndarray:
 
 
 def of_files(
-    root: Path, names: np.ndarray, labelling: Labelling, about: dict[str, Any]
+    root: Path,
+    names: np.ndarray,
+    labelling: Labelling,
+    about: dict[str, Any],
+    pixel_max: int | None = None,
 ) -> ImageSet:
     """Make a set of these files. Each is looked for, and its header read, before work starts."""
     missing = [name for name in names if not os.path.isfile(root / name)]  # noqa: PTH113
@@ -128,23 +142,47 @@ def of_files(
         )
     stamps = []
     newest = 0
+    deep = []
     for name in names:
-        with opened(root / name):
+        with pictures.opened(root / name) as image:
             status = (root / name).stat()
+            if not pictures.has_eight_bits(image):
+                deep.append(root / name)
         stamps.append(stamp(ascii((str(name), status.st_size, status.st_mtime_ns)).encode()))
         newest = max(newest, status.st_mtime_ns)
+
+    origin: dict[str, Any] = {"path": str(root.resolve()), "modified": newest}
+    if pixel_max is None:
+        pictures.check_range(map(_peak_of_file, deep))
+    else:
+        pixel_max = _given_white(pixel_max, applies=bool(deep))
+        origin["pixel_max"] = pixel_max
+        # The whole range gives the pictures that no option gives, so stored work stays valid.
+        if pixel_max != pictures.SIXTEEN_BITS:
+            about = about | {"pixel_max": pixel_max}
     return ImageSet(
         labels=labelling.labels,
         row_ids=names,
         about=about,
-        source=drawn(lambda name: read_picture(root / name)),
+        source=drawn(lambda name: pictures.read_picture(root / name, pixel_max)),
         keys=names,
         stamps=np.array(stamps, "S16"),
         domain=labelling.domain,
         groups=labelling.groups,
         others=labelling.others,
-        origin={"path": str(root.resolve()), "modified": newest},
+        origin=origin,
     )
+
+
+def _given_white(pixel_max: int, *, applies: bool) -> int:
+    if not applies:
+        raise InputError("--pixel-max does not apply to pictures of 8 bits. Leave it out.")
+    return whole(pixel_max, "pixel-max", 1)
+
+
+def _peak_of_file(path: Path) -> int | None:
+    with pictures.opened(path) as image:
+        return pictures.sixteen_bit_peak(image)
 
 
 def _file_column(table: Table, named: str | None) -> str:
@@ -161,8 +199,8 @@ def _file_column(table: Table, named: str | None) -> str:
 
 def _names_pictures(column: pd.Series) -> bool:
     sample = _texts(column.head(100))
-    pictures = sum(_PICTURE_NAME.search(text) is not None for text in sample)
-    return 2 * pictures > len(sample)
+    matches = sum(_PICTURE_NAME.search(text) is not None for text in sample)
+    return 2 * matches > len(sample)
 
 
 def _texts(column: pd.Series) -> pd.Series:

@@ -29,14 +29,16 @@ def output_paths(out: str, outputs: list[Output]) -> dict[Output, Path]:
     """Name each output's file by filling {layer} and {pool}, which several files get if absent."""
     if not out.endswith(".npz"):
         raise InputError(f"--out must name a .npz file, and is {out!r}.")
-    out = _pattern(out, outputs)
+    pattern = _pattern(out, outputs)
     paths = {
-        (layer, pool): Path(out.replace("{layer}", _in_file_name(layer)).replace("{pool}", pool))
+        (layer, pool): Path(
+            pattern.replace("{layer}", _in_file_name(layer)).replace("{pool}", pool)
+        )
         for layer, pool in outputs
     }
     if len(set(paths.values())) < len(paths):
         raise InputError(
-            f"Several files would be named alike by {out}. Use {{layer}} and {{pool}}."
+            f"Several files would be named alike by {pattern}. Use {{layer}} and {{pool}}."
         )
     return paths
 
@@ -50,17 +52,23 @@ def in_words(out: str, outputs: list[Output]) -> str:
     return f"{names}, for {len(layers):,} layers from {layers[0]} to {layers[-1]}"
 
 
-def strays(out: str, outputs: list[Output], about: Mapping[str, Any]) -> Iterator[Path]:
-    """Files that would pass for further layers, but whose provenance differs from `about`."""
+def strays(
+    out: str,
+    outputs: list[Output],
+    about: Mapping[str, Any],
+    steps: Callable[[Output], Mapping[str, Any]],
+) -> Iterator[Path]:
+    """Files that would pass for further layers, but were not made with this `about` and `steps`."""
     own = set(output_paths(out, outputs).values())
-    # As it would come back from a file.
-    expected = json.loads(json.dumps(about))
     for pattern in _layer_patterns(out, outputs):
         # Path.glob takes no absolute patterns.
         found = glob.glob(glob.escape(pattern).replace("{layer}", "*"))  # noqa: PTH207
         for path in sorted(set(map(Path, found)) - own):
             with suppress(KeyError, TypeError, ValueError):
-                stored = _provenance(path)
+                stored = {"steps": {}} | _provenance(path)
+                wanted = {**about, "steps": steps((stored["layer"], stored["pool"]))}
+                # As it would come back from a file.
+                expected = json.loads(json.dumps(wanted))
                 if all(stored[key] == expected[key] for key in expected.keys() - {"compjax"}):
                     continue
             yield path
@@ -73,7 +81,12 @@ def _layer_patterns(out: str, outputs: list[Output]) -> list[str]:
 
 def _pattern(out: str, outputs: list[Output]) -> str:
     if len(outputs) > 1 and "{layer}" not in out and "{pool}" not in out:
-        return out.removesuffix(".npz") + "-{layer}-{pool}.npz"
+        out = out.removesuffix(".npz") + "-{layer}-{pool}.npz"
+    layers = {layer for layer, _ in outputs}
+    pools = {pool for _, pool in outputs}
+    if len(layers) == len(outputs) and len(pools) > 1:
+        # The last layer has a default of its own, and one pattern must still find all layers.
+        return out.replace("{pool}", "default")
     return out
 
 
@@ -128,6 +141,8 @@ class Finished:
     path: Path
     key: str
     origin: Any
+    convention: str | None
+    """The first release recorded none."""
 
     def labels(self) -> dict[str, np.ndarray]:
         """What `label_arrays` gave that run."""
@@ -148,7 +163,9 @@ def finished(path: Path) -> Finished | None:
         return None
     try:
         provenance = _provenance(path)
-        return Finished(path, str(provenance["key"]), provenance.get("origin"))
+        return Finished(
+            path, str(provenance["key"]), provenance.get("origin"), provenance.get("convention")
+        )
     except (KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} exists, and `compjax embed` did not make it. Remove it, or change --out."

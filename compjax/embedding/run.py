@@ -28,6 +28,8 @@ def embed(
     store: str = "float32",
     progress: bool | None = None,
     max_tokens: int | None = None,
+    prompt: str | None = None,
+    raw: bool = False,
     preprocess: Callable[[Any], Any] | None = None,
     **dataset_options: Any,
 ) -> dict[tuple[Any, str], Path]:
@@ -39,7 +41,7 @@ def embed(
     Args:
         dataset: An `ImageSet`, a `TextSet`, or what `compjax.datasets.load` takes, with
             `dataset_options`. With `text=`, also a DataFrame or a dict of columns.
-        model: With `layer` to `batch_size`, `max_tokens` and `preprocess`, as for
+        model: With `layer` to `batch_size`, and `max_tokens` to `preprocess`, as for
             `compjax.encoders.load`.
         out: A .npz file. For several files, '{layer}' and '{pool}' in it are filled, or added.
         prompts: Templates for zero-shot readouts: a TOML file, a dict like it, or 'builtin'.
@@ -76,9 +78,13 @@ def embed(
         revision=revision,
         batch_size=batch_size,
         max_tokens=max_tokens,
+        prompt=prompt,
+        raw=raw,
         preprocess=preprocess,
         inputs=f"{dataset.noun}s",
     )
+    if dataset.about.get("span") is not None:
+        encoder.read_spans()
     if prompts is not None and pool is None and encoder.text_output:
         encoder.outputs = [(number, "projected") for number, _ in encoder.outputs]
     return write_embeddings(

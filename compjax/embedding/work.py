@@ -1,5 +1,6 @@
 """One pass of an encoder over a data set, resumed if it was begun, into embeddings files."""
 
+import glob
 import json
 import logging
 import time
@@ -23,7 +24,8 @@ from compjax.version import __version__
 
 log = logging.getLogger(__name__)
 _STORED_TYPES = ("float32", "float16")
-# Raise this when a release changes any model's features: earlier runs are then done again.
+# Raise this when a release changes features in a way that neither an encoder's `about` nor its
+# `steps` shows. All earlier runs are then done again.
 _SAME_FEATURES_SINCE = "0.1.0"
 
 
@@ -60,6 +62,7 @@ class _Run:
         self.fingerprint = rows.fingerprint()
         self.about = {**encoder.about, "store": store, "dataset": rows.about}
         self.about["compjax"] = _SAME_FEATURES_SINCE
+        self.steps = {output: encoder.steps(output) for output in self.paths}
         self.keys = self._keys(self.labels)
 
     def carry_out(self, progress: bool | None) -> dict[Output, Path]:
@@ -87,7 +90,7 @@ class _Run:
     def _announce(self, state: str) -> None:
         outputs = list(self.paths)
         log.info("%s %s.", state, files.in_words(self.out, outputs))
-        strays = listing(files.strays(self.out, outputs, self.about))
+        strays = listing(files.strays(self.out, outputs, self.about, self.encoder.steps))
         if strays:
             log.warning(
                 "These files are named like further layers, but come from another model, data set "
@@ -98,11 +101,22 @@ class _Run:
     def _keys(self, labels: dict[str, np.ndarray]) -> dict[Output, str]:
         """For each file, a hash of all that it is made from, if it has these labels."""
         content = files.digest([self.about, self.fingerprint], labels)
-        prompted = self.encoder.text_output
-        return {
-            output: files.digest([content, output, self.prompts if output == prompted else None])
-            for output in self.paths
-        }
+        keys = {}
+        for output in self.paths:
+            prompts = self.prompts if output == self.encoder.text_output else None
+            keys[output] = files.digest([content, output, prompts, *self._steps_of([output])])
+        return keys
+
+    def _steps_of(self, outputs: list[Output]) -> list[dict[str, Any]]:
+        """For a hash. Without any steps it gains nothing, so that stored work keeps its name."""
+        steps = [self.steps[output] for output in outputs]
+        return steps if any(steps) else []
+
+    def _convention(self, output: Output) -> str:
+        """Who chose this way of making one vector."""
+        if self.encoder.raw:
+            return "raw"
+        return "makers" if output in self.encoder.makers else "named"
 
     def _finished(self) -> dict[Output, files.Finished]:
         """The files of an earlier run, if all are there and the encoder would give the same."""
@@ -129,12 +143,31 @@ class _Run:
         """All arrays of an output's file but the embeddings."""
         layer, pool = output
         provenance = self.about | {"compjax": __version__, "layer": layer, "pool": pool}
+        provenance["convention"] = self._convention(output)
+        provenance["steps"] = self.steps[output]
         provenance["key"] = self.keys[output]
         origin = origin_for(self.rows, self.paths[output])
         if origin:
             provenance["origin"] = origin
         prompted = zero_shot if output == self.encoder.text_output else {}
         return {"provenance": json.dumps(provenance), **self.labels, **prompted}
+
+    def _name_other_work(self, folder: Path) -> None:
+        """Say what this run, whose journal is in `folder`, does not continue or will replace."""
+        name = self.paths[self.encoder.outputs[0]].name
+        begun = set(folder.parent.glob(f"{glob.escape(name)}.*.partial")) - {folder}
+        if begun:
+            log.info(
+                "Not continuing %s, which was begun with other settings or another convention.",
+                listing(sorted(path.name for path in begun)),
+            )
+        unrecorded = [file.path for file in self._finished().values() if file.convention is None]
+        if unrecorded and self.encoder.makers:
+            log.warning(
+                "This run will replace %s, which an earlier compjax made with other settings or "
+                "another convention. To keep that, stop the run and change --out.",
+                listing(unrecorded),
+            )
 
     def _encode(self, progress: bool | None) -> Journal:
         """Run the encoder on the rows that the journal lacks."""
@@ -144,8 +177,9 @@ class _Run:
         encoder.check(rows.source(rows.keys))
         # Named by its settings, so that a run with a mistyped option leaves another's work alone.
         first = self.paths[outputs[0]]
-        run = files.digest([self.about, outputs])
+        run = files.digest([self.about, outputs, *self._steps_of(outputs)])
         folder = first.with_name(f"{first.name}.{run[:8]}.partial")
+        self._name_other_work(folder)
         dtype = np.dtype(self.store)
         journal = Journal(folder, rows, len(outputs), dtype, resume=encoder.repeatable)
         start = journal.rows

@@ -1,7 +1,7 @@
 """What embedding needs of an encoder, and the control that has no network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -12,7 +12,7 @@ from PIL import Image
 
 from compjax import limits
 from compjax.datasets.image_set import Loader
-from compjax.datasets.pictures import as_picture
+from compjax.datasets.pictures import as_pictures
 from compjax.datasets.text_set import Passage
 from compjax.encoders.outputs import Output
 from compjax.messages import InputError
@@ -34,7 +34,11 @@ class Encoder(ABC):
     outputs: list[Output]
     """The (layer, pooling) of each kind of feature that it gives."""
     about: dict[str, Any]
-    """Everything that its features depend on, as it is recorded in an embeddings file."""
+    """What all of its features depend on, as it is recorded in an embeddings file."""
+    makers: Set[Output] = frozenset()
+    """The outputs that are the embedding which the model's makers mean."""
+    raw: bool = False
+    """Whether hidden states are pooled as their library returns them."""
     reads_text: bool = False
     text_output: Output | None = None
     """The kind of feature that shares a space with `text_features`, if any does."""
@@ -46,19 +50,25 @@ class Encoder(ABC):
     def stream(self, loaders: Iterator[Loader], advance: Advance) -> Stream:
         """The rows' features, in their order."""
 
-    def check(self, loaders: Iterator[Loader]) -> None:
+    def steps(self, output: Output) -> dict[str, Any]:
+        """What this output depends on beyond `about`, such as a start token."""
+        return {}
+
+    def read_spans(self) -> None:
+        """Get ready for texts of which only a span is pooled. This may change `outputs`."""
+        raise InputError(
+            f"--span needs a language model's tokens, and {self.about['model']} gets whole "
+            "texts. Leave it out, or name a model in the format of transformers."
+        )
+
+    def check(self, loaders: Iterator[Loader]) -> None:  # noqa: B027 - most can encode any row
         """Refuse, before any work, the rows that it cannot encode."""
-        if self.reads_text and next(loaders)().span is not None:
-            raise InputError(
-                f"--span needs a language model's tokens, and {self.about['model']} gets whole "
-                "texts. Leave it out, or name a model in the format of transformers."
-            )
 
     def features(self, images: Iterable[Any]) -> dict[Output, np.ndarray]:
         """Features by (layer, pooling), in memory, of PIL images, channels-last arrays or texts."""
         loaders: Iterator[Loader]
         if self.reads_text:
-            texts = [None] if isinstance(images, str) else list(images)
+            texts = [] if isinstance(images, str) else list(images)
             if not texts or not all(isinstance(text, str) for text in texts):
                 raise InputError(f"{self.about['model']} reads text. Give a list of strings.")
             rows = [partial(Passage, str(text), None, f"text {i}") for i, text in enumerate(texts)]
@@ -66,7 +76,7 @@ class Encoder(ABC):
             loaders = iter(rows)
         else:
             # Converted here: a PIL image that is not loaded yet cannot be shared by threads.
-            loaders = (as_picture(image).copy for image in images)
+            loaders = (picture.copy for picture in as_pictures(images))
         batches = list(self.stream(loaders, lambda rows: None))
         if not batches:
             raise InputError("There are no images. Give at least one.")
@@ -94,7 +104,9 @@ class Batched(Encoder):
         """A (rows, width) array for each of `outputs`."""
 
     def collate(self, prepared: list[Any]) -> Any:
-        if len(shapes := {array.shape[:2] for array in prepared}) > 1:
+        """Prepared rows as the batch that `encode` takes."""
+        shapes = {array.shape[:2] for array in prepared}
+        if len(shapes) > 1:
             first, second = sorted(shapes)[:2]
             raise InputError(
                 f"The pictures differ in size, such as {first} and {second}. Give size=, and they "
@@ -126,13 +138,15 @@ class Pixels(Batched):
     """The control with no network: RGB values from 0 to 1, averaged over blocks."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.outputs = size, [(0, "pixels")]
+        self.size = size
+        self.outputs = [(0, "pixels")]
         self.about = {"model": "pixels", "preprocessing": {"size": [size] * 2, "resample": "box"}}
 
     def prepare(self, picture: Image.Image) -> np.ndarray:
         # In float: rounding the averages would lose the position of small objects.
-        size, box = (self.size, self.size), Image.Resampling.BOX
-        return np.dstack([np.asarray(b.convert("F").resize(size, box)) for b in picture.split()])
+        size = (self.size, self.size)
+        bands = [band.convert("F").resize(size, Image.Resampling.BOX) for band in picture.split()]
+        return np.dstack([np.asarray(band) for band in bands])
 
     def encode(self, batch: np.ndarray) -> list[np.ndarray]:
         return [batch.reshape(len(batch), -1) / np.float32(255)]

@@ -12,14 +12,15 @@ from compjax.messages import InputError, listing
 
 
 def load_tokenizer(files: ModelFiles) -> Any:
+    """The checkpoint's tokenizer, as `AutoTokenizer` loads it."""
     try:
-        # Without its files, the library makes up a tokenizer with no words.
-        if files.find("tokenizer_config.json") is None:
-            raise FileNotFoundError("there is no tokenizer_config.json")
         tokenizer = transformers().AutoTokenizer.from_pretrained(
             files.folder or files.name, revision=files.commit, trust_remote_code=False
         )
-        if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
+        # Without its files, the library makes up a tokenizer with no words. One of bytes has none.
+        sources = set(tokenizer.vocab_files_names.values()) - {"tokenizer_config.json"}
+        present = [name for name in ("tokenizer.json", *sources) if (files.local / name).is_file()]
+        if (sources and not present) or len(tokenizer) <= len(tokenizer.added_tokens_decoder):
             raise FileNotFoundError("it has no vocabulary")
     except Exception as error:  # Each tokenizer backend has errors of its own.
         raise InputError(
@@ -37,7 +38,8 @@ def tokenize(
         raise InputError("Give the prompts as a list of at least one string.")
     tokenizer = load_tokenizer(files)
     # SigLIP 2 was trained on lower case, but its tokenizer keeps capitals.
-    rows = tokenizer([p if shape.causal else p.lower() for p in prompts], verbose=False).input_ids
+    texts = [prompt if shape.causal else prompt.lower() for prompt in prompts]
+    rows = tokenizer(texts, verbose=False).input_ids
     lengths = np.array([len(row) for row in rows], np.int32)
     if lengths.max() > shape.length:
         raise InputError(
@@ -51,4 +53,5 @@ def tokenize(
         raise InputError(
             f"The tokenizer of {files.name} has words that its model lacks. Replace it."
         )
-    return ids.astype(np.int32), lengths - 1 if shape.causal else np.full_like(lengths, width - 1)
+    read_at = lengths - 1 if shape.causal else np.full_like(lengths, width - 1)
+    return ids.astype(np.int32), read_at

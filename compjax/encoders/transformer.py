@@ -18,7 +18,7 @@ from compjax.encoders.architecture import read_architecture
 from compjax.encoders.encoder import Batched
 from compjax.encoders.hub import ModelFiles
 from compjax.encoders.initialisation import initial
-from compjax.encoders.outputs import Choice
+from compjax.encoders.outputs import Choice, Offer
 from compjax.encoders.preprocessing import read_preprocessing
 from compjax.encoders.tokens import tokenize
 from compjax.encoders.towers import empty_towers, parameters
@@ -43,10 +43,14 @@ class Transformer(Batched):
         dtype: str,
         random_init: int | None,
     ) -> None:
-        self._files, self._dtype, self._seed = files, dtype, random_init
+        self._files = files
+        self._dtype = dtype
+        self._seed = random_init
         self.architecture = read_architecture(files.config, files.name)
         vision = self.architecture.vision
-        self.outputs = choice.numbered(files.name, vision.stack.depth, vision.pools)
+        offer = Offer(vision.stack.depth, vision.pools)
+        self.outputs = list(choice.numbered(files.name, offer))
+        self.makers = offer.makers
         if self.architecture.text is not None:
             self.text_output = vision.stack.depth, "projected"
         if size is not None and any(size % side for side in vision.patch):
@@ -98,12 +102,12 @@ class Transformer(Batched):
 
     @cached_property
     def _vision(self) -> Callable[..., Any]:
-        steps, outputs = self.preprocessing, self.outputs
+        steps = self.preprocessing
+        outputs = self.outputs
 
         def forward(tower: Any, batch: jax.Array) -> list[jax.Array]:
-            mean, std = (
-                np.array(m, "float32").reshape(1, 1, 1, 3) for m in (steps.mean, steps.std)
-            )
+            mean = np.array(steps.mean, "float32").reshape(1, 1, 1, 3)
+            std = np.array(steps.std, "float32").reshape(1, 1, 1, 3)
             return tower((batch.astype(jnp.float32) * steps.scale - mean) / std, outputs)
 
         return self._compiled("vision", forward)

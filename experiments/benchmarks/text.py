@@ -76,7 +76,9 @@ def speed(name: str, rows: int, rounds: int, *, one_thread: bool) -> list[dict[s
     if one_thread:
         torch.set_num_threads(1)
     clock = time.process_time if one_thread else time.perf_counter
-    encoder, peers = encoders.load(name, layer="all", pool="mean"), pytorch_loops(name)
+    # Raw, because the loops add no start token or prompt.
+    encoder = encoders.load(name, layer="all", pool="mean", raw=True)
+    peers = pytorch_loops(name)
     contenders = peers | {"compjax": lambda texts: np.stack([*encoder.features(texts).values()], 1)}
     table = {contender: {"Loop": contender} for contender in contenders}
     for title, texts in workloads(rows).items():

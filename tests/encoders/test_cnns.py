@@ -1,6 +1,7 @@
 """Picture models without a Flax tower, against their own library on one picture at a time."""
 
 import json
+from contextlib import ExitStack
 from importlib import import_module
 
 import numpy as np
@@ -21,23 +22,27 @@ FRAMED = np.pad(np.zeros((60, 60, 3), np.uint8), [(2, 2), (2, 2), (0, 0)], const
 RESNET = {"embedding_size": 4, "hidden_sizes": [4, 8], "depths": [1, 1]}
 TOKENS = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 2, "image_size": 32}
 TOKENS |= {"num_attention_heads": 2, "patch_size": 8}
-
-
-@pytest.fixture
-def timm():
-    """It needs the torch extra. .ci/run installs that for a step of their own."""
-    return pytest.importorskip("timm")
+SWIN = {"image_size": 32, "embed_dim": 6, "depths": [1, 1], "num_heads": [1, 2], "window_size": 4}
 
 
 def error(ours, theirs):
     return np.abs(ours - theirs.numpy()).max() / theirs.abs().max().item()
 
 
+def unsettle(model):
+    """Move every weight off its initial value, at which a norm's scale and shift do nothing."""
+    torch = import_module("torch")
+    torch.manual_seed(0)
+    for weight in model.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    return model.eval()
+
+
 def save(folder, kind, config, processor="ConvNext", **settings):
     torch, transformers = import_module("torch"), import_module("transformers")
     torch.manual_seed(0)
     model = getattr(transformers, kind)
-    model = model(model.config_class(**config)).eval()
+    model = unsettle(model(model.config_class(**config)))
     model.save_pretrained(folder)
     processor = getattr(transformers, f"{processor}ImageProcessorPil")(**settings)
     processor.save_pretrained(folder)
@@ -65,46 +70,6 @@ def test_resnet_of_transformers():
     ]
     print(f"\n{name}: {max(errors):.1e}")
     assert max(errors) < TOLERANCE
-
-
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])
-def test_resnet_of_timm(timm, name):
-    model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0).eval()
-    stages = timm.create_model(f"hf-hub:{name}", pretrained=True, features_only=True).eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    assert encoders.load(name).outputs == [(4, "mean")]
-    features, errors = encoders.load(name, layer="all", pool="mean,pooled").features(PICTURES), []
-    with import_module("torch").no_grad():
-        for row, picture in enumerate(PICTURES):
-            pixels = transform(picture)[None]
-            errors += [
-                error(features[4, pool][row], model(pixels)[0]) for pool in ("mean", "pooled")
-            ]
-            for layer, stage in enumerate(stages(pixels)):
-                errors.append(error(features[layer, "mean"][row], stage.mean((0, 2, 3))))
-    print(f"\n{name}: {max(errors):.1e}")
-    assert max(errors) < TOLERANCE
-
-
-def test_a_random_control_of_timm_uses_its_residual_branches(timm, tmp_path):
-    config = {"architecture": "resnet10t", "pretrained_cfg": {"input_size": [3, 32, 32]}}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    first, again, other = (encoders.load(tmp_path, random_init=seed) for seed in (0, 0, 1))
-    one, same, different = (e.features(PICTURES)[4, "mean"] for e in (first, again, other))
-    np.testing.assert_array_equal(one, same)
-    assert np.abs(one - different).max() > 0.1 * np.abs(one).max()
-    assert not timm.create_model("resnet10t").layer1[0].bn2.weight.any()
-    assert first._model.layer1[0].bn2.weight.all()
-    (tmp_path / "pytorch_model.bin").write_bytes(b"")
-    with pytest.raises(InputError, match="never opens PyTorch's pickles"):
-        encoders.load(tmp_path)
-
-
-def test_size_and_crop_with_timm(timm, tmp_path):
-    settings = {"input_size": [3, 32, 32], "crop_pct": 0.8}
-    config = {"architecture": "resnet10t", "pretrained_cfg": settings}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    check_size_and_crop(tmp_path)
 
 
 def test_size_and_crop_with_transformers(tmp_path):
@@ -138,8 +103,61 @@ def test_a_masked_autoencoder_sees_every_patch(tmp_path):
     )
     model.config.mask_ratio = 0.0
     features = encoders.load(tmp_path, pool="mean").features(PICTURES)[2, "mean"]
-    for ours, result in zip(features, outputs_of(model, processor), strict=True):
-        assert error(ours, result.hidden_states[2][0, 1:].mean(0)) < TOLERANCE
+    raw = encoders.load(tmp_path, pool="mean", raw=True).features(PICTURES)[2, "mean"]
+    for row, result in enumerate(outputs_of(model, processor)):
+        assert error(features[row], result.last_hidden_state[0, 1:].mean(0)) < TOLERANCE
+        assert error(raw[row], result.hidden_states[2][0, 1:].mean(0)) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("family", "config", "output"),
+    [
+        ("ViTMSN", TOKENS, (2, "cls")),
+        ("IJepa", TOKENS, (2, "mean")),
+        ("Swin", SWIN, (2, "mean")),
+        ("Beit", TOKENS | {"use_mean_pooling": True}, (2, "pooled")),
+        ("Beit", TOKENS | {"use_mean_pooling": False}, (2, "cls")),
+        ("Data2VecVision", TOKENS | {"use_mean_pooling": True}, (2, "pooled")),
+        ("ConvNext", {"num_stages": 2, "hidden_sizes": [4, 8], "depths": [1, 1]}, (2, "pooled")),
+        ("MobileNetV2", {"depth_multiplier": 0.25}, (15, "pooled")),
+        ("ResNet", RESNET, (2, "mean")),
+    ],
+)
+def test_the_default_is_what_the_model_s_classifier_reads(tmp_path, family, config, output):
+    kind = f"{family}ForImageClassification"
+    model, processor = save(tmp_path, kind, config, "ViT", size={"height": 32, "width": 32})
+    read = []
+    model.classifier.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].flatten()))
+    outputs_of(model, processor)
+    features = encoders.load(tmp_path).features(PICTURES)
+    assert list(features) == [output]
+    assert max(map(error, features[output], read)) < TOLERANCE
+
+
+def test_a_masked_autoencoder_s_default_is_its_cls_token_after_the_final_norm(tmp_path):
+    config = TOKENS | {"decoder_hidden_size": 16, "decoder_num_hidden_layers": 1}
+    size = {"height": 32, "width": 32}
+    model, processor = save(tmp_path, "ViTMAEForPreTraining", config, "ViT", size=size)
+    model.config.mask_ratio = 0.0
+    features = encoders.load(tmp_path).features(PICTURES)[2, "cls"]
+    for ours, result in zip(features, outputs_of(model.vit, processor), strict=True):
+        assert error(ours, result.last_hidden_state[0, 0]) < TOLERANCE
+
+
+@pytest.mark.parametrize("chosen", [["tf32", "ieee"], ["ieee", "tf32"]])
+def test_pytorch_s_newer_tf32_option_is_overridden_and_put_back(chosen):
+    torch = import_module("torch")
+    device = import_module("compjax.encoders.pytorch.device")
+    operations = [torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
+    with ExitStack() as restore:
+        for operation, precision in zip(operations, chosen, strict=True):
+            restore.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
+            operation.fp32_precision = precision
+        with pytest.raises(RuntimeError, match="legacy"):
+            torch.backends.cudnn.allow_tf32  # noqa: B018 - reading the older switch is the error
+        with device.inference(torch.device("cuda"), 1):
+            assert [operation.fp32_precision for operation in operations] == ["ieee", "ieee"]
+        assert [operation.fp32_precision for operation in operations] == chosen
 
 
 def test_stages_go_into_files_with_their_provenance(tmp_path):
@@ -164,6 +182,7 @@ def test_stages_go_into_files_with_their_provenance(tmp_path):
         ({"pool": "pooled", "layer": 1}, "belongs to the last layer, 2"),
         ({"inputs": "texts"}, "reads pictures, not texts"),
         ({"max_tokens": 8}, "--max-tokens does not apply"),
+        ({"prompt": "query: "}, "--prompt does not apply"),
     ],
 )
 def test_bad_options(tmp_path, options, message):

@@ -1,5 +1,6 @@
 """The hub's real client, against a stand-in for the hub on the loopback address."""
 
+import json
 from functools import partial
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,10 +8,11 @@ from threading import Thread
 
 import huggingface_hub
 import pytest
+from safetensors.numpy import save_file
 
 from compjax import InputError, encoders
 from compjax.encoders.hub import ModelFiles
-from tests.encoders.checkpoints import save_clip
+from tests.encoders.checkpoints import clip_tensors, save_clip
 
 COMMIT = "c0ffee" + "0" * 34
 REFUSALS = {"gated": (403, "GatedRepo"), "absent": (401, "RepoNotFound"), "blocked": (403, "")}
@@ -73,6 +75,47 @@ def test_a_cached_model_works_offline_and_another_is_unreachable(fetched, monkey
     assert ModelFiles("lab/clip").find("other.json") is None
     with pytest.raises(InputError, match=r"unreachable.*hf download lab/new"):
         encoders.load("lab/new")
+
+
+def download(folder, monkeypatch):
+    """Fetch the files that exist and ask for no others, as `hf download` does. Then go offline."""
+    for file in folder.iterdir():
+        huggingface_hub.hf_hub_download("lab/clip", file.name)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+
+
+def test_a_downloaded_model_works_offline_whatever_its_files(fetched, tmp_path, monkeypatch):
+    folder = tmp_path / "model"
+    (folder / "model.safetensors").unlink()
+    shard_of = {}
+    for number, name in enumerate(clip_tensors()):
+        shard_of[name] = f"model-{number % 2}.safetensors"
+    for shard in set(shard_of.values()):
+        tensors = {name: t for name, t in clip_tensors().items() if shard_of[name] == shard}
+        save_file(tensors, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    processor = folder / "preprocessor_config.json"
+    nested = {"image_processor": json.loads(processor.read_text())}
+    (folder / "processor_config.json").write_text(json.dumps(nested))
+    processor.unlink()
+    download(folder, monkeypatch)
+    assert encoders.load("lab/clip").about["revision"] == COMMIT
+
+
+def test_weights_that_were_never_fetched_are_unreachable_offline(fetched, monkeypatch):
+    encoders.load("lab/clip", random_init=0)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="unreachable"):
+        encoders.load("lab/clip")
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_partial_cache_may_hide_a_file(fetched, tmp_path, monkeypatch, caplog, whole):
+    if whole:
+        (tmp_path / "model/.gitattributes").write_text("*.safetensors filter=lfs")
+    download(tmp_path / "model", monkeypatch)
+    assert ModelFiles("lab/clip").optional_json("modules.json") is None
+    assert ("whether lab/clip has a modules.json" in caplog.text) != whole
 
 
 @pytest.mark.parametrize(

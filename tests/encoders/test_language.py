@@ -99,9 +99,13 @@ def test_real_models(tmp_path, name, pools):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModel.from_pretrained(name, dtype="float32")
     texts, words = zip(*SENTENCES, strict=True)
-    states = [alone(model, tokenizer(text).input_ids) for text in texts]
-    depth = len(states[0]) - 1
-    assert encoders.load(name).outputs == [(depth, pools[0])]
+    plain = [alone(model, tokenizer(text).input_ids) for text in texts]
+    depth = len(plain[0]) - 1
+    after_start = plain
+    if pools[0] == "last":
+        start = [tokenizer.bos_token_id]
+        after_start = [alone(model, start + tokenizer(text).input_ids)[:, 1:] for text in texts]
+    assert encoders.load(name, raw=True).outputs == [(depth, pools[0])]
 
     def tokens_of(text, word):
         """Counted from the tokens of the text before the word, without the tokenizer's offsets."""
@@ -118,6 +122,7 @@ def test_real_models(tmp_path, name, pools):
         paths = embed(rows, name, text="line", concepts="kind", out=out, **options)
         assert {layer for layer, _ in paths} >= set(range(1, depth + 1))
         for (layer, pool), path in paths.items():
+            states = after_start if pool == "mean" or "span" in options else plain
             expected = [pooled(s[layer, part], pool) for s, part in zip(states, read, strict=True)]
             errors += map(error, np.load(path)["embeddings"], expected)
     print(f"\n{name}: {max(errors):.1e}")
@@ -130,12 +135,85 @@ def test_neither_the_batch_nor_the_padding_side_matters(tmp_path, name):
     model = save(tmp_path, kind, config, padding_side="left", pad_token=None)
     model = model.encoder if name.startswith("t5") else model
     states = [alone(model, ids_of(text)) for text in TEXTS]
+    if default == "last":
+        states = [state[:, 1:] for state in states]  # A decoder's start token is not pooled.
     assert encoders.load(tmp_path).outputs == [(2, default)]
     for batch_size in (None, 2):
         encoder = encoders.load(tmp_path, layer="0,all", pool="mean,last", batch_size=batch_size)
         for (layer, pool), features in encoder.features(TEXTS).items():
             assert error(features, np.array([pooled(s[layer], pool) for s in states])) < TOLERANCE
     assert encoder._ignores_padding == (name != "convbert")
+
+
+def test_a_start_token_takes_position_0_of_gpt2(tmp_path, caplog):
+    name = "distilbert/distilgpt2"
+    transformers = import_module("transformers")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModel.from_pretrained(name)
+    texts = ["Cats sit on mats", "Dogs bark", "Go"]
+    plain = [alone(model, tokenizer(text).input_ids)[3] for text in texts]
+    started = [alone(model, tokenizer("<|endoftext|>" + text).input_ids)[3] for text in texts]
+    first, *others = np.linalg.norm(plain[0], axis=1)
+    assert first > 10 * max(others)
+
+    def embedded(**options):
+        rows = table(texts, word=["Cats", "bark", "Go"])
+        options |= {"text": "line", "concepts": "kind", "layer": 3, "out": tmp_path / "x.npz"}
+        paths = embed(rows, name, **options)
+        return {pool: np.load(path)["embeddings"] for (_, pool), path in paths.items()}
+
+    both = embedded(pool="mean,last")
+    assert error(both["mean"], np.array([state[1:].mean(0) for state in started])) < TOLERANCE
+    assert max(map(error, both["last"], [state[-1] for state in plain])) < TOLERANCE
+    assert "position 0, where a decoder's state can dwarf all others: row 2" in caplog.text
+    ends = [len(tokenizer.tokenize(text)) for text in ("Cats", "Dogs bark", "Go")]
+    words = np.array([state[end] for state, end in zip(started, ends, strict=True)])
+    assert error(embedded(span="word")["last"], words) < TOLERANCE
+    raw = embedded(pool="mean", raw=True)["mean"]
+    assert error(raw, np.array([state.mean(0) for state in plain])) < TOLERANCE
+
+
+def test_a_start_token_needs_room(tmp_path):
+    model = save(tmp_path, *SMALL["gpt2"][:2])
+    edit(tmp_path / "tokenizer.json", post_processor=None)
+    full = ["cat " * 32]
+    assert encoders.load(tmp_path).features(full)
+    for max_tokens in (None, 32):
+        with pytest.raises(InputError, match=r"beside its start token.*--max-tokens 31"):
+            encoders.load(tmp_path, pool="mean", max_tokens=max_tokens).features(full)
+    features = encoders.load(tmp_path, pool="mean", max_tokens=31).features(full)[2, "mean"]
+    expected = alone(model, [1] + [WORDS.index("cat")] * 31)[2, 1:].mean(0)
+    assert error(features[0], expected) < TOLERANCE
+
+
+def test_a_prompt_goes_before_the_text_and_its_span(tmp_path, llama):
+    folder, model = llama
+    rows = table(["a cat on a dog"], word=["cat"])
+    embed(rows, folder, text="line", span="word", prompt="green person ", out=tmp_path / "x.npz")
+    file = np.load(tmp_path / "x.npz")
+    expected = alone(model, ids_of("green person a cat on a dog"))[-1, 4]
+    assert error(file["embeddings"][0], expected) < TOLERANCE
+    record = json.loads(file["provenance"].item())
+    assert (record["preprocessing"]["prompt"], record["convention"]) == ("green person ", "named")
+
+
+def test_a_tokenizer_needs_its_vocabulary_but_no_config(tmp_path):
+    model = save(tmp_path, "BertModel", SIZES)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        (tmp_path / name).unlink()
+    with pytest.raises(InputError, match="it has no vocabulary"):
+        encoders.load(tmp_path)
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[CLS]\n[UNK]\n[SEP]\na\ncat\n[MASK]\n")
+    features = encoders.load(tmp_path).features(["a cat"])[2, "mean"]
+    assert error(features[0], alone(model, ids_of("a cat"))[2].mean(0)) < TOLERANCE
+
+
+def test_a_tokenizer_that_the_library_makes_up_is_refused(tmp_path):
+    save(tmp_path, *SMALL["t5"][:2])
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        (tmp_path / name).unlink()
+    with pytest.raises(InputError, match="it has no vocabulary"):
+        encoders.load(tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["CLIPModel", "SiglipModel"])

@@ -189,7 +189,7 @@ def test_bad_options(clip, options, message):
         ("preprocessor_config.json", '{"image_processor_type": "DonutImageProcessor"}', "Donut"),
         ("model.safetensors", None, "never opens PyTorch's pickles"),
         ("model.safetensors", "version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
-        ("tokenizer_config.json", None, "tokenizer of .* cannot be loaded"),
+        ("tokenizer.json", None, "tokenizer of .* cannot be loaded"),
     ],
 )
 def test_bad_files(tmp_path, file, content, message):

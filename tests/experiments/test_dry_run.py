@@ -67,7 +67,7 @@ def test_every_checkpoint_that_cannot_be_loaded_is_named(tmp_path, no_work, flag
     (tmp_path / "Pickled/model.safetensors").rename(tmp_path / "Pickled/pytorch_model.bin")
     (cut := tmp_path / "Cut/model.safetensors").write_bytes(cut.read_bytes()[:-100])
     save_clip(tmp_path / "Misfit", projection_dim=5)
-    (tmp_path / "Mute/tokenizer_config.json").unlink()
+    (tmp_path / "Mute/tokenizer.json").unlink()
 
     result = run(write_config(tmp_path, models), *flags)
     assert result.exit_code == 2

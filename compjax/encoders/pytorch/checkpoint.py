@@ -22,41 +22,43 @@ _NEVER_FOLLOWED = (
 _OWN_MODEL = "Load it yourself, and pass compjax.embed the torch.nn.Module or a function."
 
 
-def is_timm(files: ModelFiles) -> bool:
-    return "architecture" in files.config and "model_type" not in files.config
-
-
 def reads_text(files: ModelFiles, wanted: str | None) -> bool:
     """Whether the model is to read texts. It must be able to read the `wanted` inputs."""
     takes = "pixel_values"
-    if not is_timm(files):
+    if not files.is_timm:
         config = read_config(files)
         with explained(files):
             classes = transformers().MODEL_MAPPING[type(config)]
-        takes = (classes[0] if isinstance(classes, tuple) else classes).main_input_name
+        model_class = classes[0] if isinstance(classes, tuple) else classes
+        takes = model_class.main_input_name
         if hasattr(config, "text_config") and hasattr(config, "vision_config"):
-            if wanted != "texts":
-                hint = "Use a fixed-resolution SigLIP 2, not NaFlex. " * (
-                    config.model_type == "siglip2"
-                )
-                raise InputError(
-                    f"{files.name} is unsupported for pictures: its model_type is "
-                    f"{config.model_type!r}. {hint}{_OWN_MODEL}"
-                )
-            return True
+            if wanted == "texts":
+                return True
+            is_naflex = config.model_type == "siglip2"
+            hint = "Use a fixed-resolution SigLIP 2, not NaFlex. " if is_naflex else ""
+            raise InputError(
+                f"{files.name} is unsupported for pictures: its model_type is "
+                f"{config.model_type!r}. {hint}{_OWN_MODEL}"
+            )
     kind = {"input_ids": "texts", "pixel_values": "pictures"}.get(takes, takes)
-    if kind not in ([wanted] if wanted else ["texts", "pictures"]):
-        raise InputError(
-            f"{files.name} reads {kind}, not {wanted or 'pictures or texts'}. Change --model."
-        )
+    accepted = [wanted] if wanted else ["pictures", "texts"]
+    if kind not in accepted:
+        raise InputError(f"{files.name} reads {kind}, not {' or '.join(accepted)}. Change --model.")
     return kind == "texts"
 
 
 def read_config(files: ModelFiles) -> Any:
-    def harmless(entries: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in entries.items() if not k.lstrip("_").startswith(_NEVER_FOLLOWED)}
+    """The checkpoint's config of transformers, less the entries that could run code."""
 
-    library, kind = transformers(), files.config.get("model_type")
+    def harmless(entries: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in entries.items()
+            if not name.lstrip("_").startswith(_NEVER_FOLLOWED)
+        }
+
+    library = transformers()
+    kind = files.config.get("model_type")
     if str(kind) not in library.CONFIG_MAPPING:
         cause = f"transformers {library.__version__} does not know the model_type {kind!r}"
         if "auto_map" in files.config:
@@ -70,11 +72,16 @@ def read_config(files: ModelFiles) -> Any:
 
 
 def load_model(
-    files: ModelFiles, config: Any, dtype: str, seed: int | None, used: Callable[[Any], Any]
+    files: ModelFiles,
+    config: Any,
+    dtype: str,
+    seed: int | None,
+    used: Callable[[Any], Any] = lambda model: model,
+    **options: Any,
 ) -> Any:
-    """Without a head. The checkpoint must have every weight of the `used` part but its pooler."""
+    """Load a model without its head. Its `used` part must have every weight but its pooler's."""
     auto = transformers().AutoModel
-    options = {"dtype": getattr(torch, dtype), "trust_remote_code": False}
+    options |= {"dtype": getattr(torch, dtype), "trust_remote_code": False}
     if seed is not None:
         with explained(files):
             model = drawn(lambda: auto.from_config(config, **options), seed)
@@ -89,7 +96,8 @@ def load_model(
     missing = [
         name for name, weight in named if id(weight) in needed and name in report["missing_keys"]
     ]
-    if lacking := [name for name in missing if "pooler" not in name]:
+    lacking = [name for name in missing if "pooler" not in name]
+    if lacking:
         raise InputError(
             f"{files.name} has no tensor for {listing(lacking, 3)}, which would be left random. "
             "Check that its weights belong to its config.json."
@@ -113,6 +121,7 @@ def drawn(build: Callable[[], Any], seed: int) -> Any:
 
 
 def describe(files: ModelFiles, library: str, dtype: str, seed: int | None) -> dict[str, Any]:
+    """The part of the provenance that every checkpoint in PyTorch has."""
     about: dict[str, Any] = {
         "model": files.name,
         "revision": files.revision(with_weights=seed is None),
@@ -127,6 +136,7 @@ def describe(files: ModelFiles, library: str, dtype: str, seed: int | None) -> d
 
 @contextmanager
 def explained(files: ModelFiles, doing: str = "be loaded") -> Iterator[None]:
+    """Turn a library's failure into a message that names the model."""
     try:
         yield
     except (InputError, MemoryError, torch.OutOfMemoryError):
@@ -141,7 +151,8 @@ def explained(files: ModelFiles, doing: str = "be loaded") -> Iterator[None]:
 def _quiet() -> Iterator[None]:
     """No bar for the weights, and no report that the head goes unused."""
     settings = transformers().logging
-    level, bar = settings.get_verbosity(), settings.is_progress_bar_enabled()
+    level = settings.get_verbosity()
+    bar = settings.is_progress_bar_enabled()
     settings.set_verbosity_error()
     settings.disable_progress_bar()
     try:
