@@ -12,6 +12,7 @@ from compjax.seeds import Stream, generator
 # After so many rounds, and 12 more for each distinct one, there is no other to be found.
 _PATIENCE = 200
 _PATIENCE_PER_ROUND = 12
+_KEPT_BYTES = 2**26
 
 
 def cross_validation(
@@ -22,10 +23,13 @@ def cross_validation(
     Folds keep each of `units` whole, and are stratified by `labels`.
     """
     strata = strata_of(labels, units, folds)
+    narrowest = np.min_scalar_type(folds)
 
-    @lru_cache(4)
+    # A run asks for each round several times, so as many as fit are kept.
+    @lru_cache(max(4, _KEPT_BYTES // (len(strata) * narrowest.itemsize + 256)))
     def unit_folds(attempt: int) -> np.ndarray:
-        return deal_strata(strata, folds, generator(seed, Stream.ROW_FOLDS, attempt))
+        rng = generator(seed, Stream.ROW_FOLDS, attempt)
+        return deal_strata(strata, folds, rng).astype(narrowest)
 
     first_attempts: dict[bytes, int] = {}
     attempt = 0

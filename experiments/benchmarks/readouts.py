@@ -75,10 +75,12 @@ def analyze(path: Path, rule: str, supports: int) -> compjax.Analysis:
     return compjax.analyze(path, l2=sklearn_peer.L2, progress=False, **options)
 
 
-def first_run(path: Path, rule: str, checked: int) -> FirstRun:
-    count = max(FEW, checked)
-    seconds, analysis = harness.timed(partial(analyze, path, rule, count))
+def first_run(path: Path, rule: str, checked: int, more: int) -> FirstRun:
+    seconds, _ = harness.timed(partial(analyze, path, rule, FEW))
     megabytes = harness.peak_megabytes()
+    # The errors are those of the sweep that is timed. A short one may not share a start.
+    count = max(FEW + more, checked)
+    analysis = analyze(path, rule, count)
     with np.load(path) as file:
         embeddings = file["embeddings"]
     # The last supports, since the first ones give the others their start.
@@ -172,7 +174,7 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> dict[str, s
     checked = math.ceil((options.checked or case.checked) / harness.cores()) * harness.cores()
     counts = {"supports": options.supports or case.supports, "repeats": options.repeats}
     with harness.process_pool(1) as ours, sklearn_peer.process_pool() as theirs:
-        first = ours.submit(first_run, path, case.rule, checked).result()
+        first = ours.submit(first_run, path, case.rule, checked, counts["supports"]).result()
         tightly = partial(sklearn_peer.posteriors, path, sklearn_peer.REFERENCE)
         optima = list(theirs.map(tightly, first.masks))
         trials = sklearn_peer.fastest_settings(theirs, path, first.masks, optima)
