@@ -12,7 +12,9 @@ from compjax.concepts import full_grid
 from compjax.synthetic import FreeEmbeddings, train_embeddings
 from theory_checks.check import Check, Finding, Trial
 
-_SEEDS, _EPOCHS, _RANDOM_READOUTS = 4, 5000, 10
+EPOCHS = 5000
+_SEEDS = 4
+_RANDOM_READOUTS = 10
 _GRIDS = [(2, 2), (2, 2, 2), (2,) * 4, (2,) * 5, (3, 3), (3, 3, 3), (6, 6)]
 
 
@@ -76,22 +78,22 @@ def _empty_cells(trial: Trial) -> Finding:
     empty: dict[str, list[float]] = {}
     for sizes in _grids(trial):
         rng, dim = trial.rng(*sizes), _dim(sizes, trial)
-        weights, bias = (np.asarray(part) for part in _trained(sizes, trial, _EPOCHS).readout)
+        weights, bias = (np.asarray(part) for part in _trained(sizes, trial, EPOCHS).readout)
         readouts = list(zip(weights[..., :dim], bias, strict=True)) + [
             (rng.normal(size=(sum(sizes), dim)), rng.normal(size=sum(sizes)))
             for _ in range(random_readouts)
         ]
         empty[str(sizes)] = [math.prod(sizes) - _regions(*readout, sizes) for readout in readouts]
-    tried = f"{_SEEDS} readouts trained for {_EPOCHS:,} epochs and {random_readouts} random ones"
+    tried = f"{_SEEDS} readouts trained for {EPOCHS:,} epochs and {random_readouts} random ones"
     return _best_on_each_grid(empty, "empty_cells", tried)
 
 
 def _training_errors(trial: Trial) -> Finding:
     errors = {
-        str(sizes): (1 - np.asarray(_trained(sizes, trial, _EPOCHS).accuracy).mean(axis=1)).tolist()
+        str(sizes): (1 - np.asarray(_trained(sizes, trial, EPOCHS).accuracy).mean(axis=1)).tolist()
         for sizes in _grids(trial)
     }
-    return _best_on_each_grid(errors, "error_rates", f"{_SEEDS} seeds of {_EPOCHS:,} epochs")
+    return _best_on_each_grid(errors, "error_rates", f"{_SEEDS} seeds of {EPOCHS:,} epochs")
 
 
 CHECKS = {

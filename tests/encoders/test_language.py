@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import wraps
 from importlib import import_module
 
 import numpy as np
@@ -249,17 +250,18 @@ def test_long_texts_are_counted_and_named_or_cut_on_request(tmp_path, llama, cap
 
 
 def test_a_run_resumes_and_reads_few_rows_ahead(tmp_path, llama, monkeypatch):
-    language = import_module("compjax.encoders.pytorch.language")
+    backbone = import_module("transformers").LlamaModel
     rows = datasets.texts(table(TEXTS * 200), text="line")
-    encode, seen = language.LanguageModel._encode, []
+    forward, seen = backbone.forward, []
 
-    def counted(self, batch):
-        seen.extend(batch)
+    @wraps(forward)
+    def counted(self, input_ids, **options):
+        seen.extend(input_ids)
         if len(seen) > limit:
             raise KeyboardInterrupt
-        return encode(self, batch)
+        return forward(self, input_ids, **options)
 
-    monkeypatch.setattr(language.LanguageModel, "_encode", counted)
+    monkeypatch.setattr(backbone, "forward", counted)
     limit = 2500
     with pytest.raises(KeyboardInterrupt):
         embed(rows, llama[0], out=tmp_path / "x.npz")

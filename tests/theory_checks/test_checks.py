@@ -87,7 +87,7 @@ def test_a_verdict_needs_every_case_held_and_every_control_rejected(above, case,
 
 @pytest.mark.parametrize("name", ["training-falls-short", "too-few-dimensions"])
 def test_starved_training_fails_on_its_control(name, monkeypatch):
-    monkeypatch.setattr(dimension, "_EPOCHS", 30)
+    monkeypatch.setattr(dimension, "EPOCHS", 30)
     outcome = judge(CHECKS[name], Trial(broken=False, quick=True, seed=0))
     assert outcome["holds"]
     assert not outcome["control"]["rejected"]

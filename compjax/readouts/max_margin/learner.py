@@ -5,7 +5,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from compjax.readouts.learner import Learner
+from compjax.readouts.learner import Axes, Learner
 from compjax.readouts.max_margin.fit import fit_max_margin
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo
@@ -17,7 +17,7 @@ _MOST_CONSTRAINTS = 384
 class MaxMargin(Learner):
     """`fit_max_margin`. Where a concept is inseparable there is no readout, and it guesses."""
 
-    axes: ClassVar = "principal"
+    axes: ClassVar[Axes] = "principal"
     precision: ClassVar = "float64"
     random: ClassVar = False
     advice: ClassVar = "Raise --max-steps, or use --readout logistic."
