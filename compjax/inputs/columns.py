@@ -131,9 +131,11 @@ def _merged(
     counts = np.bincount(codes[codes != MISSING], minlength=len(texts))
     as_numbers = plain_numbers(pa.array(texts, pa.string()), decimal, place).to_pylist()
     spellings: dict[Decimal | str, list[int]] = {}
+    keeps_case = _is_told_by_case(texts)
     for old_code, (text, number) in enumerate(zip(texts, as_numbers, strict=True)):
         if counts[old_code] and text and text not in _SPREADSHEET_ERRORS:
-            meaning = text.casefold() if number is None else Decimal(number)
+            word = text if keeps_case else text.casefold()
+            meaning = word if number is None else Decimal(number)
             spellings.setdefault(meaning, []).append(old_code)
 
     meanings = list(spellings)
@@ -168,6 +170,12 @@ def _merged(
         ordered=numeric if ordered is None else ordered,
         notices=_merging_notices(name, variants),
     )
+
+
+def _is_told_by_case(texts: list[str]) -> bool:
+    """Whether the labels are one short symbol in several cases, as the genotypes AA and Aa are."""
+    symbols = {text.casefold() for text in texts if text}
+    return len(symbols) == 1 and len(symbols.pop()) <= 2
 
 
 def _merging_notices(name: str, variants: list[str]) -> tuple[Notice, ...]:

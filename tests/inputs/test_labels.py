@@ -210,3 +210,9 @@ def test_scenes_that_each_domain_repeats_make_no_concepts():
     dataset = read_dataset(np.eye(120), table, Settings(domain="style"))
     assert (dataset.targets.names, list(dataset.continuous)) == ((), ["x"])
     assert dataset.groups.tolist() == [*range(60)] * 2
+
+
+def test_genotypes_that_differ_only_in_case_stay_apart():
+    genotypes = np.resize(["AA", "Aa", "aa"], 12)
+    (concept,) = read(np.eye(12), {"genotype": genotypes}).targets.concepts
+    assert concept.values == ("AA", "Aa", "aa")
