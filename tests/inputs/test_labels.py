@@ -214,5 +214,5 @@ def test_scenes_that_each_domain_repeats_make_no_concepts():
 
 def test_genotypes_that_differ_only_in_case_stay_apart():
     genotypes = np.resize(["AA", "Aa", "aa"], 12)
-    (concept,) = read(np.eye(12), {"genotype": genotypes}).targets.concepts
+    (concept,) = read({"genotype": genotypes}, 12).targets.concepts
     assert concept.values == ("AA", "Aa", "aa")
