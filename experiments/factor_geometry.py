@@ -36,7 +36,7 @@ def refitted(embeddings: np.ndarray, labels: np.ndarray) -> Arrays:
     return dict(zip(names, map(np.array, zip(*found, strict=True)), strict=True))
 
 
-def safe_divide(values: np.ndarray) -> Interval:
+def share(values: np.ndarray) -> Interval:
     """Noise in the factors lowers the share, so the upper bound is raised by the jackknife's bias.
 
     The estimate stays: interactions cancel on a full grid, where that bias is too large.
@@ -47,7 +47,7 @@ def safe_divide(values: np.ndarray) -> Interval:
 
 def rank(shares: np.ndarray) -> Interval:
     """The fewest components whose share is enough: as estimated, possibly, and surely."""
-    estimate, low, high = np.array([safe_divide(column) for column in shares.T]).T
+    estimate, low, high = np.array([share(column) for column in shares.T]).T
     return Interval(*(1 + int(np.sum(bound[:-1] < _ENOUGH)) for bound in (estimate, high, low)))
 
 
@@ -76,7 +76,7 @@ def judge(
             name, shares = concept["name"], refits[features][str(position)]
             if concept["ordered"] and (few := shares.shape[1] // 3):
                 own[f"rank of {name}"] = rank(shares)
-                held = own[f"share of {name} in {few}"] = safe_divide(shares[:, few - 1])
+                held = own[f"share of {name} in {few}"] = share(shares[:, few - 1])
                 if pretrained:
                     low_rank[f"{features.encoder} {name}"] = above(held, _ENOUGH)
     findings.tables[f"Cosines and ranks ({data})"] = by_encoder(figures)
