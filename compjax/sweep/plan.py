@@ -183,7 +183,8 @@ def make_plan(
             masked_batch=_dividing(masked_batch, per_device),
             rows=rows,
             support_rows=_stepped(work.support_rows, 8),
-            block_rows=_block_rows(rows, max(128, block_bytes // row_bytes)),
+            # Each block reads all the weights, so wide features need longer blocks.
+            block_rows=_block_rows(rows, max(128, work.dim // 3, block_bytes // row_bytes)),
             workers=workers,
             devices=devices,
             shared_bytes=0,
