@@ -83,8 +83,8 @@ _ACCELERATOR = _Appetite(
 # What gathering adds to a step, in rows of a product; and what a softmax adds, in columns.
 _GATHERING, _SOFTMAX = 8, 64
 _PRODUCTS_IN_A_FIT = 50
-# The numbers that a fit keeps for each row, beside its features and logits.
-_CURVATURE = 256
+# The most numbers that a fit keeps for each row, beside its features and logits.
+_CURVATURE = 1024
 # A short sweep is seldom alone: an analysis runs one for each pair of concepts.
 _USUAL_SUPPORTS = 128
 # On small data, a CPU fits a usual chunk in less time than the host spends on it.
@@ -291,14 +291,15 @@ def _with_bytes(plan: Plan, work: Workload, hosts: int) -> Plan:
     supports = plan.chunk // plan.devices
     row_totals = rows * (6 * values + 4 * concepts + 2 + 6 * work.targets)
 
-    solver = values * (12 * dim + 1024)
+    curvature = _CURVATURE if dim >= _CURVATURE else _CURVATURE // 4
+    solver = values * (12 * dim + 4 * curvature)
     if plan.masked_batch:
         fitted_rows = rows
-        fitting = rows * (2 * dim + _CURVATURE) + plan.masked_batch * (12 * rows * values + solver)
+        fitting = rows * (2 * dim + curvature) + plan.masked_batch * (12 * rows * values + solver)
     else:
         fitted_rows = plan.support_rows
         fitting = plan.batch * (
-            fitted_rows * (3 * dim + 12 * values + _CURVATURE) + 3 * rows + solver
+            fitted_rows * (3 * dim + 12 * values + curvature) + 3 * rows + solver
         )
     # Ridge runs in turn with the learner, in float64, and factorises a square of the shorter side.
     side = min(plan.support_rows, dim)

@@ -13,9 +13,10 @@ from jaxtyping import Array, Float
 from compjax.numerics.stacking import matmul
 from compjax.readouts.logistic.problem import Problem
 
-# Twice as many save about one step in eight, and cost as much to measure.
-DENSE_COLUMNS = 16
-# The products of all pairs of those columns take a kilobyte for each row.
+# More dense columns save steps, and cost their square to measure.
+_USUAL_DENSE_COLUMNS = 16
+_MOST_DENSE_COLUMNS = 32
+# The products of all pairs of those columns take one to four kilobytes for each row.
 _MOST_ROWS_AT_ONCE = 2**14
 # Added to each block's diagonal, as a share of it, to keep the inverse positive in float32.
 _RIDGE = 1e-4
@@ -33,7 +34,8 @@ class Curvature(NamedTuple):
 
 def measure_curvature(problem: Problem, posteriors: Array) -> Curvature:
     """Invert each value's own block of the Hessian at these posteriors, approximately."""
-    lead = jnp.pad(problem.features[:, : DENSE_COLUMNS - 1], ((0, 0), (1, 0)), constant_values=1)
+    leading = problem.features[:, : _dense_columns(problem) - 1]
+    lead = jnp.pad(leading, ((0, 0), (1, 0)), constant_values=1)
     width = lead.shape[1]
     variances = problem.shares * posteriors * jnp.maximum(1 - posteriors, 0)
     blocks = _scatters(lead, variances)
@@ -49,6 +51,13 @@ def measure_curvature(problem: Problem, posteriors: Array) -> Curvature:
     total_variances = blocks[:, 0, :1]
     rest = 1 / (total_variances * problem.mean_squares[None, width - 1 :] + problem.l2)
     return Curvature(dense, jnp.hstack([jnp.sum(dense * identity, axis=1), rest]))
+
+
+def _dense_columns(problem: Problem) -> int:
+    """Enough for the directions of all values, where a step costs more than measuring them."""
+    if problem.features.shape[1] < _MOST_DENSE_COLUMNS**2:
+        return _USUAL_DENSE_COLUMNS
+    return min(max(sum(problem.sizes), _USUAL_DENSE_COLUMNS), _MOST_DENSE_COLUMNS)
 
 
 def _scatters(
