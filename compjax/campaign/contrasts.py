@@ -40,7 +40,8 @@ def alike(named: Mapping[str, Results]) -> list[Alike]:
     """For each figure, the groups of two or more analyses that can be paired."""
     groups: dict[tuple[str, str], dict[str, Terms]] = defaultdict(dict)
     for (name, results), key in product(named.items(), HEADLINES):
-        terms = None if results.get(key) is None else stored_terms(results, key)
+        value = results.get(key)
+        terms = None if value is None else stored_terms(results, key, value)
         if terms is not None:
             groups[key, _measured_on(results, key, terms)][name] = terms
 

@@ -1,9 +1,11 @@
 """An estimate, how it is stored with its interval, and how its terms are read back."""
 
+import hashlib
+import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from compjax.results.store import TERMS, Results
 
 # The most bits in the masks of a family of supports. A longer family is known by its first ones.
 MOST_MASK_BITS = 2**24
+# The most bytes that one section spends on the terms of figures that are not about the whole.
+_MOST_BYTES_OF_SUBJECTS = 2**24
+_OF_SUBJECTS = "of."
 # The parts of the results whose figures rest on the supports of the rule.
 ON_SUPPORTS = ("transfer", "stability", "ridge")
 # The kinds of split in which the same cells train and are scored.
@@ -24,6 +29,21 @@ _TOO_FEW_UNITS = f"An interval takes at least {FEWEST_UNITS} scored rows or grou
 
 Place = tuple[str, ...]
 """Where in the results a key lies: () at the top, or below as ("per_concept", "color")."""
+
+
+class Subject(NamedTuple):
+    """What a figure is about. Where all is None, that is the whole analysis."""
+
+    concept: str | None = None
+    other: str | None = None
+    """Of a direction: the concept across whose values `concept` is read."""
+    source: str | None = None
+    """The domain that trains."""
+    target: str | None = None
+    """The domain that is scored."""
+
+
+WHOLE = Subject()
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +68,7 @@ class Estimate:
 def record(
     results: Results, key: str, estimate: Estimate, sampling: Sampling, place: Place = ()
 ) -> None:
-    """Store an estimate's value, baseline and interval, and the terms of a headline."""
+    """Store an estimate's value, baseline and interval, and a headline's terms."""
     results.put(key, estimate.value, *place, undefined=estimate.undefined)
     if estimate.baseline is not None:
         results.put(key, estimate.baseline, *place, "baselines", undefined=estimate.undefined)
@@ -57,8 +77,11 @@ def record(
         return
     interval = bounds(suited(sampling, results, key), key, terms)
     results.put(key, interval, *place, "intervals", undefined=_TOO_FEW_UNITS)
-    if not place and key in HEADLINES:
-        _store_terms(results, key, terms, sampling)
+    match place:
+        case () if key in HEADLINES:
+            store_terms(results, key, terms, sampling)
+        case ("per_concept", concept) if key in HEADLINES:
+            store_terms(results, key, terms, sampling, Subject(concept))
 
 
 def record_by_concept(
@@ -155,29 +178,66 @@ def stored_sampling(results: Results) -> Sampling:
     return Sampling(codes, families)
 
 
-def stored_terms(results: Results, key: str) -> Terms | None:
-    """The terms of a headline, by which it is paired with another analysis's."""
-    stored = _arrays_below(results, key)
-    if not stored:
-        return None
-    rows, weights = stored["rows"].astype(float)
-    supports = {
-        family: deviations.astype(float)
-        for family, deviations in _arrays_below(results, f"{key}.supports").items()
-    }
-    return Terms(results.get(key), rows, weights, supports, stored["refits"])
+def store_terms(
+    results: Results,
+    key: str,
+    terms: Terms,
+    sampling: Sampling,
+    subject: Subject = WHOLE,
+    *,
+    own_rows: bool = False,
+) -> None:
+    """Keep a figure's terms, by which it is paired with another analysis's.
 
-
-def _store_terms(results: Results, key: str, terms: Terms, sampling: Sampling) -> None:
-    arrays = results.arrays
-    arrays[f"{TERMS}{key}.rows"] = np.array([terms.rows, terms.weights], np.float32)
-    arrays[f"{TERMS}{key}.refits"] = np.asarray(terms.refits, np.float32)
+    Those of a subject other than the whole are kept only while the section has room for them.
+    `own_rows` says that the sampling is not that of the data set, but only units of its own.
+    """
+    if subject != WHOLE and _bytes_of_subjects(results) >= _MOST_BYTES_OF_SUBJECTS:
+        return
+    arrays, start = results.arrays, TERMS + _name_of(key, subject)
+    arrays[f"{start}.rows"] = np.array([terms.rows, terms.weights], np.float32)
+    arrays[f"{start}.refits"] = np.asarray(terms.refits, np.float32)
+    if own_rows:
+        arrays[f"{start}.units"] = np.asarray(sampling.codes["units"], np.int32)
     for name, deviations in terms.supports.items():
         family = sampling.families[name]
-        arrays[f"{TERMS}{key}.supports.{name}"] = np.asarray(deviations, np.float32)
+        arrays[f"{start}.supports.{name}"] = np.asarray(deviations, np.float32)
         arrays[f"{TERMS}total.{name}"] = np.array(family.total)
         for kind, masks in family.holds.items():
             arrays[f"{TERMS}holds.{name}.{kind}"] = np.packbits(masks, axis=1)
+
+
+def stored_terms(
+    results: Results, key: str, value: float, subject: Subject = WHOLE
+) -> Terms | None:
+    """The terms of a figure that has this value, if they were kept."""
+    name = _name_of(key, subject)
+    if f"{TERMS}{name}.rows" not in results.arrays:
+        return None
+    rows, weights = results.arrays[f"{TERMS}{name}.rows"].astype(float)
+    supports = {
+        family: deviations.astype(float)
+        for family, deviations in _arrays_below(results, f"{name}.supports").items()
+    }
+    return Terms(value, rows, weights, supports, results.arrays[f"{TERMS}{name}.refits"])
+
+
+def stored_units(results: Results, key: str, subject: Subject) -> np.ndarray | None:
+    """The unit of each of a figure's own rows. None where it has those of the data set."""
+    return results.arrays.get(f"{TERMS}{_name_of(key, subject)}.units")
+
+
+def _name_of(key: str, subject: Subject) -> str:
+    """What a figure's arrays are called. Users' names may hold anything, so they are hashed."""
+    if subject == WHOLE:
+        return key
+    digest = hashlib.sha256(json.dumps(subject).encode()).hexdigest()
+    return f"{_OF_SUBJECTS}{digest[:16]}.{key}"
+
+
+def _bytes_of_subjects(results: Results) -> int:
+    start = TERMS + _OF_SUBJECTS
+    return sum(array.nbytes for name, array in results.arrays.items() if name.startswith(start))
 
 
 def _arrays_below(results: Results, path: str) -> dict[str, np.ndarray]:
