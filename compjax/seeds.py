@@ -35,6 +35,9 @@ class Stream(IntEnum):
     TWIN = 16
     SCREEN = 17
     REFITS = 18
+    PAIRS = 19
+    COMBINATIONS = 20
+    COMBINATION_ROWS = 21
     ROW_FOLDS = 30
     PERMUTATIONS = 31
     TUNING = 32

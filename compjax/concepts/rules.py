@@ -12,6 +12,7 @@ from compjax.seeds import Stream, generator
 
 EXAMPLES = {
     "auto": "auto",
+    "combinations": "combinations",
     "fraction": "fraction:0.1",
     "size": "size:100",
     "leave-out": "leave-out:5",
@@ -59,8 +60,11 @@ def parse_rule(text: str) -> Rule:
     return Rule(text.strip(), name, [field.strip() for field in fields])
 
 
-def choose_rule(design: Design, units: int) -> tuple[str, list[Notice]]:
-    """What `auto` stands for. The seed plays no part, so that it cannot flip the choice."""
+def rule_without_pairs(design: Design, units: int) -> tuple[str, list[Notice]]:
+    """What `auto` stands for where no pair of concepts can hold out a combination.
+
+    The seed plays no part, so that it cannot flip the choice.
+    """
     cells = len(design.everything)
     if len(design.sizes) == 1:
         return f"folds:{min(units, _AUTO_FOLDS)}", []

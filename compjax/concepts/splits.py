@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +13,17 @@ from compjax.concepts.design import Role
 from compjax.concepts.summaries import Pooled, as_table, summaries_in_blocks, summarise
 from compjax.messages import Notice
 
+if TYPE_CHECKING:
+    from compjax.concepts.turns import PairTurns
+
 
 class Kind(Enum):
     """What a split holds out."""
 
     CELLS = auto()
     """Whole cells."""
+    COMBINATIONS = auto()
+    """Whole combinations of a pair of concepts, with the pairs taking turns."""
     MASKS = auto()
     """The rows outside the user's masks, which cut through cells."""
     FOLDS = auto()
@@ -50,6 +55,10 @@ def own_labels(supports: range) -> None:
     """The `sources` of supports whose rows keep their own labels."""
 
 
+def every_concept(supports: range) -> None:
+    """The `scored_concepts` of supports that score all targets."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Splits:
     """Some supports in a fixed order, each with the rows that it trains on and those it scores.
@@ -63,6 +72,8 @@ class Splits:
     """The `Role` of each row in these supports, as a new int8 array of (supports, rows)."""
     sources: Callable[[range], np.ndarray | None] = own_labels
     """The row whose labels each row takes, (supports, rows); or None if all keep their own."""
+    scored_concepts: Callable[[range], np.ndarray | None] = every_concept
+    """Which targets these supports score, as (supports, targets) booleans; or None for all."""
     rule: str = ""
     """For people to read. Code asks for `kind` and `folds`."""
     kind: Kind = Kind.OTHER
@@ -71,6 +82,8 @@ class Splits:
     """How many supports make one round of cross-validation."""
     held_out: Callable[[int], dict[str, str]] | None = None
     """The combination that support j leaves out, for the rules that name one."""
+    pairs: "PairTurns | None" = None
+    """Each support's pair of concepts, under the rule `combinations`."""
     row_bound: int | None = None
     """A number of training rows that no support exceeds, if one is known without counting."""
     summaries: np.ndarray | None = None
@@ -103,7 +116,10 @@ class Splits:
         """Up to `count` supports from the start. `most_rows` stays, so one plan serves both."""
         summaries = None if self.summaries is None else self.summaries[:count]
         total = min(count, self.total)
-        return replace(self, total=total, row_bound=self.most_rows, summaries=summaries)
+        pairs = None if self.pairs is None else self.pairs.first(count)
+        return replace(
+            self, total=total, row_bound=self.most_rows, summaries=summaries, pairs=pairs
+        )
 
     def without(self, rows: np.ndarray) -> Self:
         """The same supports, not trained on the rows of this mask.

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
 
 import numpy as np
 
-from compjax.concepts import cautions, rules, structured
-from compjax.concepts.combinations import Combinations
+from compjax.concepts import cautions, rules, structured, turns
 from compjax.concepts.design import Design
 from compjax.concepts.drawing import SupportPredicate as SupportPredicate
 from compjax.concepts.drawing import distinct_supports
@@ -17,6 +15,8 @@ from compjax.concepts.folds import cross_validation
 from compjax.concepts.grading import graded
 from compjax.concepts.grid import Grid
 from compjax.concepts.groups import dealt, random_groups
+from compjax.concepts.pairs import Pairing, Sample, sample_pairs
+from compjax.concepts.rules import rule_without_pairs as rule_without_pairs
 from compjax.concepts.shuffles import shuffled_sources
 from compjax.concepts.splits import Kind, Sides, Splits, stacked
 from compjax.concepts.structured import CellPredicate as CellPredicate
@@ -47,6 +47,7 @@ def of_rule(
     accept: SupportPredicate | None = None,
     units: np.ndarray | None = None,
     strata: np.ndarray | None = None,
+    pairing: Pairing = Pairing(),  # noqa: B008  # It is immutable.
     check_count: CheckCount = _any_count,
     pooled: Pooled = map,
 ) -> Splits:
@@ -59,15 +60,35 @@ def of_rule(
         accept: A filter on top of the rule.
         units: What folds keep whole: by default the groups, or else each row.
         strata: The labels by which folds are stratified: by default those of all concepts.
+        pairing: The targets and the limits of the rule `combinations`.
         pooled: With it, several processes share out the work. All must call this together.
     """
     if units is None:
         units = np.arange(len(grid.row_cells)) if groups is None else groups
     unit_count = int(units.max()) + 1
     parsed = None if callable(rule) else rules.parse_rule(rule)
+    name = None if parsed is None or parsed.arguments else parsed.name
+    if name == turns.RULE and accept is not None:
+        raise InputError("`accept` filters supports of cells, and `combinations` splits rows.")
+    if name in (turns.RULE,) and accept is None:
+        # Each of its supports deals the groups anew, so more deals are just more supports.
+        goal = (wanted or DEFAULT_SUPPORTS) * deals
+        check_count(goal)
+        sample = sample_pairs(grid, pairing, seed)
+        splits = of_pairs(grid, sample, pairing, goal=goal, units=units, seed=seed, pooled=pooled)
+        if splits.total:
+            return replace(
+                splits, notices=tuple(cautions.about_count(turns.RULE, splits.total, goal))
+            )
+        if name == turns.RULE:
+            raise InputError(
+                "The rule 'combinations' needs two concepts of which a combination can be held "
+                "out and stay determined, with rows outside the trained groups. Choose another."
+            )
+
     of_choice: list[Notice] = []
-    if parsed is not None and parsed.name == "auto" and not parsed.arguments:
-        choice, of_choice = rules.choose_rule(design, unit_count)
+    if name == "auto":
+        choice, of_choice = rule_without_pairs(design, unit_count)
         parsed = rules.parse_rule(choice)
 
     if parsed is None:
@@ -217,21 +238,20 @@ def of_domains(domains: np.ndarray, row_folds: np.ndarray, folds: int, sources: 
     return Splits(total=len(sources) * (folds + 1), roles=stacked(roles), row_bound=largest_domain)
 
 
-def of_pair(
-    combinations: Combinations,
-    units: np.ndarray,
+def of_pairs(
+    grid: Grid,
+    sample: Sample,
+    pairing: Pairing,
     *,
-    count: int,
-    most_rows: int,
-    rng: np.random.Generator,
+    goal: int,
+    units: np.ndarray,
+    seed: int,
+    pooled: Pooled = map,
 ) -> Splits:
-    """Supports that lack whole combinations of two concepts, and train on `most_rows` at most.
-
-    They also score rows of the combinations that they train on, from other units.
-    """
-    drawn = islice(combinations.supports(units, most_rows, rng), count)
-    roles = [sides.to_roles() for sides in drawn]
-    return of_roles(np.stack(roles), most_rows=most_rows)
+    """The supports of the rule `combinations` for these pairs. There may be none."""
+    if not sample.tested:
+        return of_roles(np.zeros((0, len(units)), np.int8))
+    return turns.in_turns(grid, sample, pairing, goal=goal, units=units, seed=seed, pooled=pooled)
 
 
 def joined(
@@ -281,6 +301,13 @@ def shuffled(splits: Splits, units: np.ndarray, *, permutations: int, seed: int)
     def roles(j: int) -> np.ndarray:
         return given[j % splits.total].take(sources(j))
 
+    def scored_concepts(supports: range) -> np.ndarray | None:
+        of_given = splits.scored_concepts(range(splits.total))
+        return None if of_given is None else of_given[np.array(supports) % splits.total]
+
     return Splits(
-        total=(1 + permutations) * splits.total, roles=stacked(roles), sources=stacked(sources)
+        total=(1 + permutations) * splits.total,
+        roles=stacked(roles),
+        sources=stacked(sources),
+        scored_concepts=scored_concepts,
     )

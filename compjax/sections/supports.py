@@ -6,6 +6,7 @@ import numpy as np
 
 from compjax.concepts import splitting
 from compjax.concepts.design import Design
+from compjax.concepts.pairs import Pairing
 from compjax.concepts.splits import Splits
 from compjax.concepts.splitting import SupportPredicate
 from compjax.inputs.dataset import Dataset
@@ -48,6 +49,7 @@ def draw_splits(
             accept=accept,
             units=units,
             strata=dataset.targets.labels,
+            pairing=pairing_of(dataset, settings),
             check_count=check_count,
             pooled=cluster.pooled,
         )
@@ -66,6 +68,16 @@ def draw_splits(
         deals=settings.deals,
         check_count=check_count,
         pooled=cluster.pooled,
+    )
+
+
+def pairing_of(dataset: Dataset, settings: Settings) -> Pairing:
+    """The targets and the limits by which pairs of concepts are tested."""
+    targets = dataset.targets
+    return Pairing(
+        targets=[dataset.grid.position(name) for name in targets.names],
+        budget=settings.pairs,
+        readout_rows=settings.learner().most_rows(targets.sizes, min(dataset.embeddings.shape)),
     )
 
 

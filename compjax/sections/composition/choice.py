@@ -69,6 +69,6 @@ def _interactions(inputs: Inputs, pairs: list[Pair], rng: np.random.Generator) -
         count = len(observed.values)
         sums = sums_by(observed.of_row, residuals, count)
         between = np.square(sums).sum(axis=1) @ (1 / np.bincount(observed.of_row))
-        freedom = count - len(observed.basis(np.arange(count)))
+        freedom = count - observed.rank
         mean_squares.append(safe_divide(between, freedom, 0))
     return np.array(mean_squares)

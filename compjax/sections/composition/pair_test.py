@@ -8,7 +8,7 @@ import numpy as np
 from compjax import sweep
 from compjax.arrays import safe_divide
 from compjax.concepts import splitting
-from compjax.concepts.combinations import Combinations, evenly
+from compjax.concepts.combinations import Combinations, PairSupports, evenly
 from compjax.concepts.shuffles import fix_a_label
 from compjax.concepts.splits import Sides, Splits
 from compjax.metrics.fit_quality import defined_mean
@@ -71,9 +71,14 @@ def run_test(inputs: Inputs, pair: Pair, sizes: Sizes, side_by_side: int) -> Pai
     rows = evenly(Combinations.of(grid.labels[:, pair]).of_row, sizes.rows, rng)
     labels, units = grid.labels[rows], inputs.units[rows]
     observed = Combinations.of(labels[:, pair])
-    splits = splitting.of_pair(
-        observed, units, count=SUPPORTS, most_rows=sizes.support_rows, rng=rng
+    drawn = PairSupports(
+        observed, units, seed=settings.seed, pair=pair, most_rows=sizes.support_rows
     )
+    roles = [
+        Sides(trained, scored | observed.seen_rows(trained, units)).to_roles()
+        for trained, scored in map(drawn.sides, range(SUPPORTS))
+    ]
+    splits = splitting.of_roles(np.stack(roles), most_rows=sizes.support_rows)
 
     tasks = {}
     if settings.readout_name != "factor":
