@@ -4,7 +4,7 @@ import copy
 import inspect
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, KeysView, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
@@ -21,6 +21,7 @@ from compjax.messages import InputError, listing
 from compjax.metrics import Factors
 from compjax.report import terminal
 from compjax.results import Results
+from compjax.results.exploring import Key, dotted_keys, entry_at, has_key, table_at
 from compjax.results.folder import (
     check_destination,
     claim,
@@ -40,20 +41,46 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class Analysis:
-    """The results of `analyze` or `load`. `analysis["transfer.accuracy"]` reads one figure."""
+class Analysis(Mapping[Key, Any]):
+    """The results of `analyze` or `load`, as a mapping that cannot be changed.
+
+    `analysis["transfer.accuracy"]` reads one figure, and `in` and `get` take such keys too.
+    """
+
+    # Two runs stay two objects whatever their figures, so that they can be keys and set members.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __init__(self, results: Results, sweep: ReadoutSweep | None = None) -> None:
         self._results, self._sweep = results, sweep
 
-    def __getitem__(self, key: str | tuple[str, ...]) -> Any:
+    def __getitem__(self, key: Key) -> Any:
         """Read a figure by its dotted key, or by the key's parts if a name has a dot in it."""
-        entry = self._results.summary
-        for part in key.split(".") if isinstance(key, str) else key:
-            if not isinstance(entry, dict) or part not in entry:
-                raise KeyError(key)
-            entry = entry[part]
-        return copy.deepcopy(entry)
+        return copy.deepcopy(entry_at(self._results.summary, key))
+
+    def __contains__(self, key: object) -> bool:
+        return has_key(self._results.summary, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results.summary)
+
+    def __len__(self) -> int:
+        return len(self._results.summary)
+
+    def keys(self) -> KeysView[str]:
+        """The first parts of the keys, such as `composition` and `data`."""
+        return self._results.summary.keys()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(dotted_keys(self._results.summary))
+
+    def table(self, key: Key) -> pd.DataFrame:
+        """A list of entries, such as `composition.directions`, with a row for each.
+
+        An interval becomes the columns `NAME.low` and `NAME.high`, and a pair of concepts the
+        columns `concept` and `other`. `per_concept` and `per_domain` make tables too.
+        """
+        return table_at(self._results.summary, key)
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of results.json."""
@@ -62,12 +89,12 @@ class Analysis:
     @property
     def supports(self) -> pd.DataFrame:
         """The table supports.csv, with a row for each support and concept."""
-        return self._table("supports")
+        return self._stored_table("supports")
 
     @property
     def cells(self) -> pd.DataFrame:
         """The table cells.csv, with a row for each observed cell."""
-        return self._table("cells")
+        return self._stored_table("cells")
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -165,7 +192,7 @@ class Analysis:
 
         return page.overview(self._results)
 
-    def _table(self, name: str) -> pd.DataFrame:
+    def _stored_table(self, name: str) -> pd.DataFrame:
         if name not in self._results.tables:
             raise InputError("This analysis has no readouts: `only` left them out.")
         return self._results.tables[name].copy()
