@@ -34,6 +34,9 @@ UNSTRUCTURED = frozenset(
 )
 """The rules that hold out no particular values."""
 
+AUTO_CELLS = "auto:cells"
+"""Asks for `rule_without_pairs`, whether or not a pair could be tested."""
+
 _AUTO_FOLDS = 5
 # `auto` takes this share of the cells, unless more than so many of the probes fail to identify.
 _AUTO_FRACTION = 0.1
