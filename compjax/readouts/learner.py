@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from jax import Array
 from jaxtyping import PyTree
 
+from compjax.arrays import Numbers
 from compjax.numerics.features import Features
 from compjax.numerics.stacking import matmul
 from compjax.pytrees import Pytree
@@ -14,11 +15,13 @@ from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo, Status, ended
 
 Axes = Literal["own", "principal", "raw"]
+Backend = Literal["jax", "numpy"]
 
 
 class Needs(NamedTuple):
     """All that a sweep asks of a learner. `Learner`'s attributes of these names explain them."""
 
+    backends: tuple[Backend, ...]
     axes: Axes
     precision: str | None
     joint: bool
@@ -55,9 +58,14 @@ class Pilot(NamedTuple):
 class Learner(Pytree):
     """Subclass it with a `fit`, and with `logits` too if the model is no `Readout`.
 
-    Annotated class attributes become keywords. Both methods must be pure functions of JAX arrays.
+    Annotated class attributes become keywords. Both methods must be pure functions of JAX arrays,
+    unless `backends` says otherwise.
     """
 
+    backends: ClassVar[tuple[Backend, ...]] = ("jax",)
+    """The arrays that `fit` can work on. With "numpy" it runs on the host, on a support's rows
+    without padding, and its model must be a `Readout`. With both, a CPU uses NumPy, which compiles
+    nothing. A subclass with a `fit` of its own inherits only the first."""
     axes: ClassVar[Axes] = "own"
     """The embeddings are centred and scaled, in their `own` or their `principal` axes; or `raw`."""
     precision: ClassVar[str | None] = None
@@ -74,6 +82,11 @@ class Learner(Pytree):
     advice: ClassVar[str] = "Check the readout."
     """What to do about a fit that fails."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "fit" in vars(cls) and "backends" not in vars(cls):
+            cls.backends = cls.backends[:1]
+
     def fit(
         self,
         key: Array,
@@ -86,7 +99,8 @@ class Learner(Pytree):
         """A model, which is any pytree of arrays; or a model and its `FitInfo`.
 
         Args:
-            key: A random key, which depends on the seed and the support's rows alone.
+            key: A random key, which depends on the seed and the support's rows alone. On the
+                host it is two whole numbers, which `numpy.random.default_rng` takes.
             features: The support's (rows, dim) embeddings.
             labels: Their (rows, concepts) codes.
             sizes: Each concept's number of values.
@@ -161,10 +175,10 @@ class FromFunction(Learner):
 
 def fit_with_context(
     learner: Learner,
-    key: Array,
-    features: Array,
-    labels: Array,
-    weights: Array,
+    key: Numbers,
+    features: Numbers,
+    labels: Numbers,
+    weights: Numbers,
     sizes: tuple[int, ...],
     context: tuple[int, ...],
 ) -> tuple[PyTree, FitInfo]:

@@ -2,10 +2,12 @@
 
 import math
 from enum import IntEnum
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
@@ -69,14 +71,17 @@ def _known(error: Numbers) -> Numbers:
 
 def ended(model: PyTree, sizes: tuple[int, ...], status: Status, steps: ArrayLike = 0) -> FitInfo:
     """Give this status to each concept whose part of the model is finite."""
+    leaves = jax.tree.leaves(model)
+    is_on_host = not any(isinstance(leaf, jax.Array) for leaf in (*leaves, steps))
+    xp: ModuleType = np if is_on_host else jnp
     if isinstance(model, Readout):
-        sound = jnp.isfinite(model.weights).all(axis=1) & (model.bias < jnp.inf)
-        finite = concept_reduce(jnp.all, sound, sizes)
+        sound = xp.isfinite(model.weights).all(axis=1) & (model.bias < xp.inf)
+        finite = concept_reduce(xp.all, sound, sizes)
     else:
-        broken = [jnp.isnan(leaf).any() for leaf in jax.tree.leaves(model)]
-        finite = jnp.full(len(sizes), ~jnp.any(jnp.array(broken)))
+        broken = [xp.isnan(leaf).any() for leaf in leaves]
+        finite = xp.full(len(sizes), ~xp.any(xp.array(broken)))
     return FitInfo(
-        status=jnp.where(finite, status.value, Status.NOT_FINITE.value).astype(jnp.int32),
-        steps=jnp.full(len(sizes), steps, jnp.int32),
-        error=jnp.full(len(sizes), 0.0 if status is Status.CONVERGED else jnp.nan),
+        status=xp.where(finite, status.value, Status.NOT_FINITE.value).astype(xp.int32),
+        steps=xp.full(len(sizes), steps, xp.int32),
+        error=xp.full(len(sizes), 0.0 if status is Status.CONVERGED else jnp.nan),
     )

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from compjax.progress import Advance, progress_bar
 from compjax.results import Results
@@ -13,10 +13,12 @@ from compjax.sweep.checkpoint import Checkpoints
 
 @dataclass(frozen=True)
 class Running:
-    """How a section shows its progress, and where it secures it. No figure depends on this."""
+    """How a section shows its progress, secures it and saves work. No figure depends on this."""
 
     shows_progress: bool | None
     checkpoints: Checkpoints | None
+    shared: dict[str, Any] = field(default_factory=dict)
+    """What earlier sections have computed, and a later one would otherwise compute again."""
 
     def progress(self, total: int, title: str) -> AbstractContextManager[Advance]:
         return progress_bar(total, shown=self.shows_progress, title=title)

@@ -15,10 +15,12 @@ class Drawn(NamedTuple):
     """(supports, rows)"""
     sources: np.ndarray | None = None
     """(supports, rows): the row whose labels each one takes, if they are shuffled."""
+    scored_concepts: np.ndarray | None = None
+    """(supports, concepts) booleans, if a support scores only some concepts."""
     options: Mapping[str, np.ndarray] = {}
     """The learner's options that differ between the supports."""
 
 
 def draw(splits: Splits, supports: range) -> Drawn:
     """Work out the rows of some supports. None is stored, so each is drawn when it is needed."""
-    return Drawn(splits.roles(supports), splits.sources(supports))
+    return Drawn(splits.roles(supports), splits.sources(supports), splits.scored_concepts(supports))

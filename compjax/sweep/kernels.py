@@ -164,6 +164,8 @@ class Fitted(NamedTuple):
     info: FitInfo
     roles: Numbers
     sources: Numbers | None
+    scored_concepts: Numbers
+    """It is there even if all are scored, so that one compiled program serves every rule."""
 
 
 @compiling.program
@@ -209,6 +211,7 @@ def tally_chunk(
                 scored_rows=scored_rows,
                 info=fitted.info,
                 sizes=sizes,
+                scored_concepts=fitted.scored_concepts.T,
                 shuffled_labels=shuffled,
             )
             return {name: Counts(*map(dict, each.update(block))) for name, each in tallies.items()}

@@ -14,6 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
+from compjax import compiling
 from compjax.arrays import Numbers
 from compjax.concepts.design import Role
 from compjax.concepts.splits import Splits
@@ -23,7 +24,7 @@ from compjax.readouts.learner import Pilot, PilotFit
 from compjax.seeds import Stream, generator
 from compjax.sweep.drawn import Drawn, draw
 from compjax.sweep.kernels import AXIS, Data, Fits, Fitted, Fitting, Jobs, fit_chunk, tally_chunk
-from compjax.sweep.on_host import tally_on_host
+from compjax.sweep.on_host import fit_on_host, fits_on_host, tally_on_host
 from compjax.sweep.plan import Plan, devices_for, padded_dim
 from compjax.sweep.resident import is_resident
 from compjax.sweep.tallies.outcomes import Accuracies
@@ -50,13 +51,13 @@ class Runner:
         self._rows, self._dim = task.features.values.shape
         self._padded_rows = plan.rows
         self._padded_dim = padded_dim(task.view, self._dim, plan)
-        self._masked = plan.masked_batch > 0 and task.needs.shares_rows
+        self._on_host = fits_on_host(task.needs, compiling.platform())
+        self._masked = plan.masked_batch > 0 and task.needs.shares_rows and not self._on_host
 
         self._scored_data = Data(self._place_features(), self._place_rows(task.labels))
         self._fitted_data = self._scored_data
         if task.context_sizes:
-            assert task.context is not None
-            labels = self._place_rows(np.hstack([task.labels, task.context]))
+            labels = self._place_rows(task.labels_with_context)
             self._fitted_data = self._fitted_data._replace(labels=labels)
         if task.classes is not None:
             self._fitted_data = self._fitted_data._replace(classes=self._place_rows(task.classes))
@@ -76,7 +77,7 @@ class Runner:
             supports=1 if alone else splits.total,
             support_rows=plan.support_rows,
             fit_first=partial(self._fit_first, splits, plan),
-            dim=self._padded_dim,
+            dim=self._dim if self._on_host else self._padded_dim,
             masked=self._masked,
         )
         with self._precision():
@@ -86,6 +87,9 @@ class Runner:
         self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
     ) -> dict[str, Counts]:
         """Fit and tally up to a chunk of supports, each with the option that it chooses."""
+        if self._task.needs.regresses:
+            # Pairs are pairs of concepts, so every support scores all continuous factors.
+            drawn = drawn._replace(scored_concepts=None)
         tuning = self._task.tuning
         if tuning is None:
             return self._run_as_given(supports, drawn, tallies, plan)
@@ -93,7 +97,9 @@ class Runner:
         def score(trials: Drawn) -> np.ndarray:
             numbers = range(len(trials.roles))
             counts = self._run_as_given(numbers, trials, {"scores": Accuracies()}, plan)
-            return np.asarray(counts["scores"].per_support[tuning.score].mean(axis=1))
+            # Concepts that a support does not score have no say in its choice.
+            counted = True if trials.scored_concepts is None else trials.scored_concepts
+            return np.asarray(np.mean(counts["scores"].per_support[tuning.score], 1, where=counted))
 
         chosen = choose(tuning, drawn, score, plan.chunk, self._task.seed)
         tuned = drawn._replace(options={tuning.option: chosen})
@@ -103,9 +109,9 @@ class Runner:
         self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
     ) -> dict[str, Counts]:
         jobs = self._jobs(drawn, plan)
-        fits = self._fit(self._learner, jobs, plan)
+        fits = self._fit(self._learner, drawn, jobs, plan)
         sources = None if drawn.sources is None else jobs.sources
-        fitted = Fitted(fits.models, fits.info, jobs.roles, sources)
+        fitted = Fitted(fits.models, fits.info, jobs.roles, sources, self._scored(drawn, plan))
         counted = self._count(fitted, len(supports), tallies, plan)
 
         real = partial(_first_on_host, len(supports))
@@ -120,7 +126,15 @@ class Runner:
                 passing = {key: part[..., : self._rows] for key, part in real(passing).items()}
                 models = host_models()
             overall = self._over_devices(tally, counts.overall)
-            chunk = Chunk(supports, drawn.roles, models, info, drawn.sources, drawn.options)
+            chunk = Chunk(
+                supports=supports,
+                roles=drawn.roles,
+                models=models,
+                info=info,
+                sources=drawn.sources,
+                options=drawn.options,
+                scored_concepts=drawn.scored_concepts,
+            )
             counts = Counts(real(counts.per_support), overall, passing)
             collected[name] = tally.collect(counts, chunk, self._task)
         return collected
@@ -134,7 +148,9 @@ class Runner:
         pilots = []
         for start in range(0, count, plan.chunk):
             drawn = draw(splits, range(start, min(start + plan.chunk, count)))
-            fits = jax.device_get(self._fit(learner, self._jobs(drawn, plan), plan))
+            fits = jax.device_get(self._fit(learner, drawn, self._jobs(drawn, plan), plan))
+            if self._on_host:
+                fits = fits._replace(models=self._without_added_columns(fits.models))
             for place in range(len(drawn.roles)):
                 fit = jax.tree.map(itemgetter(place), fits)
                 pilots.append(PilotFit(fit.models, fit.info))
@@ -160,6 +176,14 @@ class Runner:
         jobs: Jobs = self._place(Jobs(roles, sources, self._seeds(drawn, plan), options), AXIS)
         return jobs
 
+    def _scored(self, drawn: Drawn, plan: Plan) -> jax.Array:
+        """Which concepts each support of a chunk scores, on the devices."""
+        scored = np.ones((plan.chunk, len(self._task.sizes)), bool)
+        if drawn.scored_concepts is not None:
+            scored[: len(drawn.roles)] = drawn.scored_concepts
+        placed: jax.Array = self._place(scored, AXIS)
+        return placed
+
     def _seeds(self, drawn: Drawn, plan: Plan) -> np.ndarray:
         """From each support's own rows, so that its readout is the same wherever it comes up."""
         seeds = np.zeros((plan.chunk, 2), np.uint32)
@@ -170,7 +194,10 @@ class Runner:
                 seeds[place] = rng.integers(2**32, size=2)
         return seeds
 
-    def _fit(self, learner: Learner, jobs: Jobs, plan: Plan) -> Fits:
+    def _fit(self, learner: Learner, drawn: Drawn, jobs: Jobs, plan: Plan) -> Fits:
+        """A whole chunk's fits, on the devices, wherever they were computed."""
+        if self._on_host:
+            return self._fit_on_host(learner, drawn, plan)
         fitting = Fitting(
             sizes=self._task.sizes,
             context=self._task.context_sizes,
@@ -189,6 +216,17 @@ class Runner:
                 mesh=self._mesh,
                 own_code=own_code,
             )
+
+    def _fit_on_host(self, learner: Learner, drawn: Drawn, plan: Plan) -> Fits:
+        models, info = fit_on_host(learner, self._task, drawn, self._seeds(drawn, plan))
+        values, concepts = sum(self._task.sizes), len(self._task.sizes)
+        padded_models = Readout(
+            weights=_padded(models.weights, (plan.chunk, values, self._padded_dim)),
+            bias=_padded(models.bias, (plan.chunk, values)),
+        )
+        padded_info = jax.tree.map(partial(_padded, shape=(plan.chunk, concepts)), info)
+        fits: Fits = self._place(Fits(padded_models, padded_info), AXIS)
+        return fits
 
     def _count(
         self, fitted: Fitted, supports: int, tallies: Mapping[str, Tally], plan: Plan
@@ -256,6 +294,8 @@ class Runner:
 
     def _place_options(self, learner: Learner) -> Learner:
         """Give floats one type, since a Python float and NumPy's would compile apart."""
+        if self._on_host:
+            return learner
 
         def typed(leaf: Any) -> Any:
             is_number = isinstance(leaf, float | np.floating)
@@ -279,10 +319,10 @@ def _first_on_host(supports: int, arrays: PyTree) -> PyTree:
     return jax.tree.map(lambda part: np.asarray(part)[:supports], arrays)
 
 
-def _padded(matrix: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Add zeros up to a shape. A matrix that has it already is not copied."""
-    if matrix.shape == shape:
-        return matrix
-    padded = np.zeros(shape, matrix.dtype)
-    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Add zeros up to a shape. An array that has it already is not copied."""
+    if array.shape == shape:
+        return array
+    padded = np.zeros(shape, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
     return padded

@@ -36,6 +36,9 @@ class Block:
     """(supports,): over all blocks. It is 0 for a support that only fills the chunk."""
     info: FitInfo
     sizes: tuple[int, ...]
+    scored_concepts: Numbers
+    """(concepts, supports) booleans. Under the rule `combinations`, a support fits every concept
+    but scores only those of its pair. Under other rules it scores all."""
     shuffled_labels: Numbers | None = None
     """(supports, rows, concepts), if the supports have labels of their own."""
 
@@ -126,6 +129,8 @@ class Chunk(NamedTuple):
     """(supports, rows): the row whose labels each one has, if they are shuffled."""
     options: Mapping[str, np.ndarray] = {}
     """What the supports chose."""
+    scored_concepts: np.ndarray | None = None
+    """(supports, concepts) booleans, if a support scores only some concepts."""
 
 
 class Tally(Pytree):

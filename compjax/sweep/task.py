@@ -83,6 +83,13 @@ class Task:
         return tuple((self.context.max(axis=0) + 1).tolist())
 
     @cached_property
+    def labels_with_context(self) -> np.ndarray:
+        """The labels that a fit is given: after them come the codes of any further concepts."""
+        if self.context is None or not self.context_sizes:
+            return self.labels
+        return np.hstack([self.labels, self.context])
+
+    @cached_property
     def guess(self) -> Guess:
         """The baseline, which guesses each concept's commonest value."""
         return guess_of(self.labels, self.sizes)

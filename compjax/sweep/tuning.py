@@ -42,7 +42,8 @@ def choose(
         places = np.array([trial.value for trial in part])
         roles = np.array([trial.roles for trial in part])
         sources = None if drawn.sources is None else drawn.sources[supports]
-        scores = score(Drawn(roles, sources, {tuning.option: values[places]}))
+        concepts = None if drawn.scored_concepts is None else drawn.scored_concepts[supports]
+        scores = score(Drawn(roles, sources, concepts, {tuning.option: values[places]}))
         np.add.at(sums, (supports, places), scores)
         np.add.at(counts, (supports, places), 1)
     # Rounded, so that the order of a sum does not decide between equal scores.

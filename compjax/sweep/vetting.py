@@ -1,8 +1,10 @@
 """A trial of a learner and its tallies on shapes alone, before any work starts."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +13,7 @@ from jax import Array
 from jaxtyping import PyTree
 
 from compjax.messages import InputError
-from compjax.readouts import FitInfo, Learner, Readout
+from compjax.readouts import FitInfo, Learner, Readout, fit_means
 from compjax.readouts.learner import FromFunction, with_info
 from compjax.sweep.kernels import stacked_logits
 from compjax.sweep.tally import Block, Counts, Tally
@@ -22,8 +24,10 @@ _PURE = (
     "It must be a pure function of JAX arrays: use jax.numpy, and jnp.where or jax.lax.cond in "
     "place of NumPy, boolean indexing and Python's `if`."
 )
+_OF_NUMPY = "It is given NumPy arrays, and must return a compjax.readouts.Readout."
 # Unlike each other, so that axes in the wrong order show.
 _SUPPORTS, _ROWS = 3, 17
+_TRIAL_ROWS_A_VALUE = 8
 
 
 def vet_tasks(tasks: Mapping[str, Task], tallies: Tallies, support_rows: int) -> str:
@@ -36,13 +40,18 @@ def is_own(part: Learner | Tally) -> bool:
     """Whether any of its methods is the user's."""
     if isinstance(part, FromFunction):
         return True
+    return bool(_own_methods(part))
+
+
+def _own_methods(part: Learner | Tally) -> list[Callable[..., Any]]:
     classes = type(part).__mro__[:-1]
     own_classes = [each for each in classes if not each.__module__.startswith("compjax.")]
-    return any(
-        callable(member) and not name.startswith("__")
+    return [
+        member
         for each in own_classes
         for name, member in vars(each).items()
-    )
+        if callable(member) and not name.startswith("__")
+    ]
 
 
 def _vet(task: Task, tallies: Mapping[str, Tally], support_rows: int) -> str:
@@ -59,9 +68,11 @@ def _vet(task: Task, tallies: Mapping[str, Tally], support_rows: int) -> str:
             raise InputError(
                 f"Tallies need plain names and instances of Tally: {name!r}: {tally!r}."
             )
+    _check_backends(learner)
     own = {name: tally for name, tally in tallies.items() if is_own(tally)}
     if not own and not is_own(learner):
         return ""
+    on_host = "" if "jax" in learner.backends else _trial_on_host(task)
 
     rows = max(support_rows, _ROWS)
     weights = (rows,) if task.weight_columns == 1 else (rows, task.weight_columns)
@@ -74,7 +85,44 @@ def _vet(task: Task, tallies: Mapping[str, Tally], support_rows: int) -> str:
             jax.ShapeDtypeStruct((rows, len(task.sizes)), np.int32),
             jax.ShapeDtypeStruct(weights, task.dtype),
         )
-    return hashlib.sha256(f"{sorted(own)}{lowered.as_text()}".encode()).hexdigest()
+    return hashlib.sha256(f"{sorted(own)}{lowered.as_text()}{on_host}".encode()).hexdigest()
+
+
+def _check_backends(learner: Learner) -> None:
+    backends = learner.backends
+    if not (isinstance(backends, tuple) and backends and set(backends) <= {"jax", "numpy"}):
+        raise InputError(
+            f"The backends of the readout {learner.name} are {backends!r}. They must be a tuple "
+            "of 'jax', 'numpy' or both."
+        )
+    if "jax" not in backends and not learner.linear:
+        raise InputError(
+            f"The readout {learner.name} is fitted on the host, so it must be linear: return a "
+            "compjax.readouts.Readout from `fit`, and leave `logits` as it is."
+        )
+
+
+def _trial_on_host(task: Task) -> str:
+    """Fit made-up rows, and describe a learner that cannot be traced, for the hash of its code."""
+    learner, sizes = task.learner, task.sizes
+    rows = max(_ROWS, _TRIAL_ROWS_A_VALUE * max(sizes))
+    rng = np.random.default_rng(0)
+    features = (rng.normal(size=(rows, task.dim)) / np.sqrt(task.dim)).astype(task.dtype)
+    labels = np.column_stack([rng.permutation(rows) % size for size in sizes])
+    weights = np.ones(rows if task.weight_columns == 1 else (rows, task.weight_columns), task.dtype)
+    key: Any = np.zeros(2, np.uint32)
+    with _blaming(f"The readout {learner.name}", "failed on a trial", _OF_NUMPY):
+        fitted = learner.fit(key, features, labels, sizes=sizes, row_weights=weights)
+    _check_readout(task, fitted)
+
+    sources = []
+    for method in _own_methods(learner):
+        # Code that was typed at a prompt has no source.
+        with suppress(OSError, TypeError):
+            sources.append(inspect.getsource(method))
+    # The fit shows what the code reads from elsewhere. Few digits, so that all machines agree.
+    length = np.linalg.norm(with_info(fitted, sizes)[0].weights)
+    return f"{learner.options}{sources}{length:.3g}"
 
 
 def _trial(
@@ -88,7 +136,11 @@ def _trial(
     """Fit one support, and tally a few copies of it on a few rows."""
     learner, sizes = task.learner, task.sizes
     with _blaming(f"The readout {learner.name}"):
-        fitted = learner.fit(key, features, labels, sizes=sizes, row_weights=row_weights)
+        if "jax" in learner.backends:
+            fitted = learner.fit(key, features, labels, sizes=sizes, row_weights=row_weights)
+        else:
+            # Any readout serves to try the tallies.
+            fitted = fit_means(features, labels, sizes=sizes)
         if task.needs.linear:
             _check_readout(task, fitted)
         model, info = with_info(fitted, sizes)
@@ -98,7 +150,8 @@ def _trial(
             _expect(f"The logits of {learner.name}", found, (_ROWS, sum(sizes)), "(rows, values)")
         logits = stacked_logits(learner, models, features[:_ROWS], sizes)
     roles = jnp.stack([labels[:_ROWS, 0].astype(jnp.int8)] * _SUPPORTS)
-    block = Block(logits, labels[:_ROWS], roles, roles.sum(axis=1), info, sizes)
+    scored_concepts = np.ones((len(sizes), _SUPPORTS), bool)
+    block = Block(logits, labels[:_ROWS], roles, roles.sum(axis=1), info, sizes, scored_concepts)
     return logits, {name: _counts(name, tally, block) for name, tally in tallies.items()}
 
 
@@ -143,7 +196,9 @@ def _expect(what: str, found: tuple[int, ...], wanted: tuple[int, ...], axes: st
 
 
 @contextmanager
-def _blaming(culprit: str) -> Iterator[None]:
+def _blaming(
+    culprit: str, failure: str = "cannot be traced", advice: str = _PURE
+) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -151,4 +206,4 @@ def _blaming(culprit: str) -> Iterator[None]:
     except Exception as error:  # The user's code can raise anything.
         first_line = str(error).partition("\n")[0]
         cause = f"{type(error).__name__}: {first_line}"
-        raise InputError(f"{culprit} cannot be traced ({cause}). {_PURE}") from error
+        raise InputError(f"{culprit} {failure} ({cause}). {advice}") from error

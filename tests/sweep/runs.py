@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import compjax
+from compjax import compiling
 from tests.references import toy
 
 EMBEDDINGS, COLUMNS = toy()
@@ -44,6 +46,19 @@ def start(folder, *flags, mishap="none", devices=1):
 def finish(process):
     output, errors = process.communicate()
     return process.returncode, output, errors
+
+
+@contextmanager
+def programs():
+    """Collect one launch of each program."""
+    launches = {}
+
+    def record(launch):
+        launches.setdefault(launch.signature(), launch)
+        return launch.run()
+
+    with compiling.intercepting(record):
+        yield launches
 
 
 def figures(analysis):

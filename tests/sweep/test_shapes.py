@@ -1,6 +1,5 @@
 """Supports as weights or as gathered rows, blocks of rows, and the code that sweeps share."""
 
-from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
 
@@ -14,7 +13,7 @@ from compjax.numerics.features import FeatureViews, prepare_features
 from compjax.readouts import Logistic, Means
 from compjax.sweep.tallies.outcomes import Outcomes
 from tests.references import additive, full_grid, named, normalised, sklearn_posteriors
-from tests.sweep.runs import COLUMNS, EMBEDDINGS, analyze
+from tests.sweep.runs import COLUMNS, EMBEDDINGS, analyze, programs
 
 pytestmark = pytest.mark.slow
 
@@ -23,19 +22,6 @@ OPTIONS = {"only": "readouts", "controls": 0}
 
 class Gathering(Logistic):
     shares_rows = False
-
-
-@contextmanager
-def programs():
-    """Collect one launch of each program."""
-    launches = {}
-
-    def record(launch):
-        launches.setdefault(launch.signature(), launch)
-        return launch.run()
-
-    with compiling.intercepting(record):
-        yield launches
 
 
 def fittings(launches):
