@@ -17,6 +17,7 @@ import pandas as pd
 
 from compjax.concepts.grid import Concept
 from compjax.concepts.splitting import SupportPredicate
+from compjax.earlier_work import going_on_in
 from compjax.messages import InputError, listing
 from compjax.metrics import Factors
 from compjax.report import terminal
@@ -282,6 +283,8 @@ def carry_out(
     """Run a study, and save its results if there is a folder."""
     if folder is None:
         return Analysis(study.run(None, restart=False, progress=progress), study.readouts)
+    if not restart:
+        study = going_on_in(folder, study)
     study.prepare()  # Bad input must not leave a folder behind.
     with ExitStack() as held:
         cluster.on_primary(lambda: held.enter_context(claim(folder)))

@@ -32,15 +32,19 @@ class Identity:
     @classmethod
     def of(cls, results: Results) -> Self:
         """The run that gave these results."""
+        defaults = Settings().to_dict()
         # An option that was added since has a default that does what was done without it.
-        settings = Settings().to_dict() | results.get("settings")
+        settings = defaults | results.get("settings")
+        for name, meaning in settings.get("earlier_defaults", {}).items():
+            if settings[name] == defaults[name]:
+                settings[name] = meaning
         read = SCOPES.keys() - set(settings.get("unread", ()))
         return cls(
             embeddings=results.get("data.checksum"),
             labels=results.get("data.fingerprint"),
             supports=results.get("readouts.fingerprint"),
             sections=frozenset(settings["only"]),
-            options=bearing_on_figures(settings, read),
+            options=bearing_on_figures(settings, read, has_sweep="readouts" in settings["only"]),
         )
 
     def differences(self, other: "Identity") -> list[str]:
@@ -66,6 +70,12 @@ class Identity:
             differences.discard("sections")
         return not differences
 
+    def goes_on_from(self, stored: "Identity") -> bool:
+        """Whether this run fits what that one did, if perhaps with other supports or sections."""
+        fitted_by = self.sweep_options or self.options.keys()
+        binding = {name for name in fitted_by if SCOPES[name] is Scope.TOTALS}
+        return (binding | {"embeddings", "labels"}).isdisjoint(self.differences(stored))
+
     def of_totals(self) -> dict[str, Any]:
         """What a checkpoint's totals depend on, apart from the supports themselves."""
         options = {
@@ -81,10 +91,14 @@ class Identity:
         }
 
 
-def bearing_on_figures(settings: Mapping[str, Any], read: Collection[str]) -> dict[str, Any]:
-    """Of the options that are read, those whose values tell two runs apart."""
-    return {
-        name: settings[name]
-        for name, scope in SCOPES.items()
-        if name in read and scope in (Scope.TOTALS, Scope.FIGURES)
-    }
+def bearing_on_figures(
+    settings: Mapping[str, Any], read: Collection[str], *, has_sweep: bool
+) -> dict[str, Any]:
+    """Of the options that are read, those whose values tell two runs apart.
+
+    A sweep's supports are told apart by their fingerprint. Without one, their number counts.
+    """
+    bearing = [name for name, scope in SCOPES.items() if scope in (Scope.TOTALS, Scope.FIGURES)]
+    if not has_sweep:
+        bearing.append("supports")
+    return {name: settings[name] for name in bearing if name in read}

@@ -1,6 +1,6 @@
 """What an option is: the values that it takes, its flag, and what it bears on."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -77,6 +77,11 @@ def option(
 
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    """Options with their values, as a user would type them."""
+    return " ".join(f"{flag_of(name)} {value}" for name, value in options.items())
 
 
 def whole(least: int, most: int | None = None) -> Values:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import Field, dataclass, fields
+from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -254,6 +254,19 @@ class Settings:
     def given(self) -> set[str]:
         """The names of the options that differ from their defaults."""
         return {field.name for field in fields(self) if not _is_default(self, field)}
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """These settings, with other values for the options that were left at their defaults."""
+        given = self.given()
+        changed = {name: value for name, value in defaults.items() if name not in given}
+        if isinstance(self.readout, Learner):
+            # An instance has its own options. A built-in one leaves a choice open with None.
+            own = self.readout.options
+            left_open = {name: changed[name] for name in changed.keys() & own if own[name] is None}
+            changed = {name: value for name, value in changed.items() if name not in own}
+            if left_open and _built_in_name(self.readout):
+                changed["readout"] = replace(self.readout, **left_open)
+        return replace(self, **changed)
 
     def learner(self, name: str | None = None) -> Learner:
         """The chosen readout, or the one of this name, with the options that it takes."""

@@ -15,11 +15,13 @@ from compjax.concepts.rules import parse_rule
 from compjax.concepts.splitting import SupportPredicate
 from compjax.identity import Identity, bearing_on_figures
 from compjax.inputs.copies import LayersCopies
-from compjax.inputs.dataset import read_dataset
+from compjax.inputs.dataset import Dataset, read_dataset
 from compjax.limits import release_freed_memory
 from compjax.messages import InputError, check_known
+from compjax.options import as_flags
 from compjax.report import terminal
 from compjax.results import FORMAT_VERSION, UNDEFINED, Results
+from compjax.results.folder import load_summary
 from compjax.results.store import plain
 from compjax.sections import data
 from compjax.sections.catalogue import COMMON_OPTIONS, NAMED_SECTIONS, refusals, sections_for
@@ -62,12 +64,20 @@ class Study:
         if isinstance(settings.rule, str):
             parse_rule(settings.rule)
         self.settings = settings
-        self.dataset = read_dataset(embeddings, labels, settings, layers_copies)
+        if isinstance(embeddings, Dataset):
+            self.dataset = embeddings
+        else:
+            self.dataset = read_dataset(embeddings, labels, settings, layers_copies)
         self._inputs = Inputs(self.dataset, settings, accept, tallies or {})
         self._measured = {} if measured is None else measured
         self._sections = sections_for(self._inputs)
         self._is_prepared = False
         self.checkpoints: Checkpoints | None = None
+        self.earlier_defaults: dict[str, Any] = {}
+        """Those of the stored work that it goes on with."""
+        self.kept_defaults: dict[str, Any] = {}
+        """Those of them that stand in for today's, since the user gave no value."""
+        self._keeping: dict[str, Study] = {}
 
         self._read = COMMON_OPTIONS.union(*(part.reads() for part in self._sections.values()))
         self.unused = refusals(settings, self._read) | self.dataset.unused
@@ -77,6 +87,27 @@ class Study:
         if self.readouts is None and (tallies or accept):
             asked = "`tallies`" if tallies else "`accept`"
             raise InputError(f"{asked} needs concepts, and the readouts section in --only.")
+
+    def keeping(self, earlier_defaults: Mapping[str, Any]) -> "Study":
+        """The same study, with these values for the options that the user left at default."""
+        if not earlier_defaults:
+            return self
+        key = repr(sorted(earlier_defaults.items()))
+        if key not in self._keeping:
+            self._keeping[key] = self._with_defaults(earlier_defaults)
+        return self._keeping[key]
+
+    def _with_defaults(self, earlier_defaults: Mapping[str, Any]) -> "Study":
+        read = {name: value for name, value in earlier_defaults.items() if name in self._read}
+        settings = self.settings.with_defaults(read)
+        accept, tallies = self._inputs.accept, self._inputs.tallies
+        study = Study(
+            self.dataset, None, settings, accept, tallies, self._measured, refuse_unused=False
+        )
+        asked, used = self.settings.to_dict(), settings.to_dict()
+        study.kept_defaults = {name: used[name] for name in read if used[name] != asked[name]}
+        study.earlier_defaults = dict(earlier_defaults)
+        return study
 
     @property
     def readouts(self) -> ReadoutSweep | None:
@@ -91,16 +122,21 @@ class Study:
     @cached_property
     def identity(self) -> Identity:
         readouts, own_learner = self.readouts, self.settings.own_learner
+        values = self.settings.to_dict()
         return Identity(
             embeddings=self.dataset.checksum(),
             labels=self.dataset.fingerprint(),
             supports=readouts.splits.fingerprint() if readouts else None,
             sections=frozenset(self._named_sections()),
-            options=bearing_on_figures(self.settings.to_dict(), self._read),
+            options=bearing_on_figures(values, self._read, has_sweep=readouts is not None),
             own_code=readouts.setup.own_code if readouts else "",
             own_learner="" if own_learner is None else repr(own_learner),
             sweep_options=COMMON_OPTIONS | readouts.reads() if readouts else frozenset(),
         )
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        return data.describe(self._inputs)
 
     @one_blas_thread()
     def prepare(self) -> None:
@@ -110,7 +146,13 @@ class Study:
         """
         if self._is_prepared:
             return
-        _log.info("%s", terminal.understood(plain(data.describe(self._inputs))))
+        _log.info("%s", terminal.understood(plain(self._description)))
+        if self.kept_defaults:
+            _log.warning(
+                "This run goes on with the work of an earlier compjax, and keeps its defaults: %s. "
+                "For today's, choose another folder, or give analyze --restart.",
+                as_flags(self.kept_defaults),
+            )
         if self.readouts:
             splits = self.readouts.splits
             is_chosen = not self.settings.given() & {"rule", "supports_from", "split"}
@@ -133,6 +175,7 @@ class Study:
                 self.readouts.splits,
                 self.settings.checkpoint_every,
                 restart=restart,
+                earlier_defaults=self.earlier_defaults,
             )
         running = Running(progress if cluster.is_primary() else False, self.checkpoints)
         warnings = results.summary["warnings"]
@@ -142,6 +185,8 @@ class Study:
             release_freed_memory()
             results.merge(self._measure(name, section, running))
         _log_warnings(warnings[logged:])
+        if folder and not restart:
+            _warn_of_another_method(load_summary(folder), results)
         # Last, for whoever reads the file.
         results.summary["warnings"] = results.summary.pop("warnings")
         return results
@@ -157,7 +202,7 @@ class Study:
         inputs, identity = self._inputs, self.identity
         results = Results({"format_version": FORMAT_VERSION, "warnings": []})
         checksums = {"fingerprint": identity.labels, "checksum": identity.embeddings}
-        results.put("data", data.describe(inputs) | checksums)
+        results.put("data", self._description | checksums)
         results.put("settings", self._used_settings())
         results.arrays |= data.row_arrays(inputs)
         results.note(*self.dataset.notices, *data.design_notices(inputs))
@@ -184,6 +229,7 @@ class Study:
             "readout_options": readout_options,
             "only": self._named_sections(),
             "unread": unread,
+            "earlier_defaults": self.earlier_defaults,
             "versions": _versions(),
             "devices": ["cpu: host"],
         }
@@ -202,11 +248,23 @@ class Study:
         if "readouts" in (name, *section.follows):
             return section.measure(running)  # Those on the rule's supports are a study's own.
         identity = self.identity
-        options = bearing_on_figures(identity.options, COMMON_OPTIONS | section.reads())
+        read = COMMON_OPTIONS | section.reads()
+        options = bearing_on_figures(self.settings.to_dict(), read, has_sweep=False)
         same = repr((name, identity.embeddings, identity.labels, identity.own_learner, options))
         if same not in self._measured:
             self._measured[same] = section.measure(running)
         return self._measured[same]
+
+
+def _warn_of_another_method(stored: Results | None, results: Results) -> None:
+    """Say so if the figures of composition that these results replace meant something else."""
+    before = stored.get("composition.method") if stored else None
+    now = results.get("composition.method")
+    if before and now and before != now:
+        _log.warning(
+            "Composition was measured again by today's method, so its figures differ from those "
+            "that an earlier compjax stored in this folder."
+        )
 
 
 def _log_warnings(warnings: list[dict[str, str]]) -> None:

@@ -52,6 +52,10 @@ class Job(NamedTuple):
         """It only finds the job's folder. Whether that holds this run is for `Identity` to say."""
         return self.folder[-DIGEST_LENGTH:]
 
+    def digest_under(self, earlier_defaults: Mapping[str, Any]) -> str:
+        """Its digest at a time when these were the defaults."""
+        return _digest(self.axes["file"], self.settings.to_dict(), earlier_defaults)
+
     @property
     def stem(self) -> str:
         """How the folders of all jobs of its file begin."""
@@ -82,7 +86,7 @@ def job_of(
     conditions = [f"{option}={value}" for option, value in own_values.items()]
     return Job(
         name=" ".join([file.name, *conditions]),
-        folder=_folder_name(file.name, own_values, _digest(file.name, values)),
+        folder=_folder_name(file.name, own_values, _digest(file.name, values, earlier_defaults={})),
         embeddings=embeddings,
         labels=labels,
         settings=settings,
@@ -91,7 +95,7 @@ def job_of(
     )
 
 
-def _digest(file_name: str, values: Mapping[str, Any]) -> str:
+def _digest(file_name: str, values: Mapping[str, Any], earlier_defaults: Mapping[str, Any]) -> str:
     defaults = Settings().to_dict()
     # Defaults stay out, so that an option added later renames no folder.
     chosen = {
@@ -99,6 +103,9 @@ def _digest(file_name: str, values: Mapping[str, Any]) -> str:
         for option, value in values.items()
         if option not in NOT_IN_DIGEST and value != defaults[option]
     }
+    for option, default in earlier_defaults.items():
+        if chosen.get(option) == default:
+            del chosen[option]
     if "readout" in chosen:
         chosen["recipe"] = chosen.pop("readout")  # Stored folders' digests spell it so.
     text = json.dumps([file_name, chosen], sort_keys=True)

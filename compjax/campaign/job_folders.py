@@ -7,18 +7,19 @@ import os
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from compjax.campaign import roster
 from compjax.campaign.comparison import tabulate
 from compjax.campaign.job import DIGEST_LENGTH, Job
 from compjax.campaign.stored import JOBS
+from compjax.earlier_work import defaults_in, going_on_in, judge_checkpoint
 from compjax.identity import Identity
 from compjax.inputs.formats.reading import Unreadable, reading
 from compjax.messages import InputError
 from compjax.results.folder import check_complete, check_destination, load_results, result_files
 from compjax.study import Study
-from compjax.sweep import checkpoint, checkpoint_folder, cluster
+from compjax.sweep import checkpoint_folder, cluster
 from compjax.sweep.checkpoint import Found
 
 
@@ -38,30 +39,67 @@ class Place(NamedTuple):
     path: str
     """Relative to the sweep's folder."""
     status: Status
+    kept_defaults: dict[str, Any]
+    """The defaults of an earlier compjax that the job keeps there."""
 
 
 class JobFolders:
     """Hands out the folders of one sweep to its jobs."""
 
     def __init__(self, jobs: Sequence[Job], folder: Path) -> None:
+        self._jobs = jobs
         self._folder = folder
         names = _job_folders(folder)
         self._by_digest = _by_digest(names)
         digests = {job.digest for job in jobs}
         self._spare = [name for digest, name in self._by_digest.items() if digest not in digests]
         self._stored: dict[str, Identity | None] = {}
+        self._defaults: dict[str, dict[str, Any]] = {}
 
     def place_of(self, job: Job, study: Study) -> Place:
         """The folder that ends in the job's digest, or else a spare one of its run, or a new one.
 
         One run has several digests if options that it does not use come or go.
         """
-        name = self._by_digest.get(job.digest) or self._adopt(job, study) or job.folder
-        return Place(f"{JOBS}/{name}", status_of(study, self._folder / JOBS / name))
+        name = self.named_for(job) or self._adopt(job, study) or job.folder
+        folder = self._folder / JOBS / name
+        study = going_on_in(folder, study)
+        self._refuse_twins(job, study.kept_defaults)
+        return Place(f"{JOBS}/{name}", status_of(study, folder), study.kept_defaults)
+
+    def named_for(self, job: Job) -> str | None:
+        """The folder that ends in the job's digest: today's, or that of the folder's own time.
+
+        A digest leaves out defaults, so it changes if the job names a value that once was one.
+        """
+        if job.digest in self._by_digest:
+            return self._by_digest[job.digest]
+        for name in self._spare_of(job):
+            if name.endswith(job.digest_under(self._defaults_in(name))):
+                self._spare.remove(name)
+                return name
+        return None
+
+    def _refuse_twins(self, job: Job, kept_defaults: dict[str, Any]) -> None:
+        """A sweep that sets today's default against the earlier one would compare equal runs."""
+        for option, kept in kept_defaults.items():
+            if any(other.axes.get(option) == kept for other in self._jobs):
+                raise InputError(
+                    f"In {self._folder}, the job {job.name} keeps {option}={kept} from an earlier "
+                    "compjax, and the sweep lists that value too. Choose another folder."
+                )
+
+    def _spare_of(self, job: Job) -> list[str]:
+        return [name for name in self._spare if name.startswith(job.stem)]
+
+    def _defaults_in(self, name: str) -> dict[str, Any]:
+        if name not in self._defaults:
+            self._defaults[name] = defaults_in(self._folder / JOBS / name)
+        return self._defaults[name]
 
     def _adopt(self, job: Job, study: Study) -> str | None:
-        for name in self._spare:
-            if name.startswith(job.stem) and self._holds(study, name):
+        for name in self._spare_of(job):
+            if self._holds(study.keeping(self._defaults_in(name)), name):
                 self._spare.remove(name)
                 return name
         return None
@@ -122,26 +160,23 @@ def status_of(study: Study, folder: Path) -> Status:
 
 
 def checkpoint_of(study: Study, folder: Path) -> Found:
-    """Judge the checkpoint in a results folder. A study without a sweep has no use for any."""
-    if study.setup is None:
-        return Found.NOTHING
-    identity = study.identity.of_totals()
-    splits = study.setup.splits
-    return Found(cluster.decided(lambda: checkpoint.find(folder, identity, splits)))
+    """Judge the checkpoint in a results folder, for the study as it would run there."""
+    return judge_checkpoint(folder, going_on_in(folder, study))
 
 
 def holds_only_work_of(jobs: Sequence[Job], folder: Path) -> bool:
     """Whether a sweep's folder holds some work of these jobs, and none of any other run."""
     names = _job_folders(folder)
     begun = cluster.decided(lambda: [name for name in names if _holds_work(folder / JOBS / name)])
-    by_folder = {job.folder: job for job in jobs}
+    folders = JobFolders(jobs, folder)
+    by_folder = {folders.named_for(job): job for job in jobs}
     if not begun or not by_folder.keys() >= set(begun):
         return False
     return all(_is_work_of(by_folder[name].study(), folder / JOBS / name) for name in begun)
 
 
 def _is_work_of(study: Study, folder: Path) -> bool:
-    status = status_of(study, folder)
+    status = status_of(going_on_in(folder, study), folder)
     if status is Status.NEW:
         return checkpoint_of(study, folder) is Found.OWN
     return status is Status.FINISHED

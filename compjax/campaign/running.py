@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import groupby
@@ -17,9 +18,11 @@ from compjax.campaign.comparison import Comparison, tabulate
 from compjax.campaign.config import read_jobs
 from compjax.campaign.job import Job
 from compjax.campaign.job_folders import JobFolders, Place, Status, checkpoint_of
+from compjax.earlier_work import going_on_in
 from compjax.files.ownership import COMPARISON_FILES
 from compjax.messages import InputError, byte_size
 from compjax.numerics.features import ConstantEmbeddings
+from compjax.options import as_flags
 from compjax.report.terminal import printable
 from compjax.results import Results
 from compjax.results.folder import check_replaceable, claim, load_results, set_aside
@@ -93,7 +96,7 @@ def _check(jobs: Sequence[Job], folder: Path | None, reference: str | None) -> l
         study = job.study()
         used |= job.settings.given() - study.unused.keys()
         unused = study.unused | unused
-        place = Place("", Status.NEW) if folders is None else folders.place_of(job, study)
+        place = Place("", Status.NEW, {}) if folders is None else folders.place_of(job, study)
         checked.append(_Checked(_needs(study), place))
     for option, message in unused.items():
         if option not in used:
@@ -142,7 +145,7 @@ def _run_in_folder(
     done = {}
     left_out = []
     for index, (job, measured) in enumerate(_sharing(jobs)):
-        path, status = places[index]
+        path, status = places[index].path, places[index].status
         _log.info("Job %d of %d (%s): %s", index + 1, len(jobs), status, job.name)
         try:
             if status is not Status.FINISHED:
@@ -152,6 +155,7 @@ def _run_in_folder(
         else:
             done[job.name] = path
 
+    _warn_of_earlier_defaults(places)
     cluster.gather({})  # No host may read a folder before it is written.
     results = {name: load_results(folder / path, whole=False) for name, path in done.items()}
     comparison = _compare(jobs, results, list(done.values()), left_out, reference)
@@ -174,7 +178,7 @@ def _sharing(jobs: Sequence[Job]) -> Iterator[tuple[Job, Measured]]:
 
 def _run(job: Job, measured: Measured, status: Status, folder: Path, progress: bool | None) -> None:
     """Run one job, after moving aside what is in its way. Nothing of that is deleted."""
-    study = job.study(measured)
+    study = going_on_in(folder, job.study(measured))
     study.prepare()
     if status is Status.DAMAGED:
         aside = cluster.decided(lambda: str(set_aside(folder)))
@@ -189,6 +193,18 @@ def _run(job: Job, measured: Measured, status: Status, folder: Path, progress: b
             f"job starts afresh, and that checkpoint is kept in {aside}."
         )
     carry_out(study, folder, report=False, restart=False, progress=progress)
+
+
+def _warn_of_earlier_defaults(places: Sequence[Place]) -> None:
+    """One line for all finished jobs that keep such defaults. Those that ran have said so."""
+    finished = [place for place in places if place.status is Status.FINISHED]
+    kept = [place.kept_defaults for place in finished if place.kept_defaults]
+    if kept:
+        _warn(
+            f"An earlier compjax began {len(kept):,} of the finished jobs. They keep its defaults "
+            f"for what you left open: {as_flags(ChainMap(*kept))}. For today's, choose another "
+            "folder."
+        )
 
 
 def _set_checkpoint_aside(folder: Path) -> str:

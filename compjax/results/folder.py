@@ -131,6 +131,17 @@ def load_results(folder: Path, *, whole: bool = True) -> Results:
     return results
 
 
+def load_summary(folder: Path) -> Results | None:
+    """Read results.json alone, as today's. None if the folder has none that can be read."""
+    try:
+        results = Results(_read_summary(folder))
+        with reading(folder, "results"):
+            migrations.migrate(results)
+    except InputError:
+        return None
+    return results
+
+
 def check_complete(folder: Path) -> None:
     """Raise `InputError` if a file of the results is missing or damaged. Needs no memory."""
     results = Results(_read_summary(folder))

@@ -7,7 +7,7 @@ Version 1 comes in two kinds. The first release had neither the test of composit
 `pairs`, and kept only `row_parts.*` for its intervals. The second added both, and `terms.*`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,14 @@ from compjax.results.store import FORMAT_VERSION, TERMS, UNDEFINED, Results
 _ROW_PARTS = "row_parts."
 ARRAYS_READ = (_ROW_PARTS,)
 """How the names of the arrays start that a migration reads, even where few arrays are loaded."""
+
+# Each default that has changed since: how it was stored, and today's value for what it did.
+_CHANGED_DEFAULTS = {
+    "rule": ("auto", "auto:cells"),
+    "l2": (1e-4, 1e-4),
+    "weight": ("rows", "rows"),
+}
+_FIRST_METHOD_OF_COMPOSITION = 1
 
 # What the first release did, in terms of the options that came later.
 _FIRST_RELEASE_SETTINGS = {
@@ -60,17 +68,29 @@ def migrate(results: Results) -> None:
         results.summary["format_version"] = version + 1
 
 
+def released_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
+    """What the defaults among the options of either release stood for, where that has changed."""
+    return {
+        name: meaning
+        for name, (default, meaning) in _CHANGED_DEFAULTS.items()
+        if options.get(name, default) == default
+    }
+
+
 def _from_version_1(results: Results) -> None:
     summary = results.summary
     settings = summary["settings"]
     if "pairs" not in settings:
         _complete_first_release(results)
     settings["readout"] = settings.pop("recipe")
-    settings["readout_options"] = _readout_options(settings)
+    settings["earlier_defaults"] = released_defaults(settings)
+    settings["readout_options"] = _readout_options(settings | settings["earlier_defaults"])
     # Version 1 recorded every option, whether or not the run read it.
     settings["unread"] = []
     if "readouts" in summary:
         summary["readouts"]["kind"] = _kind_of_splits(results)
+    if "composition" in summary:
+        summary["composition"]["method"] = _FIRST_METHOD_OF_COMPOSITION
     if "row_hits" in results.arrays:
         results.arrays["row_hits"] = results.arrays["row_hits"].astype(np.float32)
     _derive_terms(results.arrays)

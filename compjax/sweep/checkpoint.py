@@ -12,6 +12,7 @@ import numpy as np
 
 from compjax.concepts.splits import Splits
 from compjax.messages import Occupied, listing
+from compjax.settings import Settings
 from compjax.sweep import checkpoint_folder, cluster
 from compjax.sweep.checkpoint_folder import START_AGAIN
 from compjax.sweep.checkpoint_record import About, Checkpoint, differing_keys
@@ -35,6 +36,7 @@ class Checkpoints:
         every: float,
         *,
         restart: bool,
+        earlier_defaults: Mapping[str, Any],
     ) -> None:
         """Take up the checkpoint in a claimed folder. All processes must call this together.
 
@@ -44,12 +46,14 @@ class Checkpoints:
             splits: The run's supports.
             every: The seconds between two checkpoints. With 0, every chunk is saved.
             restart: Whether to discard the checkpoint that is there, whatever it holds.
+            earlier_defaults: Those of the stored work that the run goes on with.
 
         Raises:
             Occupied: If the checkpoint is damaged, or holds another run that is unfinished.
         """
         self._folder = folder
         self._identity = _as_stored(identity)
+        self._earlier_defaults = dict(earlier_defaults)
         self._splits = splits
         self._every = every
         self._seconds_to_save = 0.0
@@ -75,6 +79,7 @@ class Checkpoints:
             supports=self._splits.fingerprint(totals.supports),
             done=totals.supports,
             wanted=self._splits.total,
+            earlier_defaults=self._earlier_defaults,
         )
         checkpoint_folder.write(self._folder, Checkpoint(about, totals.state()))
         self._saved_at = time.monotonic()
@@ -106,13 +111,19 @@ class Checkpoints:
                     )
                 return found.totals
             if not found.finished:
+                # Had nothing else differed, the run would have kept the checkpoint's defaults.
+                chosen = [name for name in differences if not self._would_keep(name, found.about)]
                 raise Occupied(
                     f"{self._folder} holds an unfinished run ({found.about.done:,} of "
                     f"{found.about.wanted:,} supports, and no results yet), which differs from "
-                    f"this one in: {listing(differences)}. {START_AGAIN}"
+                    f"this one in: {listing(chosen or differences)}. {START_AGAIN}"
                 )
         checkpoint_folder.discard(self._folder)
         return {}
+
+    def _would_keep(self, name: str, about: About) -> bool:
+        """Whether this is an option that the run leaves at a default which has changed."""
+        return name in about.earlier_defaults and self._identity[name] == getattr(Settings, name)
 
 
 class Found(StrEnum):
@@ -127,7 +138,14 @@ class Found(StrEnum):
 
 
 def find(folder: Path, identity: Mapping[str, Any], splits: Splits) -> Found:
-    """Judge a folder's checkpoint as `Checkpoints` would, in this process, and change nothing."""
+    """Judge a folder's checkpoint as `Checkpoints` would, and change nothing.
+
+    All processes must call this together.
+    """
+    return Found(cluster.decided(lambda: _judge(folder, identity, splits)))
+
+
+def _judge(folder: Path, identity: Mapping[str, Any], splits: Splits) -> Found:
     try:
         found = checkpoint_folder.read(folder)
     except Occupied:
@@ -137,6 +155,19 @@ def find(folder: Path, identity: Mapping[str, Any], splits: Splits) -> Found:
     if not _differences(found, _as_stored(identity), splits):
         return Found.OWN
     return Found.NOTHING if found.finished else Found.IN_THE_WAY
+
+
+def earlier_defaults(folder: Path) -> dict[str, Any]:
+    """Those of a folder's checkpoint, if it has a whole one. All processes must call this."""
+
+    def look() -> dict[str, Any]:
+        try:
+            found = checkpoint_folder.read(folder)
+        except Occupied:
+            return {}
+        return {} if found is None else found.about.earlier_defaults
+
+    return cluster.decided(look)
 
 
 def _differences(found: Checkpoint, identity: Mapping[str, Any], splits: Splits) -> list[str]:

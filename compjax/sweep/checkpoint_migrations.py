@@ -13,6 +13,7 @@ from compjax.packing import unpack
 from compjax.readouts import Learner, Status
 from compjax.readouts.learners import LEARNERS
 from compjax.results.folder import load_results
+from compjax.results.migrations import released_defaults
 from compjax.settings import Settings
 from compjax.sweep.checkpoint_record import About, Checkpoint, differing_keys
 from compjax.sweep.tallies.weights import sampled
@@ -50,6 +51,7 @@ def read_older(step: Path, folder: Path) -> Checkpoint:
         supports=totals.pop("supports").item(),
         done=stored["done"],
         wanted=stored["wanted"],
+        earlier_defaults={},
     )
     if stored["format_version"] == 1:
         identity = about.identity | {"readout": about.identity["recipe"], "own_code": ""}
@@ -63,6 +65,8 @@ def read_older(step: Path, folder: Path) -> Checkpoint:
     else:
         identity = _identity_of_analysis(about.identity)
         finished = finished and _has_its_results(about, folder)
+    about = about._replace(earlier_defaults=released_defaults(identity))
+    identity |= about.earlier_defaults
     # The hash of a user's code covers compjax's kernels too, which have changed. An unfinished run
     # goes on with a warning. A finished one loses nothing by starting afresh.
     has_unchecked_code = identity["own_code"] != "" and not finished
@@ -78,7 +82,8 @@ def _has_its_results(about: About, folder: Path) -> bool:
     except InputError:
         return False
     identity = {"embeddings": stored.embeddings, "labels": stored.labels, **stored.options}
-    return stored.supports == about.supports and not differing_keys(about.identity, identity)
+    of_checkpoint = about.identity | released_defaults(about.identity)
+    return stored.supports == about.supports and not differing_keys(of_checkpoint, identity)
 
 
 def _identity_of_analysis(old: dict[str, Any]) -> dict[str, Any]:

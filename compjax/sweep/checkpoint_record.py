@@ -18,6 +18,8 @@ class About(NamedTuple):
     done: int
     wanted: int
     """How many supports the run that wrote it was asked for."""
+    earlier_defaults: dict[str, Any]
+    """What the options' defaults stood for when the work began, where that has changed."""
 
 
 class Checkpoint(NamedTuple):

@@ -1,8 +1,10 @@
 """The one way into a sweep."""
 
+import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
@@ -21,7 +23,7 @@ from compjax.readouts.learners import AnyReadout, as_learner
 from compjax.results.folder import claim
 from compjax.settings import Settings
 from compjax.sweep import cluster
-from compjax.sweep.checkpoint import Checkpoints
+from compjax.sweep.checkpoint import Checkpoints, Found, earlier_defaults, find
 from compjax.sweep.plan import Resources
 from compjax.sweep.setups import Setup, run_setup
 from compjax.sweep.tally import Tally
@@ -30,6 +32,11 @@ from compjax.sweep.task import Task
 # Checkpoints store it.
 _TASK = "readouts"
 _Supports = str | os.PathLike[str] | npt.ArrayLike
+_KEEPS_DEFAULTS = (
+    "This sweep goes on from the checkpoint of an earlier compjax, and keeps its defaults. For "
+    "today's, use restart=True."
+)
+_log = logging.getLogger("compjax")
 
 
 @overload
@@ -113,18 +120,36 @@ def run(
     rows = checks.real_matrix(embeddings, "embeddings")
     codes, sizes = checks.codes(labels, len(rows))
     views = FeatureViews(rows, precision=learner.needs.precision or precision)
-    setup = Setup(
-        {_TASK: Task(learner, views, codes, sizes, seed)},
-        _splits(supports, codes, seed),
-        {_TASK: tallies},
-        Resources(settings.memory_bytes(), chunk_size),
-    )
+
+    def set_up(defaults: Mapping[str, Any]) -> Setup:
+        """With these values for what the readout and the rule leave open."""
+        filled = Settings(readout=learner).with_defaults(defaults).learner()
+        is_auto = isinstance(supports, str) and supports == "auto"
+        return Setup(
+            {_TASK: Task(filled, views, codes, sizes, seed)},
+            _splits(defaults.get("rule", supports) if is_auto else supports, codes, seed),
+            {_TASK: tallies},
+            Resources(settings.memory_bytes(), chunk_size),
+        )
+
+    identity_of = partial(_identity, embeddings=rows, precision=precision)
+    setup = set_up({})
     with ExitStack() as held:
         if out is not None:
-            cluster.on_primary(lambda: held.enter_context(claim(Path(out))))
-            identity = _identity(setup, rows, precision)
+            folder = Path(out)
+            cluster.on_primary(lambda: held.enter_context(claim(folder)))
+            earlier = {} if restart else earlier_defaults(folder)
+            as_begun = set_up(earlier) if earlier else None
+            if as_begun and find(folder, identity_of(as_begun), as_begun.splits) is Found.OWN:
+                _log.warning(_KEEPS_DEFAULTS)
+                setup = as_begun
             checkpoints = Checkpoints(
-                Path(out), identity, setup.splits, checkpoint_every, restart=restart
+                folder,
+                identity_of(setup),
+                setup.splits,
+                checkpoint_every,
+                restart=restart,
+                earlier_defaults=earlier if setup is as_begun else {},
             )
         shown = progress if cluster.is_primary() else False
         bar = progress_bar(setup.splits.total, shown=shown, title="Supports")
