@@ -272,7 +272,7 @@ _DETAILS = {
         "worst_group_rows worst_group_concept curve"
     ),
     "null": ("accuracy p_value observed_accuracy range permutations supports"),
-    "composition": ("chance pairs left_out supports fingerprint"),
+    "composition": ("method chance pairs left_out supports fingerprint"),
     "readouts": (
         "rule kind fingerprint supports fits converged control_supports control_converged "
         "absent_values mean_train_rows mean_steps max_steps chunk_size l2"
