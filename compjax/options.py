@@ -95,21 +95,19 @@ def number(least: float, most: float) -> Values:
     return Values(annotation, f"a number from {least:g} to {most:g}", flag=float)
 
 
-def number_or_auto(least: float, most: float) -> Values:
+def number_or(word: str, least: float, most: float) -> Values:
+    def read(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return word if value.strip().lower() == word else float(value)
+
     plain = number(least, most)
-    either: Any = Literal["auto"] | plain.annotation
-    annotation = Annotated[either, BeforeValidator(_auto_or_number)]
-    return Values(annotation, f"{plain.expected}, or auto")
+    either: Any = Literal[word] | plain.annotation
+    return Values(Annotated[either, BeforeValidator(read)], f"{plain.expected}, or {word}")
 
 
 def choice(*names: str) -> Values:
     return Values(Literal[names], f"one of {', '.join(names)}", choices=names)
-
-
-def _auto_or_number(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return "auto" if value.strip().lower() == "auto" else float(value)
 
 
 def _entries(value: object) -> object:

@@ -23,7 +23,7 @@ from compjax.options import (
     choice,
     flag_of,
     number,
-    number_or_auto,
+    number_or,
     option,
     whole,
 )
@@ -161,15 +161,15 @@ class Settings:
     readout: AnyReadout | None = option(
         None, CHECKED_WHERE_READ, "Readouts", f"One of {', '.join(LEARNERS)}. Default: logistic."
     )
-    shrinkage: float | None = option(
+    shrinkage: float | str | None = option(
         None,
-        number(1e-6, 1e6),
+        number_or("oracle", 1e-7, 1e6),
         "Readouts",
-        "Of the factor readout. Default: chosen on each support.",
+        "Of the factor readout: a number, or oracle. Default: the likeliest on each support.",
     )
     l2: float | str = option(
         DEFAULT_L2,
-        number_or_auto(1e-12, 1e6),
+        number_or("auto", 1e-12, 1e6),
         "Readouts",
         "The penalty on the weights, or auto to choose it.",
     )
