@@ -28,6 +28,7 @@ import numpy as np
 import pytest
 
 import compjax
+from tests.released import as_released
 
 RELEASED = Path(__file__).parent / "data/released"
 CASES = json.loads((RELEASED / "cases.json").read_text("utf-8"))
@@ -77,11 +78,11 @@ WHICH_IS_WORST = any_of(r"worst_support$", r"worst_(cells|pairs|combinations)\.(
 @cache
 def rerun(case: str) -> compjax.Analysis:
     if case == "demo":
-        return compjax.analyze(compjax.demo_path())
+        return compjax.analyze(**as_released(compjax.demo_path()))
     options = dict(CASES[case])
     for name in options.keys() & FILE_OPTIONS:
         options[name] = RELEASED / options[name]
-    return compjax.analyze(**options)
+    return compjax.analyze(**as_released(**options))
 
 
 def leaves(entry: object, key: str) -> Iterator[tuple[str, object]]:

@@ -10,6 +10,8 @@ import pytest
 import compjax
 from compjax.campaign.config import read_jobs
 from compjax.campaign.running import survey
+from compjax.options import flag_of
+from tests import released
 
 STORED = Path(__file__).parents[1] / "data/stored-work"
 RELEASES = ["f8300ef", "3ca219a"]
@@ -97,14 +99,64 @@ def test_a_job_never_takes_the_folder_of_other_results_for_its_checkpoint():
     assert set(survey(read_jobs(config), folder)["status"]) == {"to run"}
 
 
-def test_layers_are_finished_and_more_can_be_added():
-    options = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4}
+def test_finished_jobs_say_in_one_line_which_defaults_they_keep(caplog):
+    finished = stored_results("uneven-3ca219a")
+    compjax.run_sweep("uneven-3ca219a.toml", "uneven-3ca219a")
+    assert stored_results("uneven-3ca219a") == finished
+    (line,) = caplog.messages
+    for option, value in released.DEFAULTS.items():
+        assert f"{flag_of(option)} {value}" in line
+    assert "For today's, choose another folder" in line
+
+
+@pytest.mark.slow
+def test_extended_jobs_give_the_releases_numbers_and_todays_composition(caplog):
+    config = Path("uneven-3ca219a.toml")
+    config.write_text(config.read_text().replace("supports = 8", "supports = 12"))
+    table = compjax.run_sweep(config, "uneven-3ca219a").table
+    then = pd.read_csv("uneven-3ca219a-extended.csv")
+    figures = [
+        *("transfer.accuracy", "transfer.balanced_accuracy", "stability.js_divergence"),
+        *("ridge.r2", "factorization.r2", "factorization.r2_projected", "linearity.forward_r2"),
+    ]
+    pd.testing.assert_frame_equal(table[figures], then[figures], rtol=1e-5)
+    for folder in table["folder"]:
+        extended = compjax.load(f"uneven-3ca219a/{folder}")
+        assert extended["settings.resumed_supports"] == 8
+        assert extended["composition.method"] == 2
+    assert caplog.text.count("Composition was measured again by today's method") == 2
+    assert set(survey(read_jobs(config), Path("uneven-3ca219a"))["status"]) == {"finished"}
+
+
+def test_a_job_that_names_an_earlier_default_keeps_its_folder():
+    config, folder = upgraded("3ca219a"), Path("sweep-3ca219a")
+    # With other controls, the run alone would not lead to the folder.
+    config.write_text(config.read_text().replace("controls = 0", "controls = 1\nweight = 'rows'"))
+    statuses = survey(read_jobs(config), folder)["status"].tolist()
+    assert statuses == ["changed"] * 4 + ["to run"] * 2
+
+
+def test_todays_default_is_not_compared_with_the_earlier_one_that_it_would_keep():
+    config = Path("uneven-3ca219a.toml")
+    config.write_text(config.read_text() + "rule = ['auto', 'auto:cells']")
+    with pytest.raises(compjax.InputError, match=r"keeps rule=auto:cells.*another folder"):
+        compjax.run_sweep(config, "uneven-3ca219a")
+
+
+@pytest.mark.parametrize("named", [{}, {"rule": "auto:cells", "l2": 1e-4, "weight": "rows"}])
+def test_layers_are_finished_and_more_can_be_added(named):
+    options = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4} | named
     finished = stored_results("layers-3ca219a")
     assert compjax.compare("layers-3ca219a").table["layer"].tolist() == [0, 1]
     np.save("x-2.npy", np.load("x-0.npy") + np.load("x-1.npy"))
     found = compjax.analyze_layers("x-{layer}.npy", "labels.csv", out="layers-3ca219a", **options)
     assert found.table["layer"].tolist() == [0, 1, 2]
-    assert found.warnings == []
+    # The new layer has today's defaults, unless the earlier ones are named.
+    assert any("The setting rule differs" in warning for warning in found.warnings) == (not named)
+    assert bool(found.warnings) == (not named)
+    again = compjax.compare("layers-3ca219a")
+    assert again.warnings == found.warnings
+    pd.testing.assert_frame_equal(again.table, found.table)
     assert stored_results("layers-3ca219a").items() > finished.items()
 
 

@@ -9,10 +9,18 @@ import pytest
 
 import compjax
 from compjax import sweep
+from compjax.options import flag_of
 from compjax.readouts import Logistic, fit_logistic
+from compjax.sweep.checkpoint_folder import FOLDER
+from tests.released import as_released
+from tests.sweep.stops import interrupted
 
 STORED = Path(__file__).parents[1] / "data/stored-work"
 OPTIONS = {"supports": 8, "controls": 0, "only": "readouts", "chunk_size": 4}
+FINISHED_JOBS = [
+    "sweep-3ca219a/jobs/x-0_recipe=logistic_l2=0.0001_8d9b3236c3",
+    "sweep-f8300ef/jobs/x-0-8d9b3236c3",
+]
 
 
 def analyze(out, embeddings="x-0.npy", **options):
@@ -30,17 +38,58 @@ def copy_of(name, tmp_path):
         ("swept-3ca219a", {}, 8),
         ("swept-3ca219a", {"supports": 12}, 8),
         ("instance-3ca219a", {"readout": Logistic(l2=0.1)}, 4),
-        ("format-3", {}, 4),
     ],
 )
-def test_an_unfinished_analysis_is_kept_and_goes_on(name, options, done, tmp_path):
+def test_an_unfinished_analysis_is_kept_and_goes_on(name, options, done, tmp_path, caplog):
     out = copy_of(name, tmp_path)
-    with pytest.raises(compjax.InputError, match="differs from this one in: embeddings"):
+    with pytest.raises(compjax.InputError, match=r"differs from this one in: embeddings\."):
         analyze(out, "x-1.npy", **options)
     resumed = analyze(out, **options)
     assert resumed["settings.resumed_supports"] == done
+    assert "keeps its defaults: --rule auto:cells" in caplog.text
+    inputs = STORED / "x-0.npy", STORED / "labels.csv"
+    whole = compjax.analyze(**as_released(*inputs, **(OPTIONS | options)))
     for key in ("transfer.accuracy", "stability.js_divergence"):
-        assert resumed[key] == pytest.approx(analyze(None, **options)[key], abs=2e-3)
+        assert resumed[key] == pytest.approx(whole[key], abs=2e-3)
+
+
+def test_a_checkpoint_of_todays_format_goes_on(tmp_path):
+    resumed = analyze(copy_of("format-3", tmp_path))
+    assert resumed["settings.resumed_supports"] == 4
+    assert resumed["settings.earlier_defaults"] == {}
+    for key in ("transfer.accuracy", "stability.js_divergence"):
+        assert resumed[key] == pytest.approx(analyze(None)[key], abs=2e-3)
+
+
+def test_kept_defaults_outlast_another_interruption_and_the_checkpoint(tmp_path):
+    out = copy_of("swept-3ca219a", tmp_path)
+    with interrupted(16):
+        analyze(out, supports=16, checkpoint_every=0)
+    resumed = analyze(out, supports=16)
+    assert resumed["settings.resumed_supports"] == 12
+    assert resumed["settings.rule"] == "auto:cells"
+    shutil.rmtree(out / FOLDER)
+    assert analyze(out, supports=16)["readouts.fingerprint"] == resumed["readouts.fingerprint"]
+
+
+def test_a_restart_gets_todays_defaults_and_keeps_them_if_it_is_interrupted(tmp_path, caplog):
+    out = copy_of(FINISHED_JOBS[0], tmp_path)
+    with interrupted(8):
+        analyze(out, restart=True, checkpoint_every=0)
+    resumed = analyze(out)
+    assert resumed["settings.resumed_supports"] == 4
+    assert resumed["readouts.rule"] == "combinations"
+    assert resumed["settings.earlier_defaults"] == {}
+    assert "earlier compjax" not in caplog.text
+
+
+def test_the_command_goes_on_in_a_default_folder(tmp_path, monkeypatch):
+    out = shutil.copytree(STORED / "swept-3ca219a", tmp_path / "compjax-results")
+    monkeypatch.chdir(tmp_path)
+    flags = [f"{flag_of(name)}={value}" for name, value in OPTIONS.items()]
+    inputs = [str(STORED / "x-0.npy"), "--labels", str(STORED / "labels.csv")]
+    run_command("analyze", *inputs, *flags, "--no-report")
+    assert compjax.load(out)["settings.resumed_supports"] == 8
 
 
 def test_a_learners_own_penalty_tells_its_checkpoint_apart(tmp_path):
@@ -49,15 +98,12 @@ def test_a_learners_own_penalty_tells_its_checkpoint_apart(tmp_path):
         analyze(copy_of("instance-3ca219a", tmp_path))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sweep-3ca219a/jobs/x-0_recipe=logistic_l2=0.0001_8d9b3236c3",
-        "sweep-f8300ef/jobs/x-0-8d9b3236c3",
-    ],
-)
-def test_a_checkpoint_beside_its_results_counts_as_finished(name, tmp_path):
-    assert analyze(copy_of(name, tmp_path), "x-1.npy")["settings.resumed_supports"] == 0
+@pytest.mark.parametrize("name", FINISHED_JOBS)
+@pytest.mark.parametrize("change", [{"embeddings": "x-1.npy"}, {"seed": 1}])
+def test_another_run_replaces_finished_work_and_has_todays_defaults(name, change, tmp_path):
+    replacing = analyze(copy_of(name, tmp_path), **change)
+    assert replacing["settings.resumed_supports"] == 0
+    assert replacing["readouts.rule"] == "combinations"
 
 
 def test_a_checkpoint_beside_another_runs_results_is_unfinished(tmp_path):
