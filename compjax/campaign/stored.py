@@ -87,18 +87,23 @@ def _of_sweep(folder: Path) -> Analyses:
     for row, own in zip(table.to_dict("records"), results, strict=True):
         captures.append({name: row[name] for name in captured if row[name]})
         shown = {"file": row["file"]}
+        earlier_defaults = own.get("settings.earlier_defaults")
         for column in options:
             option = "readout" if column == "recipe" else column  # As stored tables may call it.
             recorded = own.get(f"settings.{option}")
-            # Results record only the options that they used. The table has what was asked for.
-            shown[option] = _value_of(row[column]) if recorded is None else recorded
+            # The table has what was asked for. Results record what was used: nothing for an unread
+            # option, and an earlier default for one that was left open.
+            is_as_asked = recorded is not None and option not in earlier_defaults
+            shown[option] = recorded if is_as_asked else _value_of(row[column])
         settings.append(shown)
     jobs = roster.of_jobs(table["name"].tolist(), captures, settings, table["folder"].tolist())
     return Analyses(jobs, results, _read_left_out(folder))
 
 
 def _value_of(cell: str) -> object:
-    """The number or truth value that a cell spells, or else its text."""
+    """The number or truth value that a cell spells, or else its text. None if it is empty."""
+    if not cell:
+        return None
     try:
         return ast.literal_eval(cell)
     except (ValueError, SyntaxError):

@@ -24,6 +24,7 @@ ARRAYS_READ = (_ROW_PARTS,)
 _CHANGED_DEFAULTS = {
     "rule": ("auto", "auto:cells"),
     "l2": (1e-4, 1e-4),
+    "shrinkage": (None, "oracle"),
     "weight": ("rows", "rows"),
 }
 _FIRST_METHOD_OF_COMPOSITION = 1
