@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 
 import compjax
+from compjax.earlier_work import going_on_in
 from compjax.results.folder import load_results
 from compjax.study import Study
+from tests import released
 from tests.test_results_schema import assert_valid
 
 DATA = Path(__file__).parent / "data"
@@ -105,7 +107,7 @@ def test_a_comparison_loads_the_same_summary_and_terms(folder):
         ("version-1/paper", "cells", {"epochs": 30, "learning_rate": 0.01, "batch_size": 256}),
         ("released/split", "given", {"l2": "auto", "tolerance": 1e-9, "max_steps": 5000}),
         ("released/masks", "masks", {"l2": 1e-4, "tolerance": 1e-9, "max_steps": 5000}),
-        ("released/folds", "folds", {"shrinkage": None}),
+        ("released/folds", "folds", {"shrinkage": "oracle"}),
     ],
 )
 def test_old_results_learn_their_kind_of_split_and_their_readouts_options(folder, kind, options):
@@ -114,6 +116,15 @@ def test_old_results_learn_their_kind_of_split_and_their_readouts_options(folder
     assert analysis["settings.readout_options"] == options
     codes = [warning["code"] for warning in analysis["warnings"]]
     assert ("narrow_intervals" in codes) == folder.startswith("version-1")
+
+
+def test_old_results_say_which_defaults_they_used_and_which_method_of_composition():
+    analysis = compjax.load(DATA / "released/grid")
+    assert analysis["settings.earlier_defaults"] == released.DEFAULTS
+    assert analysis["composition.method"] == 1
+    # This run named its penalty and its weights.
+    tuned = compjax.load(DATA / "released/tuned")
+    assert released.DEFAULTS.keys() - tuned["settings.earlier_defaults"] == {"l2", "weight"}
 
 
 @pytest.mark.parametrize("folder", BY_THE_PAPER)
@@ -134,12 +145,12 @@ def test_the_first_releases_results_pair_as_they_did_in_the_second():
     comparison = compjax.compare({"logistic": STORED / "results", "paper": STORED / "paper"})
     found = comparison.differences.set_index("key")[["difference", "low", "high"]]
     # From release 3ca219a.
-    released = {
+    of_release = {
         "transfer.accuracy": [-0.1111111, -0.1436279, -0.0785943],
         "stability.disagreement": [0.1782934, 0.1485819, 0.2080048],
         "stability.js_divergence": [-0.1146352, -0.1484081, -0.0808624],
     }
-    for key, expected in released.items():
+    for key, expected in of_release.items():
         assert found.loc[key].tolist() == pytest.approx(expected, abs=1e-6)
 
 
@@ -178,13 +189,16 @@ def test_the_embeddings_file_gives_what_it_gave_and_its_checkpoint_resumes(versi
 
 
 def test_a_finished_job_is_not_run_again_for_the_sections_that_came_later():
-    identity = Study(STORED / "embeddings.npz", None, compjax.Settings(**OPTIONS)).identity
+    study = Study(STORED / "embeddings.npz", None, compjax.Settings(**OPTIONS))
+    identity = going_on_in(STORED / "results", study).identity
     assert {"composition", "across"} <= identity.sections
     assert identity.is_finished_in(load_results(STORED / "results"))
 
 
 def test_older_results_compare_with_newer_ones_and_are_warned_of():
-    now = compjax.analyze(STORED / "embeddings.npz", only="readouts", **OPTIONS)
+    now = compjax.analyze(
+        **released.as_released(STORED / "embeddings.npz", only="readouts", **OPTIONS)
+    )
     comparison = compjax.compare({"then": STORED / "results", "now": now})
     assert np.ptp(comparison.table["transfer.accuracy"]) < 2e-3
     (warning,) = comparison.warnings

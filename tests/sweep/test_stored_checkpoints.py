@@ -83,12 +83,12 @@ def test_a_restart_gets_todays_defaults_and_keeps_them_if_it_is_interrupted(tmp_
     assert "earlier compjax" not in caplog.text
 
 
-def test_the_command_goes_on_in_a_default_folder(tmp_path, monkeypatch):
+def test_the_command_goes_on_in_a_default_folder(command, tmp_path, monkeypatch):
     out = shutil.copytree(STORED / "swept-3ca219a", tmp_path / "compjax-results")
     monkeypatch.chdir(tmp_path)
     flags = [f"{flag_of(name)}={value}" for name, value in OPTIONS.items()]
     inputs = [str(STORED / "x-0.npy"), "--labels", str(STORED / "labels.csv")]
-    run_command("analyze", *inputs, *flags, "--no-report")
+    assert command("analyze", *inputs, *flags, "--no-report")[0] == 0
     assert compjax.load(out)["settings.resumed_supports"] == 8
 
 
