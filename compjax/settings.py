@@ -210,6 +210,18 @@ class Settings:
         "Linearity",
         "The penalty of ridge probes. Default: cross-validated.",
     )
+    label_scale: str = option(
+        "standard",
+        choice("standard", "raw"),
+        "Linearity",
+        "Continuous labels count equally in a pooled R² (standard), or by their own units (raw).",
+    )
+    far_rows: str = option(
+        "omit",
+        choice("omit", "keep"),
+        "Linearity",
+        "Whether geometry, linearity and ridge omit or keep a few rows that lie far from the rest.",
+    )
 
     only: Names | None = option(
         None,

@@ -26,6 +26,7 @@ from compjax.results.store import plain
 from compjax.sections import data
 from compjax.sections.catalogue import COMMON_OPTIONS, NAMED_SECTIONS, refusals, sections_for
 from compjax.sections.inputs import Inputs
+from compjax.sections.near_rows import record_far_rows
 from compjax.sections.readouts.section import ReadoutSweep
 from compjax.sections.section import Running, Section
 from compjax.settings import SCOPES, Settings
@@ -209,6 +210,8 @@ class Study:
         if self.readouts:
             results.note(*self.readouts.notices())
         results.note(*data.column_notices(inputs.features))
+        if "far_rows" in self._read:
+            record_far_rows(results, inputs)
         return results
 
     def _used_settings(self) -> dict[str, Any]:

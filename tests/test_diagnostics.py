@@ -8,7 +8,9 @@ from sklearn.metrics import log_loss, r2_score
 
 import compjax
 from compjax import InputError, metrics
-from compjax.results.keys import HEADLINES
+from compjax.report.headlines import headlines
+from compjax.results import Results
+from compjax.results.keys import DIAGNOSTICS, HEADLINES
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 
@@ -74,6 +76,9 @@ def test_wide_noise_scores_high_in_sample_and_q_over_rows_held_out():
     assert analysis["baselines.factorization.r2_projected"] > 0.7
     assert analysis["factorization.r2_projected_heldout"] == pytest.approx(11 / 99, abs=0.03)
     assert analysis["factorization.r2"] == pytest.approx(11 / 199, abs=0.005)
+    shown = {headline.key for headline in headlines(Results(analysis.to_dict()))}
+    assert "factorization.r2_projected_heldout" in shown
+    assert "factorization.r2_projected" not in {*shown, *DIAGNOSTICS}
 
 
 def test_float32_features_of_norm_768_and_variance_a_tenth_give_the_float64_answer():
@@ -111,7 +116,7 @@ def test_domains_are_probed_apart_and_then_against_each_other():
     columns = dict(zip("xy", np.tile(factors, (2, 1)).T, strict=True))
     columns["style"] = np.repeat(["day", "night"], 300)
     analysis = compjax.analyze(
-        np.vstack([day, 3 * day + 7]), columns, continuous="x,y", domain="style"
+        np.vstack([day, 3 * day + 7]), columns, continuous="x,y", domain="style", label_scale="raw"
     )
     test, again = analysis.arrays["test_mask"].reshape(2, -1)
     assert (test == again).all()
@@ -258,7 +263,8 @@ def test_bad_encodings_are_refused(encoding, message):
         diagnose(*toy(), encoding=encoding)
 
 
-def test_a_factor_in_large_units_is_warned_of():
+def test_a_factor_that_is_kept_in_large_units_is_warned_of():
     embeddings, labels = analyses.with_depth()
-    analysis = diagnose(embeddings, labels | {"depth": 1000 * labels["depth"]}, only="linearity")
+    labels |= {"depth": 1000 * labels["depth"]}
+    analysis = diagnose(embeddings, labels, only="linearity", label_scale="raw")
     assert "dominant_factor" in warning_codes(analysis)

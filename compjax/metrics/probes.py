@@ -22,6 +22,7 @@ from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, pearson, probe_errors
 from compjax.metrics.halves import Halves, halves_of, random_test_half
 from compjax.numerics.blocks import Projection
+from compjax.numerics.scaling import penalty_on_embeddings, penalty_on_values
 from compjax.readouts.probe import Probe, Regression
 from compjax.threads import blas_threads_for
 
@@ -91,7 +92,8 @@ def linearity(
 
     Args:
         features: (rows, dim).
-        factors: (rows, columns) numbers. `encode_concepts` turns codes into them.
+        factors: (rows, columns) numbers. `encode_concepts` turns codes into them. Each column
+            counts by its variance, so give columns of unlike units one scale first.
         test: Which rows are scored. By default a random half.
         groups: Rows of one group stay on one side of the random half, and in one fold.
         alpha: The penalty of every probe, in the units of its inputs. By default each is chosen
@@ -139,10 +141,10 @@ class Probing:
             return self._measure(factors, alpha)
 
     def refits(
-        self, factors: np.ndarray, found: Linearity
+        self, factors: np.ndarray, measured: Measured
     ) -> tuple[dict[str, np.ndarray], list[Probe]]:
         """The three R² and the forward probe, at the same alphas, without each fold in turn."""
-        features, halves = self._features, self._halves
+        features, halves, found = self._features, self._halves, measured.linearity
         scores = defaultdict(list)
         forward_probes = []
         with self._threads():
@@ -153,7 +155,7 @@ class Probing:
                 top_axes = _whitening(principal)[:, : found.factor_rank]
                 top = Projection(features, principal.mean, top_axes)
                 probes = _Probes(
-                    forward=principal.fit(factors, found.alphas["forward"] / self._unit**2),
+                    forward=principal.fit(factors, measured.forward.alpha),
                     reverse=from_factors.fit(features, found.alphas["reverse"]),
                     spectral=from_factors.fit(top, found.alphas["spectral"]),
                 )
@@ -185,8 +187,9 @@ class Probing:
             return keep(most, np.arange(most.shape[-1]) < from_factors.rank)
 
         top = Projection(features, principal.mean, leading(self._whitening))
+        forward_alpha = None if alpha is None else penalty_on_values(alpha, self._unit)
         probes = _Probes(
-            forward=principal.fit(factors, None if alpha is None else alpha / self._unit**2),
+            forward=principal.fit(factors, forward_alpha),
             reverse=from_factors.fit(features, alpha),
             spectral=from_factors.fit(top, alpha),
         )
@@ -229,7 +232,7 @@ class Probing:
             factor_r2=1 - safe_divide(forward_errors.column_errors, forward_errors.column_totals),
             factor_pearson=pearson(probes.forward.predict(features, test), factors[test]),
             alphas={
-                "forward": probes.forward.alpha * self._unit**2,
+                "forward": penalty_on_embeddings(probes.forward.alpha, self._unit),
                 "reverse": probes.reverse.alpha,
                 "spectral": probes.spectral.alpha,
             },

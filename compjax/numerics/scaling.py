@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compjax.arrays import Scalar
 from compjax.progress import with_progress
 
 # A block of rows stays in the cache, yet has enough of them for a quick product.
@@ -14,6 +15,8 @@ _ROW_BLOCK_NUMBERS = 2**19
 _LEAST_BLOCK_ROWS = 512
 COLUMN_BLOCK_NUMBERS = 2**24
 _ALL = slice(None)
+# A larger ridge penalty does no more, and could overflow.
+_SILENCING_PENALTY = 1e100
 
 
 class RowLengths(NamedTuple):
@@ -115,6 +118,25 @@ def column_moments(matrix: ScaledRows, counted: np.ndarray | None) -> Moments:
         block /= unit
         squares += np.einsum("ij,ij->j", block, block)
     return Moments(origin + shift, np.sqrt(squares / count) * unit * varying)
+
+
+def standardised(columns: np.ndarray) -> np.ndarray:
+    """Each column with a mean of 0 and a variance of 1, whatever its units. A constant one is 0."""
+    mean, deviation = column_moments(ScaledRows(columns), None)
+    return (columns - mean) / np.where(deviation > 0, deviation, np.inf)
+
+
+def penalty_on_values(alpha: Scalar, unit: float) -> Scalar:
+    """A ridge penalty in the units of the embeddings, as one on values of `embeddings / unit`."""
+    return alpha if unit == 1 else min(alpha / unit / unit, _SILENCING_PENALTY)
+
+
+def penalty_on_embeddings(alpha: Scalar, unit: float) -> Scalar:
+    """The inverse of `penalty_on_values`. NaN where float64 cannot hold it."""
+    if unit == 1 or alpha == 0:
+        return alpha
+    scaled = float(alpha) * unit * unit
+    return scaled if 0 < scaled < math.inf else math.nan
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:

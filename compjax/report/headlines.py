@@ -29,7 +29,7 @@ def headline(results: Results, key: str) -> Headline:
 
 def headlines(results: Results) -> list[Headline]:
     """Those that are defined, in the order of the table of keys."""
-    keys = [key for key in HEADLINES if results.get(key) is not None]
+    keys = [key for key, row in HEADLINES.items() if row.headline and results.get(key) is not None]
     # No R² is above 1, so such a ceiling says nothing.
     if results.get("factorization.r2_projected_ceiling") == 1:
         keys.remove("factorization.r2_projected_ceiling")

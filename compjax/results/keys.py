@@ -35,6 +35,8 @@ class Key(NamedTuple):
     interval: bool = True
     training: float = 1.0
     """How much more training rows move it than scored rows do, as measured in simulations."""
+    headline: bool = True
+    """False for a figure that misleads when it is read alone. Only files and tables hold it."""
 
     @property
     def share(self) -> bool:
@@ -189,7 +191,7 @@ HEADLINES = {
         "projected R²",
         baseline=_SHUFFLED,
         limits=Limits.AT_MOST_ONE,
-        role="diagnostic",
+        headline=False,
     ),
     "factorization.r2_projected_paper": Key(
         "Projected R², by the paper's method",

@@ -44,6 +44,8 @@ _FURTHER_CONDITIONS = {
     "max_steps": "; or the geometry section",
     "shrinkage": "; or the composition section",
     "alpha": "; or continuous factors in the readouts section",
+    "label_scale": " or the readouts section, and continuous factors",
+    "far_rows": "; or the linearity section; or continuous factors in the readouts section",
     "allow_overlap": ", and --split",
     "supports": ", and a rule in place of --split",
     "controls": ", and a rule in place of --split",

@@ -32,6 +32,7 @@ from compjax.sections.fitting import (
     training_on,
 )
 from compjax.sections.inputs import Inputs
+from compjax.sections.near_rows import near_rows
 from compjax.sections.projected import NO_VARIANCE, projected_r2, r2_terms
 from compjax.sections.section import Running, Section, too_few_concepts
 from compjax.sweep import Setup, Task
@@ -62,19 +63,22 @@ class _Model(NamedTuple):
 class Geometry(Section):
     """Closed forms on the host, apart from the logistic readouts that projected R² is about."""
 
+    options = frozenset({"far_rows"})
+
     @staticmethod
     def obstacle(inputs: Inputs) -> str | None:
         return too_few_concepts(inputs, 1)
 
     def reads(self) -> frozenset[str]:
         settings = self.inputs.settings
-        options = SWEEP_OPTIONS | options_of(settings.learner("logistic"))
+        options = self.options | SWEEP_OPTIONS | options_of(settings.learner("logistic"))
         # Its own fits never choose a penalty.
         return options - {"l2"} if settings.l2 == "auto" else options
 
     def measure(self, running: Running) -> Results:
         _log.info("Measuring geometry.")
-        inputs, results = self.inputs, Results()
+        near = near_rows(self.inputs)
+        inputs, results = near.inputs, Results()
         true = _additive_model(inputs, np.arange(len(inputs.units)))
         shuffled = _additive_model(inputs, inputs.shuffle)
         estimates = _projected(results, inputs)
@@ -90,7 +94,7 @@ class Geometry(Section):
         _record_factors(results, inputs, true.factors)
         _record_shares(results, inputs.dataset.targets, true.fit)
         _record_pairs(results, inputs, true)
-        return results
+        return near.among_all_rows(results)
 
 
 def _additive_model(inputs: Inputs, order: np.ndarray) -> _Model:

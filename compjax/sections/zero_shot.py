@@ -22,6 +22,7 @@ from compjax.numerics.stacking import first_values
 from compjax.results import Results
 from compjax.results.estimates import Estimate, estimates_of, record, record_by_concept
 from compjax.sections.inputs import Inputs
+from compjax.sections.near_rows import NearRows, near_rows
 from compjax.sections.projected import projected_r2
 from compjax.sections.section import Running, Section
 from compjax.seeds import Stream, generator
@@ -61,6 +62,9 @@ class ZeroShot(Section):
     def obstacle(inputs: Inputs) -> str | None:
         return None if inputs.dataset.texts else "needs text embeddings."
 
+    def reads(self) -> frozenset[str]:
+        return frozenset({"far_rows"})
+
     def measure(self, running: Running) -> Results:
         inputs, dataset = self.inputs, self.inputs.dataset
         results, readout = Results(), TextReadout.of(dataset)
@@ -77,9 +81,15 @@ class ZeroShot(Section):
         differences = centre_within_concepts(readout.weights, readout.sizes)
         divisibility = _divisibility(differences, readout.sizes, inputs.settings.seed)
         results.put("zero_shot.divisibility", divisibility)
-        r2 = readout.projected_r2(inputs, differences)
-        record(results, "zero_shot.r2_projected", r2, inputs.sampling)
+        results.merge(_projected(near_rows(inputs), differences))
         return results
+
+
+def _projected(near: NearRows, spanning: np.ndarray) -> Results:
+    results = Results()
+    r2 = TextReadout.of(near.inputs.dataset).projected_r2(near.inputs, spanning)
+    record(results, "zero_shot.r2_projected", r2, near.inputs.sampling)
+    return near.among_all_rows(results)
 
 
 def _cosines(embeddings: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -36,5 +36,5 @@ def probe(inputs: Inputs, factors: np.ndarray, name: str | None, halves: Halves)
     probing = Probing(inputs.features.values, halves, inputs.features.unit)
     true = probing.measure(factors, alpha)
     shuffled = probing.measure(factors[inputs.shuffle], alpha).linearity
-    scores, probes = probing.refits(factors, true.linearity)
+    scores, probes = probing.refits(factors, true)
     return Probed(name, halves, true, shuffled, scores, probes)

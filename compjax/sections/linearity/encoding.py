@@ -9,6 +9,7 @@ from compjax.inputs.dataset import Dataset
 from compjax.limits import check_memory
 from compjax.messages import InputError, listing
 from compjax.metrics.encoding import value_table
+from compjax.numerics.scaling import standardised
 from compjax.settings import Settings
 
 
@@ -34,8 +35,12 @@ def encode(dataset: Dataset, settings: Settings) -> Encoded:
     for name, table, codes in zip(targets.names, tables, targets.labels.T, strict=True):
         if table.size:
             parts[name] = table[codes]
+    # Whatever its units, a continuous factor counts as much as the mean concept does.
+    variances = [part.var(axis=0).sum() for part in parts.values()]
+    deviation = np.sqrt(np.mean(variances or [1]))
     for name, factor in dataset.continuous.items():
-        parts[name] = factor[:, None]
+        column = factor[:, None]
+        parts[name] = column if settings.label_scale == "raw" else deviation * standardised(column)
         encodings[name] = "continuous"
     if not parts:
         raise InputError("--encoding omits every concept, so there is nothing to probe for.")

@@ -17,6 +17,7 @@ from compjax.sections.inputs import Inputs
 from compjax.sections.linearity import shifts
 from compjax.sections.linearity.domains import Probed, halves_by_domain, probe
 from compjax.sections.linearity.encoding import Encoded, encode
+from compjax.sections.near_rows import near_rows
 from compjax.sections.section import Running, Section
 
 _MAIN_FIGURES = (
@@ -35,14 +36,29 @@ _log = logging.getLogger("compjax")
 class LinearProbes(Section):
     """Closed forms on the host."""
 
-    options = frozenset({"encoding", "alpha"})
+    options = frozenset({"encoding", "alpha", "label_scale", "far_rows"})
 
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
-        self._encoded = encode(inputs.dataset, inputs.settings)
+        encode(inputs.dataset, inputs.settings)  # It refuses a bad encoding.
+
+    def reads(self) -> frozenset[str]:
+        return self.options if self.inputs.dataset.continuous else self.options - {"label_scale"}
 
     def measure(self, running: Running) -> Results:
         _log.info("Measuring linearity.")
+        near = near_rows(self.inputs)
+        return near.among_all_rows(_Recorder(near.inputs).results())
+
+
+class _Recorder:
+    """Probes some rows, and turns what the probes find into results."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self._encoded = encode(inputs.dataset, inputs.settings)
+
+    def results(self) -> Results:
         inputs, results = self.inputs, Results()
         results.put("linearity.encoding", self._encoded.encodings)
         domains, too_small = [], []
@@ -159,8 +175,7 @@ def _notices(encoded: Encoded, domains: list[Probed]) -> Iterator[Notice]:
         portion = variances[columns].sum() / variances.sum()
         if portion > _DOMINANT_FACTOR and len(encoded.columns) > 1:
             message = (
-                f"In its units, {name!r} holds {portion:.1%} of the factors' variance, so the "
-                "pooled forward R² is about it alone. Read linearity.forward_r2_mean, or each "
-                "factor's."
+                f"{name!r} holds {portion:.1%} of the factors' variance, so the pooled forward R² "
+                "is about it alone. Read linearity.forward_r2_mean, or each factor's."
             )
             yield Notice("dominant_factor", "linearity.forward_r2", message)

@@ -1,29 +1,52 @@
 """Ridge readouts of the continuous factors, on the same supports as the concepts' readouts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from compjax.arrays import safe_divide
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.halves import folds_of
 from compjax.metrics.uncertainty import Terms, combined
+from compjax.numerics.features import Features, unit_rows
+from compjax.numerics.scaling import penalty_on_embeddings, penalty_on_values, standardised
 from compjax.readouts.probe import Regression
 from compjax.readouts.ridge import Ridge
 from compjax.results import Results
 from compjax.results.estimates import Estimate, Place, record
 from compjax.sections.inputs import Inputs
+from compjax.sections.near_rows import NearRows, near_rows
 from compjax.sections.readouts.runs import Run, Runs
 from compjax.sweep import Directions, Tally, Task
 from compjax.sweep.tallies.residuals import Residuals
 
 TASK = "ridge"
+OPTIONS = frozenset({"alpha", "label_scale", "far_rows"})
 TALLIES: dict[str, Tally] = {"residuals": Residuals(), "directions": Directions()}
 _UNDEFINED = "This takes two supports, a control, or held-out rows on which the factor varies."
 _ALL = slice(None)
 
 
-def task(inputs: Inputs, alpha: float) -> Task:
-    """Predicting the centred factors."""
-    factors = _centred_factors(inputs)
+def stand_in(inputs: Inputs) -> Task:
+    """A task of the right shapes, for the checks that come before any work."""
+    factors = np.zeros((len(inputs.dataset.rows), len(inputs.dataset.continuous)))
+    return _task(inputs, factors, alpha=1.0)
+
+
+def task(inputs: Inputs) -> Task:
+    """Predicting the continuous factors, with one alpha for all supports."""
+    near = near_rows(inputs)
+    labels = np.column_stack(list(near.inputs.dataset.continuous.values()))
+    is_raw = inputs.settings.label_scale == "raw"
+    # A far row stays in its supports, but lies at the centre, where it neither pulls nor counts.
+    factors = np.zeros((len(near.mask), labels.shape[1]))
+    factors[near.mask] = labels - labels.mean(axis=0) if is_raw else standardised(labels)
+    fitted = inputs if near.mask.all() else _with_far_rows_centred(inputs, near)
+    features = _task(fitted, factors, alpha=1.0).features
+    return _task(fitted, factors, _chosen_alpha(inputs, features, factors))
+
+
+def _task(inputs: Inputs, factors: np.ndarray, alpha: float) -> Task:
     return Task(
         learner=Ridge(alpha=alpha),
         embeddings=inputs.embeddings,
@@ -33,21 +56,25 @@ def task(inputs: Inputs, alpha: float) -> Task:
     )
 
 
-def chosen_alpha(inputs: Inputs) -> float:
-    """One alpha serves all supports: the user's, or the best within the first support."""
-    settings, features = inputs.settings, inputs.task(inputs.settings.learner()).features
+def _with_far_rows_centred(inputs: Inputs, near: NearRows) -> Inputs:
+    dataset, settings = inputs.dataset, inputs.settings
+    rows = dataset.embeddings.astype(float)
+    if settings.unit_norm:
+        rows = unit_rows(rows)
+    rows[~near.mask] = rows[near.mask].mean(axis=0)
+    return Inputs(replace(dataset, embeddings=rows), replace(settings, unit_norm=False))
+
+
+def _chosen_alpha(inputs: Inputs, features: Features, factors: np.ndarray) -> float:
+    """The user's, or the best within the first support."""
+    settings = inputs.settings
     if settings.alpha is not None:
-        return settings.alpha / features.unit**2
+        return float(penalty_on_values(settings.alpha, features.unit))
     rows = np.flatnonzero(inputs.splits.sides(0).trained)
     folds = folds_of(inputs.units[rows], settings.seed)
-    alpha = Regression(features.values, rows, folds).fit(_centred_factors(inputs)).alpha
+    alpha = Regression(features.values, rows, folds).fit(factors).alpha
     # A support whose rows are all equal has no scale, and any penalty will do.
     return float(alpha or 1.0)
-
-
-def _centred_factors(inputs: Inputs) -> np.ndarray:
-    factors = np.column_stack(list(inputs.dataset.continuous.values()))
-    return factors - factors.mean(axis=0, dtype=float)
 
 
 def record_ridge(results: Results, inputs: Inputs, ridge: Task, runs: Runs) -> None:
@@ -55,7 +82,8 @@ def record_ridge(results: Results, inputs: Inputs, ridge: Task, runs: Runs) -> N
     _record(results, runs, ridge.labels, _ALL, (), terms)
     for column, name in enumerate(inputs.dataset.continuous):
         _record(results, runs, ridge.labels, slice(column, column + 1), ("per_concept", name))
-    results.put("ridge.alpha", ridge.learner.options["alpha"] * ridge.features.unit**2)
+    alpha = penalty_on_embeddings(ridge.learner.options["alpha"], ridge.features.unit)
+    results.put("ridge.alpha", alpha, undefined="In the embeddings' units, it is beyond float64.")
     sums = runs.main.found[TASK]["residuals"]
     results.arrays["ridge_r2"] = 1 - safe_divide(sums["errors"], sums["totals"])
 

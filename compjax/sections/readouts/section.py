@@ -1,6 +1,7 @@
 """The sweep over the rule's supports, from its set-up to its part of the results."""
 
 import statistics
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -28,6 +29,7 @@ from compjax.sweep import (
     Readouts,
     Setup,
     Tally,
+    Task,
     Transfer,
 )
 from compjax.sweep.tallies.outcomes import Logits
@@ -69,14 +71,14 @@ class ReadoutSweep(Section):
         # A random split would train on a given split's test rows.
         self._controls = 0 if self._is_given else settings.controls
         check_room_for_results(inputs.dataset, settings, self._controls)
-        # Choosing the ridge readouts' penalty takes time, and any will do for the checks.
-        self.setup = self._setup(ridge_alpha=1.0)
+        # The ridge readouts' own task takes time to make, and the checks need only its shapes.
+        self.setup = self._setup(ridge.stand_in)
 
     def reads(self) -> frozenset[str]:
         settings = self.inputs.settings
         options = set(self.options | options_of_chosen(settings))
         if self.inputs.dataset.continuous:
-            options.add("alpha")
+            options |= ridge.OPTIONS
         if self._is_given:
             # There is one support, and no control.
             options -= {"rule", "supports", "controls"}
@@ -94,7 +96,7 @@ class ReadoutSweep(Section):
     def measure(self, running: Running) -> Results:
         inputs = self.inputs
         if inputs.dataset.continuous:
-            self.setup = self._setup(ridge_alpha=ridge.chosen_alpha(inputs))
+            self.setup = self._setup(ridge.task)
         runs = self._run(running)
         results = Results()
         self._record_sweep(results, running)
@@ -135,11 +137,11 @@ class ReadoutSweep(Section):
             unit_norm=settings.unit_norm,
         )
 
-    def _setup(self, ridge_alpha: float) -> Setup:
+    def _setup(self, ridge_task: Callable[[Inputs], Task]) -> Setup:
         inputs = self.inputs
         tasks = {TASK: inputs.task(inputs.settings.learner())}
         if inputs.dataset.continuous:
-            tasks[ridge.TASK] = ridge.task(inputs, ridge_alpha)
+            tasks[ridge.TASK] = ridge_task(inputs)
         tallies = self._all_tallies()
         return Setup(tasks, self.splits, tallies, inputs.resources, most_supports=self._controls)
 
