@@ -26,6 +26,8 @@ _CHANGED_DEFAULTS = {
     "l2": (1e-4, 1e-4),
     "shrinkage": (None, "oracle"),
     "weight": ("rows", "rows"),
+    "label_scale": (None, "raw"),
+    "far_rows": (None, "keep"),
 }
 _FIRST_METHOD_OF_COMPOSITION = 1
 
