@@ -20,7 +20,7 @@ from compjax.concepts.splitting import SupportPredicate
 from compjax.earlier_work import going_on_in
 from compjax.messages import InputError, listing
 from compjax.metrics import Factors
-from compjax.report import terminal
+from compjax.report import screen
 from compjax.results import Results
 from compjax.results.exploring import Key, dotted_keys, entry_at, has_key, table_at
 from compjax.results.folder import (
@@ -181,9 +181,9 @@ class Analysis(Mapping[Key, Any]):
         cluster.on_primary(write)
         return Path(folder)
 
-    def summary(self, width: int = 100) -> str:
-        """What the command prints."""
-        return terminal.summary(self._results, width)
+    def summary(self, width: int = 100, *, verbose: bool = False) -> str:
+        """What the command prints: the answer, and with `verbose` the other figures too."""
+        return screen.summary(self._results, width, verbose=verbose)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from compjax.campaign.job_folders import checkpoint_of
 from compjax.cli.folders import output_folder
 from compjax.cli.options import Figures, flag, show, start, with_hosts, with_settings
 from compjax.data import demo_path
+from compjax.messages import InputError
 from compjax.results.folder import check_destination, replace_files, result_files
 from compjax.settings import Settings
 from compjax.study import Study
@@ -25,6 +27,7 @@ Out = Annotated[
 _OUTPUT = "Output"
 AsJson = Annotated[bool, flag(_OUTPUT, "Print results.json, and nothing else.", "--json")]
 NoReport = Annotated[bool, flag(_OUTPUT, "Do not write report.html.", "--no-report")]
+Verbose = Annotated[bool, flag(_OUTPUT, "Print all findings, not only the answer.", "--verbose")]
 Restart = Annotated[
     bool, flag(_OUTPUT, "Start afresh, and discard the checkpoint in --out.", "--restart")
 ]
@@ -41,6 +44,7 @@ def analyze(
         str | None, typer.Option(metavar="TABLE", help="A table with the labels of each embedding.")
     ] = None,
     out: Out = None,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     no_report: NoReport = False,
     restart: Restart = False,
@@ -53,6 +57,8 @@ def analyze(
     A concept is a label column, and a readout is a classifier of one concept.
     A cell is one value of each concept, and a support is the cells to train on.
     """
+    if verbose and as_json:
+        raise InputError("--json prints results.json alone, so it has no use for --verbose.")
     settings = Settings.from_options(start(options))
     if out is not None:
         cluster.on_primary(lambda: check_destination(out))
@@ -72,17 +78,24 @@ def analyze(
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:
-        show(result.summary)
+        show(partial(result.summary, verbose=verbose))
     page = "" if no_report else f". Open {folder / 'report.html'}"
-    print(f"Saved in {folder}{page}", file=sys.stderr)
+    more = "" if verbose or as_json else " (--verbose prints more)"
+    print(f"Saved in {folder}{page}{more}", file=sys.stderr)
 
 
 @with_settings
 def demo(
-    out: Out = None, as_json: AsJson = False, no_report: NoReport = False, **options: Any
+    out: Out = None,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+    no_report: NoReport = False,
+    **options: Any,
 ) -> None:
     """Analyse the bundled DINOv2 embeddings of 5,400 sprites, offline."""
-    analyze(str(demo_path()), out=out, as_json=as_json, no_report=no_report, **options)
+    analyze(
+        str(demo_path()), out=out, verbose=verbose, as_json=as_json, no_report=no_report, **options
+    )
 
 
 def report(

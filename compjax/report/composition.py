@@ -1,88 +1,168 @@
 """The test of composition in plain words, for the page and for the terminal."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
-from compjax.report.words import counted, estimate, points, quoted_pair
+from compjax.report import directions
+from compjax.report.directions import Direction
+from compjax.report.words import counted, estimate, in_points
 from compjax.results import Results
 
+_MOST_NAMED = 3
+
+
+class Verdict(NamedTuple):
+    """What a verdict means, and what to do about it."""
+
+    meaning: str
+    advice: str
+    cost: str = ""
+    """For a cause: the sentence that gives its loss."""
+
+
 VERDICTS = {
-    "transfers": "accuracy clearly falls by less than 5 points",
-    "readout": "most of the fall is the readout's, and a better one recovers it",
-    "interaction": "most of the fall comes from how the two concepts change each other's look",
-    "noise": "most of the fall comes from too few rows and combinations",
-    "unreadable": "one of the two concepts is not clearly above chance even on seen combinations",
-    "inconclusive": "the data are too few to tell",
-}
-COLUMNS = {
-    "seen": "seen_accuracy",
-    "unseen": "unseen_accuracy",
-    "factor": "factor_accuracy",
-    "twin": "twin_accuracy",
-    "chance": "chance",
+    "transfers": Verdict(
+        meaning="Unseen combinations are read about as well as in a random split.",
+        advice="There is nothing to mend.",
+    ),
+    "readout": Verdict(
+        meaning="The readout is to blame.",
+        cost="A better linear one recovers at least {loss}.",
+        advice="Use --readout factor.",
+    ),
+    "interaction": Verdict(
+        meaning="The encoder is to blame: the other concept changes how this one is encoded.",
+        cost="That costs {loss}.",
+        advice="Try another layer or encoder, or train the encoder.",
+    ),
+    "overlap": Verdict(
+        meaning="The encoder is to blame: it puts the two concepts along the same axes.",
+        cost="That costs {loss}.",
+        advice=(
+            "No linear readout and no more data will help. Try another layer or encoder, or train "
+            "the encoder."
+        ),
+    ),
+    "mixed": Verdict(
+        meaning="More than one cause is clear, and none leads.",
+        advice="Follow the advice for each.",
+    ),
+    "noise": Verdict(
+        meaning="A random split does better, but neither readout nor encoder is clearly to blame.",
+        advice="Collect more rows.",
+    ),
+    "unreadable": Verdict(
+        meaning="Readouts do not find this concept, beyond what the other one gives away.",
+        advice="Check its labels, or try another layer or encoder.",
+    ),
+    "inconclusive": Verdict(
+        meaning="The test can neither show transfer nor name a cause.",
+        advice="Go by the accuracy and its interval alone.",
+    ),
 }
 
 
-def ranked_pairs(results: Results) -> list[dict[str, Any]]:
-    """The tested pairs, with the lowest accuracy on unseen combinations first."""
-    pairs = results.get("composition.pairs") or []
-    return sorted(pairs, key=lambda pair: pair["unseen_accuracy"] or 0)
+class Diagnosis(NamedTuple):
+    """The directions that share a verdict."""
+
+    verdict: str
+    alone: int
+    """How many have just this verdict."""
+    mixed: int
+    """How many have it as one cause of several."""
+    text: str
+
+    @property
+    def counts(self) -> str:
+        """Both counts, as "3, and 2 mixed"."""
+        if not self.mixed:
+            return f"{self.alone:,}"
+        return f"{self.alone:,}, and {self.mixed:,} mixed" if self.alone else f"{self.mixed} mixed"
 
 
 def answer(results: Results) -> Iterator[str]:
-    """Say how far accuracy falls on unseen combinations."""
-    pairs = ranked_pairs(results)
-    chance = results.get("composition.chance")
-    seen = estimate(results, "composition.seen_accuracy")
-    unseen = estimate(results, "composition.unseen_accuracy")
-    about = quoted_pair(pairs[0]) if len(pairs) == 1 else "two concepts"
-    yield f"On combinations of {about} that they never saw, readouts reach {unseen} accuracy."
-    if results.get("composition.fall") is None:
-        yield f"Chance is {chance:.1%}. No rows are left to score the seen combinations on."
+    """Say whether readouts work on unseen combinations, and how well."""
+    tested = directions.tested(results)
+    verdicts = [direction.verdict for direction in tested]
+    if directions.by_first_method(results):
+        among = f"{counted(len(tested), 'pair')} of concepts"
     else:
-        yield f"On seen ones they reach {seen}, and chance is {chance:.1%}."
-        yield f"That is a fall of {_loss(results, 'composition.fall')}."
-    verdicts = [pair["verdict"] for pair in pairs]
-    if len(pairs) == 1:
-        yield f"The verdict is “{verdicts[0]}”: {VERDICTS[verdicts[0]]}."
+        among = f"{counted(len(tested), 'direction')} (one concept across another)"
+    transferring = verdicts.count("transfers")
+    yield f"Readouts clearly transfer to unseen combinations in {transferring:,} of {among}."
+
+    mean = estimate(results, "composition.unseen_accuracy")
+    lowest, highest = (f"{direction.accuracy:.1%}" for direction in (tested[0], tested[-1]))
+    if lowest == highest:
+        yield f"Accuracy on them is {mean}."
     else:
-        counts = ", ".join(
-            f"{verdicts.count(name)} “{name}”" for name in VERDICTS if name in verdicts
-        )
-        yield f"These are means over {counted(len(pairs), 'pair')}, whose verdicts are: {counts}."
+        yield f"Accuracy runs from {lowest} to {highest}, with a mean of {mean}."
+    control = directions.mean(results).figures.get("random_split_accuracy")
+    if control is not None:
+        yield f"A random split gives {control:.1%}."
 
 
-def readouts_part(results: Results) -> Iterator[str]:
-    """Say how much of the fall a better readout recovers."""
-    factor = estimate(results, "composition.factor_accuracy")
-    low, high = results.get("composition.readout_loss", "intervals") or (0, 0)
-    if results.get("settings.readout") == "factor":
-        yield "This is the factor readout already, so none of the fall is put down to the readout."
-    elif low > 0:
+def diagnoses(results: Results) -> list[Diagnosis]:
+    """The cause and the cure of each kind of failure, from that of the worst direction on."""
+    if directions.by_first_method(results):
+        return []
+    tested = directions.tested(results)
+    found: dict[str, Diagnosis] = {}
+    for direction in tested:
+        for name in direction.causes if direction.verdict == "mixed" else [direction.verdict]:
+            if name != "transfers" and name not in found:
+                found[name] = _diagnosis(name, [one for one in tested if one.is_blamed_on(name)])
+    return list(found.values())
+
+
+def notes(results: Results) -> Iterator[str]:
+    """Say what a reader of the directions must know besides."""
+    if directions.by_first_method(results):
         yield (
-            f"A better linear readout recovers {_loss(results, 'composition.readout_loss')}: with "
-            f"--readout factor, accuracy on unseen combinations is {factor}."
+            "Method 1 of the test made these results. It takes the mean of a pair's two concepts, "
+            "counts overlap as noise, and can miss that a concept is absent. Its verdicts may name "
+            "the wrong cause, so run the analysis again before you act on them."
         )
-    else:
-        verdict = "does worse than this one" if high < 0 else "is not clearly better than this one"
-        yield f"The factor readout (--readout factor) {verdict}: it reaches {factor}."
+        return
+    lacking_an_effect = [
+        direction
+        for direction in directions.tested(results)
+        if direction.verdict != "unreadable" and "noise" in direction.withheld
+    ]
+    if lacking_an_effect:
+        yield (
+            f"For {_named(lacking_an_effect)}, the concept has no clear effect of its own, as in "
+            "an exclusive or. The error that remains there is not put down to noise."
+        )
+    section = results.get("composition")
+    if section["sampled_from"] > len(section["pairs"]):
+        yield (
+            f"These directions are of {counted(len(section['pairs']), 'pair')}, a random sample of "
+            f"all {section['sampled_from']:,}. Raise --pairs to test more."
+        )
+    if screened := directions.screened(results):
+        worst = screened[0]
+        yield (
+            f"A screen of the other pairs picked {counted(len(screened), 'more direction')}, which "
+            f"no mean includes. The worst is {worst.quoted}, at {worst.accuracy:.1%} "
+            f"({worst.full_verdict})."
+        )
 
 
-def encoders_part(results: Results) -> Iterator[str]:
-    """Say what interactions and noise cost."""
-    pairs = [pair for pair in ranked_pairs(results) if pair["interaction_loss"] is not None]
-    cost = _loss(results, "composition.interaction_loss")
-    yield f"Interactions in the embeddings cost the factor readout {cost}."
-    worst = max(pairs, key=lambda pair: pair["interaction_loss"])
-    interval = worst["intervals"]["interaction_loss"]
-    low, _ = interval or (0, 0)
-    if len(pairs) > 1 and low > 0:
-        most = points(worst["interaction_loss"], interval)
-        yield f"They cost most for {quoted_pair(worst)}: {most}."
-    if results.get("composition.noise_loss") is not None:
-        rest = _loss(results, "composition.noise_loss")
-        yield f"Too few rows and combinations account for the rest, {rest}."
+def _diagnosis(name: str, blamed: Sequence[Direction]) -> Diagnosis:
+    verdict = VERDICTS[name]
+    sentences = [verdict.meaning]
+    losses = [loss for direction in blamed if (loss := direction.loss(name)) is not None]
+    if verdict.cost and losses:
+        on_average = " on average" if len(losses) > 1 else ""
+        sentences.append(verdict.cost.format(loss=f"{in_points(fmean(losses))} points{on_average}"))
+    sentences.append(verdict.advice)
+    alone = sum(direction.verdict == name for direction in blamed)
+    return Diagnosis(name, alone, len(blamed) - alone, " ".join(sentences))
 
 
-def _loss(results: Results, key: str) -> str:
-    return points(results.get(key), results.get(key, "intervals"))
+def _named(some: Sequence[Direction]) -> str:
+    named = ", ".join(direction.quoted for direction in some[:_MOST_NAMED])
+    others = len(some) - _MOST_NAMED
+    return f"{named} and {others:,} more" if others > 0 else named

@@ -1,11 +1,11 @@
-"""The sentences that open a report. Each figure has its interval, and its baseline."""
+"""The findings of a report in sentences. Each figure has its interval, and its baseline."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from compjax.report import composition, questions
+from compjax.report import chapters, composition, directions, questions
 from compjax.report.headlines import headline
 from compjax.report.words import (
     combination,
@@ -46,12 +46,24 @@ def findings(results: Results) -> list[Finding]:
     """A finding for each topic that the results can speak to, in the report's order."""
     found = []
     for topic in _topics(results):
-        value = results.get(topic.key)
-        if value not in (None, []):
+        if results.get(topic.key) not in (None, []):
             text = " ".join(topic.sentences(results))
-            lead = _leading_number(topic.key, value)
+            lead = _leading_number(results, topic.key)
             found.append(Finding(topic.title, lead, topic.unit, text, topic.key))
     return found
+
+
+def leading_findings(results: Results) -> list[Finding]:
+    """The findings that answer what was asked. Of diagnostics alone, those are the answer."""
+    found = findings(results)
+    with_the_rule = chapters.rule_has_the_answer(results)
+    answers = [
+        finding
+        for finding in found
+        if chapters.ANSWER.holds(finding.key)
+        or (with_the_rule and finding.key.startswith("transfer."))
+    ]
+    return answers or found
 
 
 def hardest_combinations(results: Results) -> list[dict[str, Any]]:
@@ -66,17 +78,12 @@ def _topics(results: Results) -> Iterator[_Topic]:
     )
     yield _Topic("Worst group", "split.worst_group_accuracy", "accuracy", questions.worst_group)
     yield _Topic("Seen against unseen", "split.auc", "area under the curve", questions.curve)
-    yield _Topic(
-        "Composition", "composition.unseen_accuracy", "on new combinations", composition.answer
-    )
-    yield _Topic(
-        "The readout's part", "composition.readout_loss", "points", composition.readouts_part
-    )
-    yield _Topic(
-        "The encoder's part", "composition.interaction_loss", "points", composition.encoders_part
-    )
     accuracy = leading_accuracy(results)
-    yield _Topic("Held-out cells", f"transfer.{accuracy}", accuracy.replace("_", " "), _transfer)
+    # Under this rule, composition scores the same readouts on the same rows.
+    if results.get("readouts.rule") != "combinations" or not directions.tested(results):
+        unit = accuracy.replace("_", " ")
+        yield _Topic("Held-out cells", f"transfer.{accuracy}", unit, _transfer)
+    yield _Topic("Composition", "composition.unseen_accuracy", "transfer", composition.answer)
     yield _Topic("Shuffled labels", "null.p_value", "p-value", questions.null)
     yield _Topic("Across domains", "across", "accuracy in another domain", questions.across)
     disagreement = leading_disagreement(results)
@@ -94,13 +101,15 @@ def _topics(results: Results) -> Iterator[_Topic]:
     yield _Topic("Zero-shot", "zero_shot.accuracy", "accuracy", _zero_shot)
 
 
-def _leading_number(key: str, value: Any) -> str:
+def _leading_number(results: Results, key: str) -> str:
+    value = results.get(key)
+    if key.startswith("composition."):
+        verdicts = [direction.verdict for direction in directions.tested(results)]
+        return f"{verdicts.count('transfers'):,} of {len(verdicts):,}"
     if key == "across":
         return number(questions.mean_accuracy(value, crossing=True), _PERCENT)
     if key.endswith(("p_value", "auc")):
         return f"{value:.3g}"
-    if key.endswith("loss"):
-        return f"{100 * value:z.1f}"
     return format(value, _PERCENT if key.endswith(("accuracy", "disagreement")) else _PLAIN)
 
 
@@ -114,8 +123,15 @@ def _beside_baseline(results: Results, key: str, form: str = _PLAIN) -> str:
 
 
 def _concepts_by(results: Results, key: str) -> list[str]:
-    """The concepts, from the lowest figure to the highest."""
-    return sorted(results.concepts, key=lambda name: results.get(key, "per_concept", name) or 0)
+    """The concepts that have this figure, from the lowest to the highest."""
+    figures = {name: results.get(key, "per_concept", name) for name in results.concepts}
+    return sorted((name for name in figures if figures[name] is not None), key=figures.__getitem__)
+
+
+def _of_concept(results: Results, key: str, name: str) -> str:
+    """One concept's accuracy, with its interval and what guessing gets."""
+    guessing = number(results.get(key, "per_concept", name, "baselines"), _PERCENT)
+    return f"{estimate(results, key, 'per_concept', name)} for “{name}” (guessing: {guessing})"
 
 
 def _transfer(results: Results) -> Iterator[str]:
@@ -123,10 +139,19 @@ def _transfer(results: Results) -> Iterator[str]:
     key = f"transfer.{accuracy}"
     trained = results.get("readouts.mean_train_rows") / results.get("data.rows")
     portion = format(trained, ".0%" if 0.02 < trained < 0.98 else ".2%")
-    yield (
-        f"Trained on {portion} of the rows, readouts reach {accuracy.replace('_', ' ')} "
-        f"{_beside_baseline(results, key, _PERCENT)} on the held-out ones."
-    )
+    opening = f"Trained on {portion} of the rows, readouts reach {accuracy.replace('_', ' ')}"
+    ranked = _concepts_by(results, key)
+    worst, best = ranked[0], ranked[-1]
+    spread = results.get(key, "per_concept", best) - results.get(key, "per_concept", worst)
+    if spread < _VISIBLE_SHARE:
+        yield f"{opening} {_beside_baseline(results, key, _PERCENT)} on the held-out ones."
+    else:
+        # Beside a mean of 0 and 1, guessing would say that nothing is read.
+        yield (
+            f"{opening} from {_of_concept(results, key, worst)} to "
+            f"{_of_concept(results, key, best)} on the held-out ones."
+        )
+        yield f"The mean is {estimate(results, key)}."
     if results.get("null") is not None:
         yield f"With shuffled labels, they reach accuracy {results.get('null.accuracy'):.1%}."
     if results.warns_of("inverted", "transfer.auroc"):
@@ -138,16 +163,6 @@ def _transfer(results: Results) -> Iterator[str]:
         yield f"A random split of as many rows gives {estimate(results, control)}."
     if results.warns_of("random_split"):
         yield "These supports are much like such a split, so this says little of composition."
-
-    ranked = _concepts_by(results, key)
-    worst, best = ranked[0], ranked[-1]
-    spread = results.get(key, "per_concept", best) - results.get(key, "per_concept", worst)
-    if spread >= _VISIBLE_SHARE:
-        guessing = number(results.get(key, "per_concept", worst, "baselines"), _PERCENT)
-        yield (
-            f"“{best}” is read best, and “{worst}” worst, at "
-            f"{estimate(results, key, 'per_concept', worst)} (guessing: {guessing})."
-        )
     hardest = hardest_combinations(results)
     if hardest and hardest[0]["accuracy"] < 1:
         yield f"The hardest combination is {combination(hardest[0]['combination'])}."
@@ -164,8 +179,9 @@ def _stability(results: Results) -> Iterator[str]:
         f"{opening} readouts of two supports disagree on "
         f"{_beside_baseline(results, key, _PERCENT)} of the labels of {rows}."
     )
-    name = _concepts_by(results, key)[-1]
-    if len(results.concepts) > 1 and results.get(key, "per_concept", name) >= _VISIBLE_SHARE:
+    ranked = _concepts_by(results, key)
+    if len(ranked) > 1 and results.get(key, "per_concept", ranked[-1]) >= _VISIBLE_SHARE:
+        name = ranked[-1]
         yield f"“{name}” is the least stable, at {estimate(results, key, 'per_concept', name)}."
 
 

@@ -13,6 +13,8 @@ class Headline(NamedTuple):
     interval: list[float] | None
     baseline: float | None
     baseline_name: str
+    extremes: tuple[float, float] | None
+    """The lowest and the highest figure of one concept, if there are several."""
 
 
 def headline(results: Results, key: str) -> Headline:
@@ -24,6 +26,7 @@ def headline(results: Results, key: str) -> Headline:
         interval=results.get(key, "intervals"),
         baseline=_baseline(results, key),
         baseline_name=HEADLINES[key].baseline,
+        extremes=_extremes(results, key),
     )
 
 
@@ -34,6 +37,14 @@ def headlines(results: Results) -> list[Headline]:
     if results.get("factorization.r2_projected_ceiling") == 1:
         keys.remove("factorization.r2_projected_ceiling")
     return [headline(results, key) for key in keys]
+
+
+def _extremes(results: Results, key: str) -> tuple[float, float] | None:
+    each = [
+        results.get(key, "per_concept", name) for name in results.summary.get("per_concept", ())
+    ]
+    defined = [figure for figure in each if figure is not None]
+    return (min(defined), max(defined)) if len(defined) > 1 else None
 
 
 def _baseline(results: Results, key: str) -> float | None:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from compjax.report import composition, terminal, words
+from compjax.report import chapters, composition, directions, terminal, words
+from compjax.report.chapters import Chapter
 from compjax.report.failures import Finder, failures
-from compjax.report.findings import findings, hardest_combinations
-from compjax.report.headlines import headlines
+from compjax.report.findings import Finding, findings, hardest_combinations, leading_findings
+from compjax.report.headlines import Headline, headlines
 from compjax.results import UNDEFINED, Results
 
 if TYPE_CHECKING:
@@ -42,6 +43,28 @@ class Picture(NamedTuple):
     """Narrower than this its text is too small to read, so the page scrolls instead."""
 
 
+class _Answer(NamedTuple):
+    """What the page and the notebook's overview both open with."""
+
+    findings: list[Finding]
+    diagnoses: list[composition.Diagnosis]
+    notes: list[str]
+    tested: list[directions.Direction]
+    means: list[directions.Direction]
+    """The mean of the tested directions, if there are several."""
+    screened: list[directions.Direction]
+    warnings: list[str]
+
+
+class _Contents(NamedTuple):
+    """What one chapter of the page shows."""
+
+    chapter: Chapter
+    findings: list[Finding]
+    pictures: list[Picture]
+    headlines: list[Headline]
+
+
 def picture(figure: "Figure", name: str, title: str, reading: str) -> Picture:
     """Turn a figure into part of a page, in which `name` must be unique."""
     from compjax.report import canvas
@@ -59,37 +82,75 @@ def render(template: str, **values: Any) -> str:
 
 
 def overview(results: Results) -> str:
-    """What a notebook shows: the sentences, the warnings and the headline figures."""
-    return render("overview.html", **_summary(results))
+    """What a notebook shows: the answer, with the other findings and the headlines folded away."""
+    answer = _answer(results)
+    return render(
+        "overview.html",
+        answer=answer,
+        others=[finding for finding in findings(results) if finding not in answer.findings],
+        headlines=_headlines(results),
+        most_directions=directions.MOST_AT_A_GLANCE,
+    )
 
 
 def report(results: Results, find: Finder | None = None) -> str:
     """The whole page. With `find`, it shows pictures or texts of the hardest combinations."""
-    from compjax.report import figures
-
-    pictures = [
-        picture(figures.draw(results, name), name, kind.title, kind.reading)
-        for name, kind in figures.KINDS.items()
-        if kind.possible(results)
-    ]
+    answer = _answer(results)
+    others = [finding for finding in findings(results) if finding not in answer.findings]
     names = [*results.concepts, *results.get("data.continuous")]
     hardest = hardest_combinations(results)[:_MOST_COMBINATIONS]
     return render(
         "report.html",
-        **_summary(results),
         results=results.summary,
-        understood=terminal.understood(results.get("data")).splitlines(),
-        pictures=pictures,
-        names=names,
-        pairs=composition.ranked_pairs(results),
-        pair_columns=composition.COLUMNS,
+        answer=answer,
+        opening=_contents(results, chapters.ANSWER, others),
+        diagnostics=[_contents(results, chapter, others) for chapter in chapters.DIAGNOSTICS],
+        supports_chapter=chapters.SUPPORTS,
         verdicts=composition.VERDICTS,
+        by_first_method=directions.by_first_method(results),
+        understood=terminal.understood(results.get("data")).splitlines(),
+        names=names,
         columns=_concept_columns(results, names),
         combinations=[entry for entry in hardest if entry["accuracy"] < 1],
         failures=failures(results, find) if find else [],
         settings=_settings(results),
         intervals_hold=not results.warns_of("narrow_intervals"),
     )
+
+
+def _answer(results: Results) -> _Answer:
+    tested = directions.tested(results)
+    warnings = results.summary["warnings"]
+    return _Answer(
+        findings=leading_findings(results),
+        diagnoses=composition.diagnoses(results),
+        notes=list(composition.notes(results)) if tested else [],
+        tested=tested,
+        means=[directions.mean(results)] if len(tested) > 1 else [],
+        screened=directions.screened(results),
+        warnings=[warning["message"] for warning in warnings if warning["code"] != UNDEFINED],
+    )
+
+
+def _contents(results: Results, chapter: Chapter, unplaced: list[Finding]) -> _Contents:
+    from compjax.report import figures
+
+    pictures = [
+        picture(figures.draw(results, name), name, kind.title, kind.reading)
+        for name, kind in figures.KINDS.items()
+        if chapter.holds(kind.section) and kind.possible(results)
+    ]
+    return _Contents(
+        chapter=chapter,
+        findings=[finding for finding in unplaced if chapter.holds(finding.key)],
+        pictures=pictures,
+        headlines=[figure for figure in _headlines(results) if chapter.holds(figure.key)],
+    )
+
+
+def _headlines(results: Results) -> list[Headline]:
+    """All but the means of composition, which stand below its directions."""
+    return [figure for figure in headlines(results) if not figure.key.startswith("composition.")]
 
 
 def _concept_columns(results: Results, names: list[str]) -> dict[str, list[float | None]]:
@@ -117,16 +178,6 @@ def _settings(results: Results) -> dict[str, str]:
     }
 
 
-def _summary(results: Results) -> dict[str, Any]:
-    """What the page and the notebook's overview both show."""
-    warnings = results.summary["warnings"]
-    return {
-        "findings": findings(results),
-        "warnings": [warning["message"] for warning in warnings if warning["code"] != UNDEFINED],
-        "headlines": headlines(results),
-    }
-
-
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -136,6 +187,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in (words.number, words.counted, words.combination, words.span):
+    of_words = (words.number, words.counted, words.combination, words.span, words.in_points)
+    for function in (*of_words, directions.measured_causes, directions.ladder):
         environment.filters[function.__name__] = function
     return environment

@@ -29,10 +29,9 @@ def estimate(results: Results, key: str, *place: str, form: str = ".1%") -> str:
     return number(value, form) + span(interval, form)
 
 
-def points(value: float, interval: Sequence[float] | None) -> str:
-    """A difference of two shares, in percentage points."""
-    in_points = [100 * end for end in interval or ()]
-    return f"{100 * value:z.1f} points{span(in_points, 'z.1f')}"
+def in_points(loss: float | None) -> str:
+    """A difference of two shares in percentage points, or a dash where none is to be shown."""
+    return "-" if loss is None else f"{100 * loss:z.1f}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -40,7 +40,7 @@ def test_json_is_alone_on_standard_output_and_equals_python(command):
 
 def test_the_summary_and_a_new_folder_for_each_run(command):
     for folder in ("compjax-results", "compjax-results-2"):
-        _, out, err = command(*INPUT, "--supports", 5, "--where", "color!=0")
+        _, out, err = command(*INPUT, "--supports", 5, "--where", "color!=0", "--verbose")
         assert f"{compjax.load(folder)['transfer.accuracy']:.3f}" in out
         assert "Rows dropped by --where: 24" in err
 
@@ -56,6 +56,7 @@ def test_the_summary_and_a_new_folder_for_each_run(command):
         ((*INPUT, "--rule", "diagnal"), "Unknown rule 'diagnal'"),
         ((*INPUT, "--rule", "size:24"), "needs 1 to 23"),
         ((*INPUT, "--concepts", "colour"), "Did you mean 'color'"),
+        ((*INPUT, "--json", "--verbose"), "no use for --verbose"),
         ((*INPUT, "--recipe=paper"), "Did you mean --readout"),
         (("sweep", "sweep.toml", "--dry-run", "--figures", "pdf"), "no use for --figures"),
         (("sweep", "sweep.toml", "--dry-run", "--processes", "2"), "no use for --processes"),

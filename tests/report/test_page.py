@@ -57,23 +57,23 @@ def test_users_text_stays_text(hostile):
     cells = (hostile / "cells.csv").read_text("utf-8")
     assert "'@size" in cells
     assert "'=SUM" in cells
-    assert "\x1b" not in compjax.load(hostile).summary()
+    assert "\x1b" not in compjax.load(hostile).summary(verbose=True)
 
 
 def test_the_sentences_give_the_results_numbers_and_baselines():
-    analysis = analyses.plain()
-    text = unescape(analysis._repr_html_())
+    analysis = compjax.analyze(*toy(1.5), rule="identifying:12", **analyses.QUICK)
+    text = unescape(analysis.report())
     each = {name: part["transfer"]["accuracy"] for name, part in analysis["per_concept"].items()}
     matrix, names = np.triu(analysis["orthogonality.matrix"], 1), list(each)
     i, j = np.unravel_index(matrix.argmax(), matrix.shape)
+    worst = min(each, key=each.get)
+    guessing = analysis[f"per_concept.{worst}.baselines.transfer.accuracy"]
     hardest = analysis["transfer.worst_pairs"][0]["combination"]
     for expected in (
-        f"never saw, readouts reach {analysis['composition.unseen_accuracy']:.1%} [",
-        f"On seen ones they reach {analysis['composition.seen_accuracy']:.1%} [",
-        f"cost the factor readout {100 * analysis['composition.interaction_loss']:z.1f} points [",
-        f"reach accuracy {analysis['transfer.accuracy']:.1%} [",
-        f"guessing: {analysis['baselines.transfer.accuracy']:.1%}",
-        f"“{min(each, key=each.get)}” worst, at {min(each.values()):.1%}",
+        f"with a mean of {analysis['composition.unseen_accuracy']:.1%} [",
+        f"The mean is {analysis['transfer.accuracy']:.1%} [",
+        f"reach accuracy from {each[worst]:.1%} [",
+        f"for “{worst}” (guessing: {guessing:.1%})",
         f"disagree on {analysis['stability.heldout_disagreement']:.1%}",
         f"“{names[i]}” and “{names[j]}” interfere most",
         "hardest combination is " + ", ".join(f"{k}={v}" for k, v in hardest.items()),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from compjax.messages import InputError, check_known
-from compjax.report import canvas
+from compjax.report import canvas, directions
 from compjax.report.figures import composition, geometry, linearity, questions, transfer
 from compjax.results import Results
 
@@ -17,6 +17,8 @@ class Kind(NamedTuple):
     """One figure of the report."""
 
     title: str
+    section: str
+    """Of the results, which decides the chapter that it stands in."""
     draw: Callable[[Results, list[str]], Figure]
     """From the results, and the names of the concepts to show."""
     possible: Callable[[Results], object]
@@ -27,6 +29,7 @@ class Kind(NamedTuple):
 KINDS = {
     "split": Kind(
         "The test rows",
+        "split",
         questions.split,
         lambda results: results.get("split"),
         "Accuracy on the test rows whose combination occurs among the training rows, on those "
@@ -35,15 +38,17 @@ KINDS = {
     ),
     "composition": Kind(
         "Accuracy on combinations that were never seen",
+        "composition",
         composition.losses,
-        lambda results: results.get("composition.pairs"),
-        "For each pair of concepts, accuracy falls from the open dot to the filled one, whose line "
-        "is its 95% interval. The factor readout recovers the blue part. The orange part is what "
-        "the pair's interaction in the embeddings costs, and the grey part comes from too few rows "
-        "and combinations. A thin line below a bar is a loss that came out negative.",
+        directions.tested,
+        "The dot is the accuracy on unseen combinations, and its line is the 95% interval. The "
+        "bars to its right split the error by cause. A better linear readout recovers at least "
+        "the blue part, and the orange and purple parts are the encoder's. A thin line below a "
+        "bar is a loss that came out negative.",
     ),
     "accuracy": Kind(
         "Accuracy over supports",
+        "transfer",
         transfer.accuracy,
         lambda results: results.get("readouts"),
         "Each box holds the middle half of the supports, and its line runs from the worst to the "
@@ -52,6 +57,7 @@ KINDS = {
     ),
     "null": Kind(
         "Against shuffled labels",
+        "null",
         questions.null,
         lambda results: "null_accuracies" in results.arrays,
         "Each grey line spans the accuracies that refits on shuffled labels reach, and its bar "
@@ -59,6 +65,7 @@ KINDS = {
     ),
     "across": Kind(
         "Readouts across domains",
+        "across",
         questions.across,
         lambda results: results.get("across"),
         "A readout trained in the row's domain is scored in the column's, by AUROC for two values "
@@ -67,6 +74,7 @@ KINDS = {
     ),
     "combinations": Kind(
         "Which combinations fail",
+        "transfer",
         transfer.combinations,
         lambda results: "pair_accuracy" in results.arrays,
         "A block for each two concepts, a square for each two values: how often those two concepts "
@@ -75,6 +83,7 @@ KINDS = {
     ),
     "variance": Kind(
         "Where the variance lies",
+        "factorization",
         geometry.variance,
         lambda results: results.get("factorization"),
         "The additive share is what one factor for each value explains. An interaction means that "
@@ -84,6 +93,7 @@ KINDS = {
     ),
     "orthogonality": Kind(
         "Orthogonality",
+        "orthogonality",
         geometry.orthogonality,
         lambda results: results.get("orthogonality"),
         "Off the diagonal, 0 means that two concepts use separate directions, and dark squares "
@@ -91,6 +101,7 @@ KINDS = {
     ),
     "factors": Kind(
         "Factors in their principal components",
+        "rank",
         geometry.factors,
         lambda results: results.get("rank"),
         "Each point is one value's factor, and a line joins ordered values. A line or an arc is a "
@@ -99,6 +110,7 @@ KINDS = {
     ),
     "ranks": Kind(
         "Rank spectra",
+        "rank",
         geometry.ranks,
         lambda results: results.get("rank"),
         "Each bar splits a concept's variance into its principal components, largest first. The "
@@ -107,6 +119,7 @@ KINDS = {
     ),
     "probes": Kind(
         "Forward against reverse R²",
+        "linearity",
         linearity.probes,
         lambda results: results.get("linearity.forward_r2") is not None,
         "Forward asks whether the factors can be read from the embeddings; reverse (D1) asks how "
@@ -116,6 +129,7 @@ KINDS = {
     ),
     "concentration": Kind(
         "Spectral concentration (D2)",
+        "linearity",
         linearity.concentration,
         lambda results: (results.get("linearity.curve") or {}).get("components"),
         "How well the factors explain the top k whitened principal components; D2 is the value at "
@@ -124,6 +138,7 @@ KINDS = {
     ),
     "domains": Kind(
         "Transfer between domains (D3)",
+        "linearity",
         linearity.domains,
         lambda results: linearity.shifts(results, domains=True),
         "A probe fitted in the row's domain is scored in the column's. Off the diagonal, values "
@@ -131,6 +146,7 @@ KINDS = {
     ),
     "regions": Kind(
         "Transfer to other values of the factors (D3)",
+        "linearity",
         linearity.regions,
         lambda results: linearity.shifts(results, domains=False),
         "A probe fitted on one region of the factors is scored on the rest. A bar that reaches its "

@@ -1,68 +1,77 @@
-"""The test of composition, for all pairs at a glance."""
+"""The test of composition, for all directions at a glance."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from compjax.messages import InputError
-from compjax.report import canvas
+from compjax.report import canvas, directions
 from compjax.report.canvas import CONTROL, GREY, MAIN, label
-from compjax.report.composition import ranked_pairs
+from compjax.report.directions import Direction
 from compjax.results import Results
 
-_MOST_PAIRS = 60
-
-
-class _Loss(NamedTuple):
-    """The stretch between two accuracies of a pair."""
-
-    start: str
-    end: str
-    title: str
-    colour: str
-
-
-_LOSSES = (
-    _Loss("unseen_accuracy", "factor_accuracy", "lost to the readout", MAIN),
-    _Loss("factor_accuracy", "twin_accuracy", "lost to the interaction", CONTROL),
-    _Loss("twin_accuracy", "seen_accuracy", "lost to noise", "#b8bec8"),
-)
+_MOST_DIRECTIONS = 60
+_LONGEST_TITLE = 48
+_BAR_HEIGHT = 0.56
+_COLOURS = {"readout": MAIN, "interaction": CONTROL, "overlap": "#cc79a7", "noise": "#b8bec8"}
 
 
 def losses(results: Results, names: list[str]) -> Figure:
-    """Each pair's fall from seen to unseen combinations, in its three parts."""
+    """Each direction's accuracy on unseen combinations, and its error by cause."""
     left_out = set(results.concepts) - set(names)
-    pairs = [pair for pair in ranked_pairs(results) if left_out.isdisjoint(pair["concepts"])]
-    if not pairs:
+    shown = [one for one in directions.tested(results) if left_out.isdisjoint(one.concepts)]
+    if not shown:
         raise InputError("No tested pair lies among these concepts.")
-    pairs = pairs[:_MOST_PAIRS]
-    rows = np.arange(len(pairs))
-    titles = [canvas.pair_title(pair["concepts"]) for pair in pairs]
+    shown = shown[:_MOST_DIRECTIONS]
+    rows = np.arange(len(shown))
+    titles = [
+        f" {one.link} ".join(canvas.shortened(name, 20) for name in one.concepts) for one in shown
+    ]
+    notes = [f"{one.accuracy:.0%}, {one.full_verdict}" for one in shown]
 
-    def each(key: str) -> np.ndarray:
-        return canvas.numbers([pair[key] for pair in pairs])
-
-    width = max(8.5, 7 + canvas.inches(label(title, 44) for title in titles))
-    figure = canvas.new_figure(width, 1.3 + canvas.ROW_INCHES * max(len(pairs), 2))
+    margins = canvas.inches(label(title, _LONGEST_TITLE) for title in titles) + canvas.inches(notes)
+    height = 1.5 + canvas.ROW_INCHES * max(len(shown), 2)
+    figure = canvas.new_figure(max(8.5, 6.3 + margins), height)
     axes = figure.subplots()
-    for place, loss in enumerate(_LOSSES):
-        start = each(loss.start)
-        lost = each(loss.end) - start
-        bar = np.maximum(lost, 0)
-        axes.barh(rows, bar, 0.56, start, color=loss.colour, label=loss.title, zorder=3 - place)
-        # A negative loss runs back over the others, so it is a thin line below them.
-        axes.barh(rows + 0.36, np.minimum(lost, 0), 0.1, start, color=loss.colour)
-    low, high = canvas.interval_ends(pair["intervals"]["unseen_accuracy"] for pair in pairs)
+    low, high = canvas.interval_ends(one.intervals["unseen_accuracy"] for one in shown)
     axes.hlines(rows, low, high, colors="black", lw=1, zorder=4)
-    unseen, seen = each("unseen_accuracy"), each("seen_accuracy")
+    unseen, seen = _each(shown, "unseen_accuracy"), _each(shown, "seen_accuracy")
     axes.plot(unseen, rows, "o", color="black", ms=5, zorder=5, label="unseen combinations")
-    axes.plot(seen, rows, "o", color="black", mfc="white", ms=5, zorder=4, label="seen ones")
-    axes.plot(each("chance"), rows, "x", color=GREY, zorder=4, label="chance")
+    if np.isfinite(seen).any():
+        axes.plot(seen, rows, "o", color="black", mfc="white", ms=5, zorder=4, label="seen ones")
+    axes.plot(_each(shown, "chance"), rows, "x", color="black", zorder=4, label="chance")
+    _draw_losses(axes, shown)
     axes.set(xlim=(-0.01, 1.02), xlabel="accuracy")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    canvas.name_rows(axes, titles, 44)
-    canvas.note_rows(axes, [pair["verdict"] for pair in pairs])
-    figure.legend(loc="outside lower center", ncols=6, columnspacing=1.2, handletextpad=0.4)
+    canvas.name_rows(axes, titles, _LONGEST_TITLE)
+    canvas.note_rows(axes, notes)
+    canvas.legend_below(figure)
     return figure
+
+
+def _draw_losses(axes: Axes, shown: Sequence[Direction]) -> None:
+    """Lay the losses end to end from the unseen accuracy on. A withheld one gets no colour."""
+    rows = np.arange(len(shown))
+    start = _each(shown, "unseen_accuracy")
+    for place, cause in enumerate(directions.measured_causes(shown)):
+        lost = np.nan_to_num(_each(shown, f"{cause}_loss"))
+        is_named = np.array([cause not in one.withheld for one in shown])
+        colour = _COLOURS[cause]
+        if is_named.any():
+            named = lost * is_named
+            bars = {"color": colour, "label": f"lost to {cause}", "zorder": 3 - place / 2}
+            axes.barh(rows, np.maximum(named, 0), _BAR_HEIGHT, start, **bars)
+            # A negative loss runs back over the others, so it is a thin line below them.
+            axes.barh(rows + 0.36, np.minimum(named, 0), 0.1, start, color=colour)
+        unnamed = np.maximum(lost, 0) * ~is_named
+        if unnamed.any():
+            hatched = {"fill": False, "hatch": "////", "edgecolor": GREY, "lw": 0, "zorder": 1}
+            axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **hatched)
+        start = start + lost
+
+
+def _each(shown: Sequence[Direction], key: str) -> np.ndarray:
+    return canvas.numbers([one.figures[key] for one in shown])

@@ -1,0 +1,149 @@
+"""The directions of the test of composition, as the terminal, the page and the figure show them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from compjax.results import Results
+
+CAUSES = ("readout", "interaction", "overlap", "noise")
+"""The parts of the error on unseen combinations, in the order in which accuracy climbs."""
+MOST_AT_A_GLANCE = 5
+"""How many directions a first screen shows."""
+_LADDER = {
+    "random split": "random_split_accuracy",
+    "seen": "seen_accuracy",
+    "hint": "hint_accuracy",
+    "unseen": "unseen_accuracy",
+    "factor": "factor_accuracy",
+    "twin": "twin_accuracy",
+    "orthogonal": "orthogonal_accuracy",
+    "cross-condition": "cross_condition_accuracy",
+    "fall": "fall",
+    "parallelism": "parallelism",
+}
+# A mean loss is shown unless more than this much of it comes from losses that are withheld.
+_NEGLIGIBLE_LOSS = 0.01
+
+
+class Direction(NamedTuple):
+    """One concept, read across the values of another. The first method had only whole pairs."""
+
+    concepts: tuple[str, ...]
+    """The concept that is read, and the other. The mean of all directions has none."""
+    link: str
+    """The word that stands between them."""
+    verdict: str
+    causes: tuple[str, ...]
+    figures: Mapping[str, Any]
+    intervals: Mapping[str, list[float] | None]
+    withheld: frozenset[str]
+    """The causes whose loss would mislead under that name."""
+
+    @property
+    def name(self) -> str:
+        """As it heads a row."""
+        return f" {self.link} ".join(self.concepts) or "mean of all"
+
+    @property
+    def quoted(self) -> str:
+        """Its name in a sentence."""
+        return f" {self.link} ".join(f"“{concept}”" for concept in self.concepts)
+
+    @property
+    def accuracy(self) -> float:
+        """On unseen combinations."""
+        return float(self.figures["unseen_accuracy"])
+
+    @property
+    def full_verdict(self) -> str:
+        """The verdict, with its causes if it is `mixed`."""
+        return f"mixed: {', '.join(self.causes)}" if self.verdict == "mixed" else self.verdict
+
+    def loss(self, cause: str) -> float | None:
+        """What a cause costs, or None where that is unknown or withheld."""
+        return None if cause in self.withheld else self.figures.get(f"{cause}_loss")
+
+    def is_blamed_on(self, verdict: str) -> bool:
+        """Whether it has this verdict, alone or as one cause of a mixed one."""
+        return self.verdict == verdict or (self.verdict == "mixed" and verdict in self.causes)
+
+
+def by_first_method(results: Results) -> bool:
+    """Whether composition was tested by method 1, which has pairs and no directions."""
+    return results.get("composition.method") != 2
+
+
+def tested(results: Results) -> list[Direction]:
+    """The directions that the means are of, with the lowest accuracy first."""
+    return _ranked(results, "pairs" if by_first_method(results) else "directions")
+
+
+def screened(results: Results) -> list[Direction]:
+    """Those that a screen picked from outside the sample of pairs, with the lowest first."""
+    return _ranked(results, "screened")
+
+
+def mean(results: Results) -> Direction:
+    """The means over the tested directions."""
+    directions = tested(results)
+    withheld = set()
+    for cause in CAUSES:
+        losses = [one.figures.get(f"{cause}_loss") for one in directions if cause in one.withheld]
+        if sum(abs(loss or 0) for loss in losses) > _NEGLIGIBLE_LOSS * len(directions):
+            withheld.add(cause)
+    # Beside a mean of 0 and 1, chance would say that nothing is read.
+    figures = results.get("composition") | {"chance": None}
+    intervals = results.get("composition", "intervals") or {}
+    return Direction((), "", "", (), figures, intervals, frozenset(withheld))
+
+
+def measured_causes(directions: Sequence[Direction]) -> list[str]:
+    """The causes for which any of these has a loss."""
+    return [cause for cause in CAUSES if _any_has(directions, f"{cause}_loss")]
+
+
+def ladder(directions: Sequence[Direction]) -> dict[str, str]:
+    """The keys of the figures behind the verdicts, by title, as far as any of these has them."""
+    return {title: key for title, key in _LADDER.items() if _any_has(directions, key)}
+
+
+def _any_has(directions: Sequence[Direction], key: str) -> bool:
+    return any(one.figures.get(key) is not None for one in directions)
+
+
+def _ranked(results: Results, name: str) -> list[Direction]:
+    section = results.get("composition") or {}
+    parallelism = {
+        frozenset(pair["concepts"]): pair["parallelism"] for pair in section.get("pairs", ())
+    }
+    directions = []
+    for entry in section.get(name, ()):
+        if entry["unseen_accuracy"] is None:
+            continue
+        is_pair = "concepts" in entry
+        concepts = tuple(entry["concepts"]) if is_pair else (entry["concept"], entry["other"])
+        directions.append(
+            Direction(
+                concepts=concepts,
+                link="with" if is_pair else "across",
+                verdict=entry["verdict"],
+                causes=tuple(entry.get("causes", ())),
+                figures=entry | {"parallelism": parallelism.get(frozenset(concepts))},
+                intervals=entry["intervals"],
+                withheld=_withheld(entry),
+            )
+        )
+    return sorted(directions, key=lambda direction: direction.accuracy)
+
+
+def _withheld(entry: Mapping[str, Any]) -> frozenset[str]:
+    if entry["verdict"] == "unreadable":
+        return frozenset(CAUSES)
+    withheld = set()
+    lowest, _ = entry["intervals"]["factor_accuracy"] or (entry["factor_accuracy"], None)
+    # A readout that only climbs to chance has recovered nothing.
+    if lowest is None or lowest <= entry["chance"]:
+        withheld.add("readout")
+    if entry.get("has_own_effect") is False:
+        withheld.add("noise")
+    return frozenset(withheld)
