@@ -42,8 +42,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """An analysis needs none of the packages for pictures, so what does is imported when used."""
-    if name in ("datasets", "embedding", "encoders"):
+    """What needs scikit-learn or the packages for pictures is imported when it is used."""
+    if name in ("datasets", "embedding", "encoders", "estimators"):
         return import_module(f"compjax.{name}")
     if module := {"embed": "embedding", "plan": "planning", "Plan": "planning"}.get(name):
         return getattr(import_module(f"compjax.{module}"), name)

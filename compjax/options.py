@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    InstanceOf,
     StrictBool,
     StringConstraints,
     TypeAdapter,
@@ -34,6 +35,15 @@ class Scope(Enum):
     """Which supports or sections there are. Those are compared, and not the value."""
     PACE = auto()
     """Time and memory, and no figure."""
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """A way to split rows, with the two methods that all of scikit-learn's have."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[Any, Any]]: ...
+
+    def get_n_splits(self, X: Any, y: Any, groups: Any) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,12 @@ def _distinct(entries: tuple[str, ...]) -> tuple[str, ...]:
     return entries
 
 
+def _no_class(value: object) -> object:
+    if isinstance(value, type):
+        raise ValueError("A class is callable, but no rule.")
+    return value
+
+
 def _check_length(flag: str, value: object) -> None:
     entries = value if isinstance(value, list | tuple) else [value]
     length = sum(len(entry) for entry in entries if isinstance(entry, str))
@@ -143,7 +159,10 @@ _Entries = Annotated[tuple[_Entry, ...], AfterValidator(_distinct)]
 
 SWITCH = Values(StrictBool, "True or False", flag=bool)
 TEXT = Values(_Text, "text")
-TEXT_OR_FUNCTION = Values(_Text | Callable, "text or a function")
+RULE = Values(
+    Annotated[_Text | InstanceOf[Splitter] | Callable, AfterValidator(_no_class)],
+    "text, a function, or an instance of a splitter such as KFold()",
+)
 NAMES = Values(
     Annotated[_Entries, Field(min_length=1), BeforeValidator(_comma_separated)],
     "a list of names without an empty or a repeated entry",

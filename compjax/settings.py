@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
+from compjax.concepts.splitters import description
 from compjax.limits import MAX_SUPPORTS
 from compjax.messages import InputError, check_known
 from compjax.options import (
@@ -16,10 +17,11 @@ from compjax.options import (
     CONDITIONS,
     MARKERS,
     NAMES,
+    RULE,
     SWITCH,
     TEXT,
-    TEXT_OR_FUNCTION,
     Scope,
+    Splitter,
     choice,
     flag_of,
     number,
@@ -28,7 +30,7 @@ from compjax.options import (
     whole,
 )
 from compjax.readouts import Learner
-from compjax.readouts.learners import LEARNERS, AnyReadout, as_learner
+from compjax.readouts.learners import LEARNERS, AnyReadout, Estimator, as_learner
 
 Names = str | Sequence[str]
 DEFAULT_L2 = 1e-4
@@ -105,9 +107,9 @@ class Settings:
         None, TEXT, "Data", "The array, column or column prefixes that hold the embeddings."
     )
 
-    rule: str | Callable[[dict[str, str]], bool] = option(
+    rule: str | Splitter | Callable[[dict[str, str]], bool] = option(
         "auto",
-        TEXT_OR_FUNCTION,
+        RULE,
         "Supports",
         "auto, fraction:F, size:N, leave-out:M, covering:N, identifying:N, designed:N, "
         "majority, cross, diagonal:M,a,b, checkerboard:a,b, interpolation:a, "
@@ -254,6 +256,8 @@ class Settings:
         object.__setattr__(self, "encoding", NAMES.checked("--encoding", self.encoding))
         if len(self.given() & {"rule", "supports_from", "split"}) > 1:
             raise InputError("Give only one of --rule, --supports-from and --split.")
+        if isinstance(self.readout, Estimator):
+            object.__setattr__(self, "readout", as_learner(self.readout))
         self._check_readout()
         self.memory_bytes()
 
@@ -317,7 +321,9 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON data. A predicate or an array of masks is named, not stored."""
         plain = vars(self) | self._options_of_instance() | {"readout": self.readout_name}
-        if callable(self.rule):
+        if isinstance(self.rule, Splitter):
+            plain["rule"] = description(self.rule)
+        elif callable(self.rule):
             plain["rule"] = "predicate"
         if isinstance(self.supports_from, str | os.PathLike):
             plain["supports_from"] = os.fspath(self.supports_from)

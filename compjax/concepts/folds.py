@@ -62,14 +62,18 @@ def strata_of(labels: np.ndarray, units: np.ndarray, folds: int) -> np.ndarray:
     """
     strata = np.zeros(units.max() + 1, int)
     for position, codes in enumerate(labels.T):
-        counts = sparse.coo_array((np.ones(len(units)), (units, codes))).tocsr()
-        commonest = counts.argmax(axis=1).ravel()
-        combinations = strata * (codes.max() + 1) + commonest
+        combinations = strata * (codes.max() + 1) + commonest(codes, units)
         _, finer, sizes = np.unique(combinations, return_inverse=True, return_counts=True)
         if position > 0 and np.median(sizes[finer]) < folds:
             break
         strata = finer
     return strata
+
+
+def commonest(codes: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """For each unit, the code that most of its rows have."""
+    counts = sparse.coo_array((np.ones(len(units)), (units, codes))).tocsr()
+    return counts.argmax(axis=1).ravel()
 
 
 def deal_strata(strata: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The readouts that have a name."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from compjax.messages import InputError, unknown
 from compjax.readouts.factor import Factor
@@ -20,7 +20,18 @@ LEARNERS: dict[str, type[Learner]] = {
     "paper": Paper,
     "mlp": MLP,
 }
-AnyReadout = str | Learner | Callable[..., Any]
+
+
+@runtime_checkable
+class Estimator(Protocol):
+    """An estimator of scikit-learn, known by its methods so that the library need not be there."""
+
+    def fit(self, X: Any, y: Any) -> Any: ...
+
+    def get_params(self) -> dict[str, Any]: ...
+
+
+AnyReadout = str | Learner | Estimator | Callable[..., Any]
 
 
 def options_of(name: str) -> set[str]:
@@ -31,7 +42,7 @@ def options_of(name: str) -> set[str]:
 
 
 def as_learner(readout: AnyReadout, /, **options: Any) -> Learner:
-    """Turn a name, a function or a learner into a learner.
+    """Turn a name, a function, a classifier of scikit-learn or a learner into a learner.
 
     A named readout picks from `options` those that it takes.
     """
@@ -40,8 +51,13 @@ def as_learner(readout: AnyReadout, /, **options: Any) -> Learner:
         return LEARNERS[readout](**{name: options[name] for name in taken})
     if isinstance(readout, Learner):
         return readout
-    if isinstance(readout, type) or not callable(readout):
+    if isinstance(readout, type) or not (isinstance(readout, Estimator) or callable(readout)):
         raise InputError(
-            f"A readout is a name, a function or an instance of Learner, not {readout!r}."
+            "A readout is a name, a function, an instance of Learner or a classifier of "
+            f"scikit-learn, not {readout!r}."
         )
+    if isinstance(readout, Estimator):
+        from compjax.readouts.scikit_learn import learner_of
+
+        return learner_of(readout)
     return FromFunction(function=readout)

@@ -14,6 +14,8 @@ from compjax.inputs.parts import Part
 from compjax.inputs.sources import read_masks
 from compjax.limits import check_memory
 from compjax.messages import InputError
+from compjax.options import Splitter
+from compjax.sections.splitter_supports import of_splitter
 from compjax.settings import Settings
 from compjax.sweep import cluster
 
@@ -37,6 +39,10 @@ def draw_splits(
         return splitting.of_column(train, test, dataset.grid, design)
 
     check_count = partial(check_room_for_results, dataset, settings)
+    if isinstance(settings.rule, Splitter):
+        if accept is not None:
+            raise InputError("`accept` filters supports of cells, and a splitter splits rows.")
+        return of_splitter(settings.rule, dataset, settings, design, units, check_count)
     if settings.supports_from is None:
         return splitting.of_rule(
             settings.rule,
