@@ -1,214 +1,137 @@
-"""A pair of concepts' twin: the same embeddings, without that pair's interaction."""
+"""A pair of concepts' twins: the same embeddings, made to meet the conditions for composition.
 
-from typing import NamedTuple
+The twin lacks the pair's interaction. In an orthogonal twin, one of the two concepts also has
+directions of its own. Whatever is taken out holds some noise, so as much noise is put back.
+"""
+
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from compjax.arrays import row_products
-from compjax.metrics.cells import whitening_of
-from compjax.metrics.factors import one_hot_design
-from compjax.numerics.blocks import sums_by
+from compjax.metrics.pair_model import ROUNDING, PairFit, Predictors
 from compjax.threads import blas_threads_for
 
-# Steps between values are compared for this many pairs of values at most.
-_MOST_STEPS = 300
-# A step this much shorter than the embeddings' spread has no direction.
-_SHORTEST_STEP = 1e-5
+# With few groups, some signs cancel all noise. So the most typical of several draws is taken.
+_DRAWS_OF_SIGNS = 7
 
 
-class PairModel(NamedTuple):
-    """Orthonormal bases of a term for each combination, and of what other concepts add to that."""
+class Twins:
+    """The twins that follow from one fit of a pair. Some unit must have a residual in that fit.
 
-    combinations: sparse.csr_array
-    others: np.ndarray
-    additive: np.ndarray
-    """Of the additive model, in the coordinates of those two."""
-
-    def coordinates(self, rows: np.ndarray) -> np.ndarray:
-        """Project (rows, dim) numbers on both bases."""
-        return np.vstack([self.combinations.T @ rows, self.others.T @ rows])
-
-    def rows(self, coordinates: np.ndarray) -> np.ndarray:
-        """The (rows, dim) numbers that have these coordinates."""
-        first, rest = np.split(coordinates.astype(self.others.dtype), [self.combinations.shape[1]])
-        return self.combinations @ first + self.others @ rest
-
-
-class _Stratum(NamedTuple):
-    """What varies between units, or within them."""
-
-    residuals: np.ndarray
-    freedom: float
-    white_noise: np.ndarray
-    """Its part of the (rows, dim) noise that was drawn."""
-
-
-def pair_model(
-    combinations: np.ndarray, labels: np.ndarray, dtype: np.dtype, scales: np.ndarray | None = None
-) -> PairModel:
-    """Build the bases from each row's combination, and its labels of all concepts and nuisances.
-
-    With `scales`, the model is for embeddings whose rows have been multiplied by them.
+    Args:
+        embeddings: The (rows, dim) numbers that were fitted.
+        units: Each row's code from 0. The rows of a unit may share noise.
     """
-    members = _orthonormal_members(combinations)
-    design = _design(labels)
-    if scales is not None:
-        scaling = sparse.diags_array(scales.astype(float))
-        members = scaling @ members
-        members = (members @ sparse.diags_array(members.power(2).sum(axis=0) ** -0.5)).tocsr()
-        design = (scaling @ design).tocsr()
-    shared = (members.T @ design).toarray()
-    gram = (design.T @ design).toarray()
-    whitening = whitening_of(gram - shared.T @ shared, len(labels))
-    others = design @ whitening - members @ (shared @ whitening)
-    additive = np.vstack([shared, others.T @ design]) @ whitening_of(gram, len(labels))
-    return PairModel(members.astype(dtype), others.astype(dtype), additive)
+
+    def __init__(
+        self,
+        embeddings: np.ndarray,
+        fit: PairFit,
+        predictors: Predictors,
+        units: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._embeddings = embeddings
+        self._model = fit.model
+        self._trust = fit.trust
+        self._predictors = predictors
+        self._rng = rng
+        self._noise = _noise_of(fit, units, rng)
+        self._of_embeddings = fit.model.coordinates(embeddings)
+        self._of_noise = self._fit_with_random_signs(units)
+
+    @cached_property
+    def additive(self) -> np.ndarray:
+        """The twin x - T(x) + c T(e), where T is the pair's term and e is noise.
+
+        c is 1, or less where T(x) holds less noise than that: on a balanced grid, the other pairs'
+        interactions are in the residuals, but not in T(x).
+        """
+        term = self._model.pair_term(self._of_embeddings)
+        noise = self._model.pair_term(self._of_noise)
+        if np.linalg.norm(noise) > np.linalg.norm(term):
+            noise *= np.linalg.norm(term) / np.linalg.norm(noise)
+        change = self._model.rows(noise - term)
+        return np.add(change, self._embeddings, out=change)
+
+    def orthogonal(self, concept: int) -> np.ndarray:
+        """The twin, with a concept's factors moved to new columns: one for each value but one.
+
+        There they stand as far above the noise as they did.
+        """
+        codes = self._predictors.codes[:, concept]
+        factors = self._factors(self._of_embeddings, concept)
+        removed = factors - self._factors(self._of_noise, concept)
+
+        variances, axes = self._spectrum
+        whitened = factors @ axes / np.sqrt(variances)
+        strengths, directions = np.linalg.eigh(whitened @ whitened.T)
+        # Centred factors leave the first direction empty.
+        moved = directions[:, 1:] * np.sqrt(np.maximum(strengths[1:], 0))
+        new_columns = moved[codes] + self._rng.standard_normal((len(codes), moved.shape[1]))
+        new_columns *= np.sqrt(np.median(variances))
+
+        dtype = self._embeddings.dtype
+        return np.hstack([self.additive - removed.astype(dtype)[codes], new_columns.astype(dtype)])
+
+    def _factors(self, coordinates: np.ndarray, concept: int) -> np.ndarray:
+        """A concept's centred factors in the joint additive fit."""
+        factors = self._model.to_factors[self._predictors.columns_of(concept)] @ coordinates
+        return np.asarray(factors - factors.mean(axis=0))
+
+    def _fit_with_random_signs(self, units: np.ndarray) -> np.ndarray:
+        signs = self._rng.choice([-1, 1], (_DRAWS_OF_SIGNS, units.max() + 1, 1))
+        fits = [
+            self._model.coordinates(self._noise * own[units].astype(self._noise.dtype))
+            for own in signs
+        ]
+        sizes = [np.linalg.norm(self._model.pair_term(fit)) for fit in fits]
+        return fits[np.argsort(sizes)[_DRAWS_OF_SIGNS // 2]]
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues and eigenvectors of the noise's covariance."""
+        rows, dim = self._noise.shape
+        with blas_threads_for(rows * dim * dim):
+            variances, axes = np.linalg.eigh(_ledoit_wolf(self._noise * self._trust))
+        # Without noise the twin would have no scale, and the new columns no size.
+        typical = np.median(row_products(self._embeddings, self._embeddings)) / dim
+        return np.maximum(variances, ROUNDING * typical + np.finfo(np.float32).tiny), axes
 
 
-def twin(
-    embeddings: np.ndarray, model: PairModel, units: np.ndarray, rng: np.random.Generator
-) -> np.ndarray | None:
-    """x - T(x) + T(e), where T is the pair's term beyond all factors, and e is Gaussian noise.
+def _noise_of(fit: PairFit, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The residuals, enlarged by what the fit took of each unit's noise.
 
-    The noise is like what the term leaves, both between units (groups or scenes) and within them.
-    None where nothing is left to tell an interaction from noise.
+    A unit that the fit leaves no residual, such as a combination's only row, borrows another's.
     """
-    coordinates = model.coordinates(embeddings)
-    residuals = embeddings - model.rows(coordinates)
-    white_noise = rng.standard_normal(embeddings.shape, embeddings.dtype)
-    strata = _strata(model, residuals, white_noise, units)
-    measured = [stratum for stratum in strata if stratum.freedom >= 0.5]
-    if not measured:
-        return None
-    with blas_threads_for(embeddings.size * embeddings.shape[1]):
-        roots = [_covariance_root(stratum.residuals, stratum.freedom) for stratum in measured]
-    if len(roots) < len(strata):
-        roots *= 2  # A stratum that nothing measures gets the other's noise.
-    noise = sum(
-        model.coordinates(stratum.white_noise) @ root.T
-        for stratum, root in zip(strata, roots, strict=True)
-    )
-    change = noise - coordinates
-    return embeddings + model.rows(change - model.additive @ (model.additive.T @ change))
+    kept_shares = fit.model.kept_shares(units)
+    has_noise = kept_shares > 0
+    growth = np.where(has_noise, kept_shares, 1) ** -0.5
+    noise = fit.residuals * growth[units, None].astype(fit.residuals.dtype)
+
+    borrowing = np.flatnonzero(~has_noise[units])
+    if len(borrowing):
+        # A far row would not be known for one in its new place.
+        lent = noise * fit.trust
+        lenders = rng.choice(np.flatnonzero(has_noise), len(has_noise))[units[borrowing]]
+        sizes = np.bincount(units)
+        starts = np.cumsum(sizes) - sizes
+        rows_by_unit = np.argsort(units, kind="stable")
+        noise[borrowing] = lent[rows_by_unit[starts[lenders] + rng.integers(sizes[lenders])]]
+    return noise
 
 
-def equalising_scales(embeddings: np.ndarray, model: PairModel, units: np.ndarray) -> np.ndarray:
-    """For each row, a factor that makes units of all sizes equally noisy, as `twin` assumes.
-
-    What k rows share adds k times as much to their unit's variance as what each has alone.
-    """
-    _, row_units, sizes = np.unique(units, return_inverse=True, return_counts=True)
-    residuals = embeddings - model.rows(model.coordinates(embeddings))
-    unit_means = sums_by(row_units, residuals, len(sizes)) / sizes[:, None]
-    within = np.square(residuals - unit_means[row_units]).sum()
-    own = within / max(len(units) - len(sizes), 1)
-    shared = np.mean(row_products(unit_means, unit_means) - own / sizes)
-    if not shared > 0:
-        return np.ones(len(units), embeddings.dtype)
-    variances = sizes * shared + own
-    return np.sqrt(variances.min() / variances)[row_units].astype(embeddings.dtype)
-
-
-def parallelism(
-    embeddings: np.ndarray,
-    model: PairModel,
-    values: np.ndarray,
-    labels: np.ndarray,
-    rng: np.random.Generator,
-) -> float:
-    """The mean cosine between the same step in one concept, taken at two values of the other.
-
-    `values` has each combination's two codes. Its mean is taken net of the other concepts' factors.
-    """
-    design = _design(labels)
-    factors = np.linalg.lstsq(model.others.T @ design, model.others.T @ embeddings, rcond=1e-5)[0]
-    sums = model.combinations.T @ embeddings - (model.combinations.T @ design) @ factors
-    means = sums / model.combinations.sum(axis=0)[:, None]
-    shortest = float(_SHORTEST_STEP * np.sqrt(embeddings.var(axis=0).sum()))
-    first, second = values.T
-    cosines = [
-        _mean_cosine_of_steps(means, first, second, shortest, rng),
-        _mean_cosine_of_steps(means, second, first, shortest, rng),
-    ]
-    defined = [cosine for cosine in cosines if cosine is not None]
-    return float(np.mean(defined)) if defined else np.nan
-
-
-def _strata(
-    model: PairModel, residuals: np.ndarray, white_noise: np.ndarray, units: np.ndarray
-) -> list[_Stratum]:
-    """Split residuals and noise between and within units, if any unit has several rows."""
-    members = _orthonormal_members(units).astype(residuals.dtype)
-    rows, unit_count = members.shape
-    freedom = float(rows - model.combinations.shape[1] - model.others.shape[1])
-    if unit_count == rows:
-        return [_Stratum(residuals, freedom, white_noise)]
-    # How many of the model's dimensions lie between units.
-    overlap = ((members.T @ model.combinations) ** 2).sum()
-    overlap += np.square(members.T @ model.others).sum()
-    between = _Stratum(
-        residuals=members.T @ residuals,
-        freedom=float(unit_count - overlap),
-        white_noise=members @ (members.T @ white_noise),
-    )
-    within = _Stratum(
-        residuals=residuals - members @ between.residuals,
-        freedom=freedom - between.freedom,
-        white_noise=white_noise - between.white_noise,
-    )
-    return [between, within]
-
-
-def _mean_cosine_of_steps(
-    means: np.ndarray,
-    stepping: np.ndarray,
-    fixed: np.ndarray,
-    shortest: float,
-    rng: np.random.Generator,
-) -> float | None:
-    """For steps in one concept. `stepping` and `fixed` have each combination's two codes."""
-    # Where each combination's mean is, or -1 if it does not occur.
-    places = np.full((stepping.max() + 1, fixed.max() + 1), -1)
-    places[stepping, fixed] = np.arange(len(means))
-    all_steps = np.column_stack(np.triu_indices(len(places), 1))
-    total = 0.0
-    count = 0
-    for start, end in rng.permutation(all_steps)[:_MOST_STEPS]:
-        has_both = (places[start] >= 0) & (places[end] >= 0)
-        steps = means[places[end, has_both]] - means[places[start, has_both]]
-        lengths = np.linalg.norm(steps, axis=1)
-        directions = steps[lengths > shortest] / lengths[lengths > shortest, None]
-        # The square of a sum has all products, and each direction's with itself is 1.
-        total += np.square(directions.sum(axis=0)).sum() - len(directions)
-        count += len(directions) * (len(directions) - 1)
-    return float(total / count) if count else None
-
-
-def _design(labels: np.ndarray) -> sparse.csr_array:
-    return one_hot_design(labels, tuple((labels.max(axis=0) + 1).tolist()))
-
-
-def _orthonormal_members(codes: np.ndarray) -> sparse.csr_array:
-    """A column of length 1 for each code that occurs, equal on the rows that have it."""
-    _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    return sparse.csr_array((counts[codes] ** -0.5, codes, np.arange(len(codes) + 1)))
-
-
-def _covariance_root(residuals: np.ndarray, freedom: float) -> np.ndarray:
-    """A Cholesky factor of Ledoit and Wolf's estimate, on the true degrees of freedom."""
-    rows, dim = residuals.shape
-    covariance = (residuals.T @ residuals).astype(float) / freedom
+def _ledoit_wolf(noise: np.ndarray) -> np.ndarray:
+    """The covariance of rows whose mean is 0, shrunk as by Ledoit and Wolf (2004)."""
+    rows, dim = noise.shape
+    covariance = (noise.T @ noise).astype(float) / rows
     mean_variance = np.trace(covariance) / dim
-    if not mean_variance > 0:
-        return covariance
     squares = np.square(covariance).sum()
-    squared_lengths = row_products(residuals, residuals).astype(float) * rows / freedom
-    sampling_error = (np.mean(squared_lengths**2) - squares) / freedom
+    sampling_error = (np.mean(row_products(noise, noise).astype(float) ** 2) - squares) / rows
     distance_from_sphere = squares - dim * mean_variance**2
     shrinkage = 1.0
     if distance_from_sphere > 0:
         # The floor keeps what float32 has summed positive definite.
         shrinkage = np.clip(sampling_error / distance_from_sphere, min(1e-6 * dim, 0.01), 1)
-    shrunk = (1 - shrinkage) * covariance + shrinkage * mean_variance * np.eye(dim)
-    return np.linalg.cholesky(shrunk)
+    return np.asarray((1 - shrinkage) * covariance + shrinkage * mean_variance * np.eye(dim))

@@ -150,9 +150,14 @@ def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
 
 def suited(sampling: Sampling, results: Results, key: str) -> Sampling:
     """The sampling as it applies to one key."""
-    rests_on_supports = key.partition(".")[0] in (*ON_SUPPORTS, "split")
-    if rests_on_supports and results.get("readouts.kind") in _SPLITS_OF_ROWS:
-        # The same cells train and are scored, so they are fixed and only the rows are a sample.
+    section = key.partition(".")[0]
+    if section == "composition":
+        cells_are_fixed = results.get("composition.fixed_cells")
+    else:
+        # Where the same cells train and are scored, only the rows are a sample.
+        splits_rows = results.get("readouts.kind") in _SPLITS_OF_ROWS
+        cells_are_fixed = splits_rows and section in (*ON_SUPPORTS, "split")
+    if cells_are_fixed:
         sampling = replace(sampling, codes={"units": sampling.codes["units"]})
     return replace(sampling, training=FIGURES[key].training)
 

@@ -82,8 +82,14 @@ HEADLINES = {
         "Best harmonic mean of the two", "best HM", limits=Limits.SHARE
     ),
     "split.auc": Key("Area under the seen-unseen curve", "AUC", limits=Limits.SHARE, role="shown"),
+    "composition.random_split_accuracy": Key(
+        "Accuracy after a random split", "random split", baseline=_CHANCE, limits=Limits.RATE
+    ),
     "composition.seen_accuracy": Key(
         "Accuracy on seen combinations", "seen", baseline=_CHANCE, limits=Limits.RATE, role="shown"
+    ),
+    "composition.hint_accuracy": Key(
+        "Guessing from the other concept", "hint", better=0, limits=Limits.SHARE
     ),
     "composition.unseen_accuracy": Key(
         "Accuracy on unseen combinations",
@@ -102,12 +108,19 @@ HEADLINES = {
     "composition.twin_accuracy": Key(
         "The same without the interaction", "twin", baseline=_CHANCE, limits=Limits.RATE
     ),
+    "composition.orthogonal_accuracy": Key(
+        "The same without overlap either", "orthogonal", baseline=_CHANCE, limits=Limits.RATE
+    ),
+    "composition.cross_condition_accuracy": Key(
+        "Cross-condition accuracy (CCGP)", "CCGP", baseline=_CHANCE, limits=Limits.RATE
+    ),
     "composition.fall": Key("Fall from seen to unseen", "fall", better=-1),
     "composition.readout_loss": Key("Lost to the readout", "readout loss", better=-1, role="shown"),
     "composition.interaction_loss": Key(
         "Lost to interactions", "interaction loss", better=-1, role="shown"
     ),
-    "composition.noise_loss": Key("Lost to noise", "noise loss", better=-1),
+    "composition.overlap_loss": Key("Lost to overlap", "overlap loss", better=-1, role="shown"),
+    "composition.noise_loss": Key("Lost to noise", "noise loss", better=-1, limits=Limits.RATE),
     "composition.parallelism": Key("Parallelism", "parallelism", interval=False),
     "transfer.accuracy": Key(
         "Accuracy on held-out rows",
@@ -274,7 +287,10 @@ _DETAILS = {
         "worst_group_rows worst_group_concept curve"
     ),
     "null": ("accuracy p_value observed_accuracy range permutations supports"),
-    "composition": ("method chance pairs left_out supports fingerprint"),
+    "composition": (
+        "method chance directions pairs screened left_out sampled_from supports twin_supports "
+        "fixed_cells fingerprint"
+    ),
     "readouts": (
         "rule kind fingerprint supports fits converged control_supports control_converged "
         "absent_values mean_train_rows mean_steps max_steps chunk_size l2"

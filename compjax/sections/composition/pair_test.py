@@ -1,222 +1,137 @@
-"""The test of one pair of concepts: hold out combinations, and split the fall in accuracy."""
+"""Run the test of composition on the pairs of some supports."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from compjax import sweep
-from compjax.arrays import safe_divide
 from compjax.concepts import splitting
-from compjax.concepts.combinations import Combinations, PairSupports, evenly
-from compjax.concepts.shuffles import fix_a_label
+from compjax.concepts.pairs import Pair
 from compjax.concepts.splits import Sides, Splits
-from compjax.metrics.fit_quality import defined_mean
-from compjax.metrics.twin import equalising_scales, pair_model, parallelism, twin
-from compjax.metrics.uncertainty import (
-    Family,
-    Sampling,
-    Terms,
-    combined,
-    scored_terms,
-    training_deviations,
-)
-from compjax.sections.composition.choice import Pair
+from compjax.limits import frugal_bytes, host_cores
+from compjax.metrics.uncertainty import Sampling
+from compjax.sections.composition.controls import Controls, draw_controls
+from compjax.sections.composition.directions import Chosen, Direction, directions_of
+from compjax.sections.composition.hits import Hits, PairHits, tally_of
+from compjax.sections.composition.ladder import MOST_SAMPLED_ROWS, Shape, climb
+from compjax.sections.composition.scoring import LEAST_SUPPORTS
+from compjax.sections.fitting import TASK, any_failed
 from compjax.sections.inputs import Inputs
-from compjax.seeds import Stream, generator
-from compjax.sweep import Setup, Task
-from compjax.sweep.tallies.outcomes import PairHits
+from compjax.sections.section import Running
+from compjax.sweep import Setup
+from compjax.threads import ahead
 
-SUPPORTS = 16
-FAMILY = "composition"
-"""The name of these supports among the families of a `Sampling`."""
-LOSSES = ("readout", "interaction", "noise")
-# A fall that is clearly smaller than this counts as transfer.
-SMALL_FALL = 0.05
+# Of its rows' embeddings, that the test of one pair holds at once.
+_COPIES = 8
 
 
-class Sizes(NamedTuple):
-    """The same for all pairs, so that they share compiled code."""
+class Tested(NamedTuple):
+    """The findings on one pair."""
 
-    rows: int
-    """Of more, a sample takes part."""
-    support_rows: int
-
-
-class PairFindings(NamedTuple):
-    figures: dict[str, Terms]
-    """By their keys under `composition`. Their rows are the data's."""
-    above_chance: list[Terms]
-    """On seen rows: for each of the two concepts, with the chosen and with the factor readout."""
-    chance: float
+    pair: Pair
+    directions: list[Direction]
+    sampling: Sampling
     parallelism: float
-    trained: np.ndarray
-    """(supports, rows)"""
-    status: np.ndarray
+    supports: int
+    train_rows: float
+    has_failed_fits: bool
 
 
-class _Hits(NamedTuple):
-    right: dict[str, np.ndarray]
-    """For each task, (supports, the two concepts, rows)."""
-    status: np.ndarray
+def twin_supports(pairs: int) -> int:
+    """How many supports of each pair the factor readout fits, on the embeddings and each twin."""
+    if pairs <= 3:
+        return 32
+    return 16 if pairs <= 7 else LEAST_SUPPORTS
 
 
-def run_test(inputs: Inputs, pair: Pair, sizes: Sizes, side_by_side: int) -> PairFindings:
-    """`side_by_side` pairs are tested at once, and share the cores."""
-    grid, settings, domain = inputs.dataset.grid, inputs.settings, inputs.dataset.domain
-    index = pair[0] * len(grid.sizes) + pair[1]
-    rng = generator(settings.seed, Stream.COMPOSITION, index)
-    noise = generator(settings.seed, Stream.TWIN, index)
+def run_tests(
+    inputs: Inputs, splits: Splits, running: Running, hits: Hits | None = None
+) -> Iterator[Tested]:
+    """Test the pairs of the rule `combinations`, in their order in the grid.
 
-    rows = evenly(Combinations.of(grid.labels[:, pair]).of_row, sizes.rows, rng)
-    labels, units = grid.labels[rows], inputs.units[rows]
-    observed = Combinations.of(labels[:, pair])
-    drawn = PairSupports(
-        observed, units, seed=settings.seed, pair=pair, most_rows=sizes.support_rows
+    `hits` are those of the chosen readout, if it has been fitted on these supports already.
+    """
+    assert splits.pairs is not None
+    task = inputs.task(inputs.settings.learner(), validates=False)
+    setup = Setup({TASK: task}, splits, {TASK: {"hits": tally_of(splits.pairs)}}, inputs.resources)
+    if hits is None:
+        with running.progress(splits.total, "Supports of the pairs") as advance:
+            hits = sweep.run(setup, advance=advance)[TASK]["hits"]
+
+    pairs = splits.pairs.tested
+    places = sorted(np.unique(splits.pairs.of_support).tolist(), key=pairs.__getitem__)
+    threads = _threads(inputs, len(places))
+    sizes = np.array(inputs.dataset.grid.sizes)
+    shape = Shape(
+        support_rows=splits.most_rows,
+        new_columns=int(sizes[np.array(pairs)].max()) - 1,
+        workers=max(1, host_cores() // threads),
     )
-    roles = [
-        Sides(trained, scored | observed.seen_rows(trained, units)).to_roles()
-        for trained, scored in map(drawn.sides, range(SUPPORTS))
-    ]
-    splits = splitting.of_roles(np.stack(roles), most_rows=sizes.support_rows)
+    # Controls are no supports of the rule, so they must not start from those.
+    for_controls = setup.on(labels={}, workers=shape.workers)
+    test = partial(_test_pair, inputs, splits, hits, for_controls, shape)
+    with running.progress(len(places), "Pairs of concepts") as advance:
+        for tested in ahead(test, places, threads):
+            yield tested
+            advance(1)
 
-    tasks = {}
-    if settings.readout_name != "factor":
-        tasks["chosen"] = inputs.task(settings.learner(), validates=False).on_rows(rows)
-    factor = tasks["factor"] = inputs.task(settings.learner("factor")).on_rows(rows)
-    values = factor.features.values
-    design = np.column_stack([labels, domain.codes[rows]]) if domain else labels
-    model = pair_model(observed.of_row, design, values.dtype)
-    if inputs.dataset.groups is not None and fix_a_label(units, observed.of_row[:, None]):
-        # Else the noise of one large group would pass for its combination's own term.
-        scales = equalising_scales(values, model, units)
-        scaled_model = pair_model(observed.of_row, design, values.dtype, scales)
-        scaled_twin = twin(values * scales[:, None], scaled_model, units, noise)
-        twin_values = None if scaled_twin is None else scaled_twin / scales[:, None]
-    else:
-        twin_values = twin(values, model, units, noise)
-    if twin_values is not None:
-        tasks["twin"] = replace(factor, embeddings=factor.embeddings.with_values(twin_values))
 
-    # Where only one of the two is a target, it is scored twice over.
+def _threads(inputs: Inputs, pairs: int) -> int:
+    """One pair's twins keep few cores busy, so pairs run side by side."""
+    if jax.process_count() > 1:
+        return 1  # All hosts must take the pairs in one order.
+    values = inputs.features.values
+    budget = inputs.resources.memory or frugal_bytes(values.nbytes)
+    room = budget // (_COPIES * values[:MOST_SAMPLED_ROWS].nbytes)
+    return max(1, min(host_cores(), pairs, room))
+
+
+def _test_pair(
+    inputs: Inputs, splits: Splits, hits: Hits, setup: Setup, shape: Shape, place: int
+) -> Tested:
+    turns = splits.pairs
+    assert turns is not None
+    supports = turns.supports[place]
+    own = np.flatnonzero(turns.of_support == place)
+    kept = own[own < len(hits.tied)]
+    numbers = turns.numbers[own[: twin_supports(len(turns.tested))]].tolist()
+    is_read = splits.scored_concepts(range(own[0], own[0] + 1))
+    assert is_read is not None
     targets = inputs.dataset.targets.names
-    scored = np.resize([side for side in (0, 1) if grid.names[pair[side]] in targets], 2)
-    concepts = np.array([targets.index(grid.names[pair[side]]) for side in scored])
-    hits = _fit_and_score(inputs, tasks, splits, concepts, side_by_side)
-    chances = [np.bincount(codes).max() / len(codes) for codes in observed.values.T[scored]]
+    read = [turns.grid.position(targets[target]) for target in np.flatnonzero(is_read)]
 
-    sides = splits.sides_of(range(SUPPORTS))
-    seen_rows = _seen(sides, observed)
-    on_seen = _Scoring.of(seen_rows, observed, rows, len(inputs.units))
-    on_unseen = _Scoring.of(sides.scored & ~seen_rows, observed, rows, len(inputs.units))
-    seen = {task: on_seen.by_concept(hits.right[task]) for task in ("chosen", "factor")}
-    unseen = {task: combined(on_unseen.by_concept(right)) for task, right in hits.right.items()}
-    trained = np.zeros((SUPPORTS, len(inputs.units)), bool)
-    trained[:, rows] = sides.trained
-    return PairFindings(
-        figures=_figures(
-            combined(seen["chosen"]), unseen["chosen"], unseen["factor"], unseen["twin"]
-        ),
-        above_chance=[
-            replace(terms, estimate=terms.estimate - chance)
-            for by_concept in seen.values()
-            for terms, chance in zip(by_concept, chances, strict=True)
-        ],
-        chance=float(np.mean(chances)),
-        parallelism=parallelism(values, model, observed.values, design, noise),
-        trained=trained,
-        status=hits.status,
+    # Controls vary little, so half as many do. They come in fours.
+    controls = draw_controls(supports, numbers[: 4 * max(len(numbers) // 8, 1)])
+    of_controls = _fit_controls(setup, controls, is_read)
+    random_credit, cross_credit = np.split(of_controls.credit(np.arange(len(of_controls.tied))), 2)
+    sides = Sides(*np.stack([splits.sides(j) for j in kept], axis=1))
+    chosen = Chosen(
+        hits.scores[own], sides, hits.credit(kept), controls, random_credit, cross_credit
+    )
+
+    ladder = climb(inputs, supports, numbers, read, shape)
+    directions, sampling = directions_of(inputs, supports, read, chosen, ladder)
+    return Tested(
+        pair=supports.pair,
+        directions=sorted(directions, key=lambda direction: direction.concept),
+        sampling=sampling,
+        parallelism=ladder.parallelism,
+        supports=len(own),
+        train_rows=float(sides.trained.sum(axis=1).mean()),
+        has_failed_fits=any(map(any_failed, (hits.status[own], of_controls.status, ladder.status))),
     )
 
 
-def verdict(findings: PairFindings, sampling: Sampling, tests: int) -> str:
-    """The first that applies, by intervals that are widened for this many pairs."""
-    leads = [sampling.interval(terms, tests).low for terms in findings.above_chance]
-    if np.isnan(leads).any():
-        return "inconclusive"
-    if min(leads) <= 0:
-        return "unreadable"
-    if sampling.interval(findings.figures["fall"], tests).high < SMALL_FALL:
-        return "transfers"
-    losses = {name: sampling.interval(findings.figures[f"{name}_loss"], tests) for name in LOSSES}
-    clear = {name: loss.estimate for name, loss in losses.items() if loss.low > 0}
-    return max(clear, key=clear.__getitem__, default="inconclusive")
-
-
-def sampling_of(inputs: Inputs, trained: np.ndarray, total: int) -> Sampling:
-    """For `total` supports, of which some train on these (supports, rows)."""
-    codes, dataset = inputs.sampling.codes, inputs.dataset
-    cells_are_units = dataset.grid.cell_rows.max() == 1 and dataset.groups is None
-    wholes = {"cells": codes["cells"]} if cells_are_units else codes
-    return Sampling(codes, {FAMILY: Family.of(total, trained, wholes)})
-
-
-def _fit_and_score(
-    inputs: Inputs, tasks: dict[str, Task], splits: Splits, concepts: np.ndarray, side_by_side: int
-) -> _Hits:
-    tallies = {task: {"hits": PairHits(concepts=concepts)} for task in tasks}
-    # So few supports have nothing worth sharing.
-    setup = Setup(tasks, splits, tallies, inputs.resources, shares=False)
-    found = sweep.run(setup.on(workers=max(1, setup.plan.workers // side_by_side)))
-    right = {task: found[task]["hits"]["right"] for task in tasks}
-    right.setdefault("chosen", right["factor"])
-    right.setdefault("twin", np.full(right["factor"].shape, np.nan))
-    return _Hits(right, np.concatenate([found[task]["hits"]["status"] for task in tasks]))
-
-
-def _seen(sides: Sides, observed: Combinations) -> np.ndarray:
-    """(supports, rows): the scored rows of the combinations that a support trains on."""
-    shown = [np.isin(observed.of_row, observed.of_row[trained]) for trained in sides.trained]
-    return sides.scored & np.array(shown)
-
-
-def _figures(seen: Terms, unseen: Terms, factor: Terms, twinned: Terms) -> dict[str, Terms]:
-    return {
-        "seen_accuracy": seen,
-        "unseen_accuracy": unseen,
-        "factor_accuracy": factor,
-        "twin_accuracy": twinned,
-        "fall": seen - unseen,
-        "readout_loss": factor - unseen,
-        "interaction_loss": twinned - factor,
-        "noise_loss": seen - twinned,
-    }
-
-
-@dataclass(frozen=True, eq=False)
-class _Scoring:
-    """Accuracy on some of each support's scored rows, in which combinations count equally."""
-
-    weights: np.ndarray
-    """(supports, the rows that take part)"""
-    rows: np.ndarray
-    """Where those lie among all rows."""
-    all_rows: int
-
-    @classmethod
-    def of(
-        cls, scored: np.ndarray, observed: Combinations, rows: np.ndarray, all_rows: int
-    ) -> "_Scoring":
-        counts = np.array([np.bincount(observed.of_row, mask) for mask in scored])
-        combinations = np.count_nonzero(counts, axis=1)
-        weights = safe_divide(scored, counts[:, observed.of_row] * combinations[:, None], 0)
-        return cls(weights, rows, all_rows)
-
-    def by_concept(self, right: np.ndarray) -> list[Terms]:
-        return [self._terms(of_concept) for of_concept in right.swapaxes(0, 1)]
-
-    def _terms(self, right: np.ndarray) -> Terms:
-        weights, hits = self.weights, self.weights * right
-        by_support = safe_divide(hits.sum(axis=1), weights.sum(axis=1))
-        by_row = safe_divide(hits.sum(axis=0), weights.sum(axis=0))
-        times_scored = np.count_nonzero(weights, axis=0)
-        deviations = training_deviations(by_support, by_row, weights, 1, times_scored)
-        terms = scored_terms(
-            defined_mean(by_support), self._among_all(by_row), self._among_all(weights.sum(axis=0))
-        )
-        return replace(terms, supports={FAMILY: deviations})
-
-    def _among_all(self, by_row: np.ndarray) -> np.ndarray:
-        spread = np.zeros(self.all_rows)
-        spread[self.rows] = by_row
-        return spread
+def _fit_controls(setup: Setup, controls: Controls, is_read: np.ndarray) -> Hits:
+    roles = np.concatenate([sides.to_roles() for sides in controls])
+    splits = replace(
+        splitting.of_roles(roles),
+        scored_concepts=lambda supports: np.repeat(is_read, len(supports), axis=0),
+    )
+    tallies = {TASK: {"hits": PairHits(kept=len(roles))}}
+    hits: Hits = sweep.run(setup.on(splits=splits, tallies=tallies))[TASK]["hits"]
+    return hits

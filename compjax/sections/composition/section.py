@@ -1,45 +1,50 @@
-"""The test of each chosen pair of concepts, and the means over the pairs."""
+"""The test of composition, from its supports to its part of the results."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
 
-from compjax.concepts.combinations import Combinations
-from compjax.limits import frugal_bytes, host_cores
+from compjax.concepts import splitting
+from compjax.concepts.pairs import OVER_BUDGET, Pair, Sample, sample_pairs
+from compjax.concepts.splits import Splits
 from compjax.messages import Notice, listing
 from compjax.metrics.fit_quality import defined_mean
-from compjax.metrics.uncertainty import Terms, combined
+from compjax.metrics.uncertainty import Sampling, Terms, combined
 from compjax.results import Results
-from compjax.results.estimates import MOST_MASK_BITS, Estimate, bounds, record
+from compjax.results.estimates import Estimate, Subject, bounds, record, store_terms
 from compjax.results.keys import HEADLINES
-from compjax.sections.composition import pair_test
-from compjax.sections.composition.choice import OVER_BUDGET, Pair, choose_pairs
-from compjax.sections.composition.pair_test import FAMILY, SUPPORTS, PairFindings, Sizes
-from compjax.sections.fitting import any_failed, options_of, options_of_chosen
+from compjax.sections.composition.directions import Direction, has_fixed_cells
+from compjax.sections.composition.hits import follows_the_rule
+from compjax.sections.composition.means import Means
+from compjax.sections.composition.pair_test import Tested, run_tests, twin_supports
+from compjax.sections.composition.scoring import LEAST_SUPPORTS
+from compjax.sections.composition.screening import worst_pairs
+from compjax.sections.composition.verdicts import judge
+from compjax.sections.fitting import options_of_chosen
 from compjax.sections.inputs import Inputs
 from compjax.sections.section import Running, Section, too_few_concepts
-from compjax.threads import ahead
+from compjax.sections.supports import pairing_of
+from compjax.sweep import cluster
 
-_USUAL_SUPPORT_ROWS = 540
-_USUAL_ROWS = 8192
-# Of its rows' embeddings, that the test of one pair holds at once.
-_COPIES = 8
+METHOD = 2
+"""Results record this. Figures of different methods do not compare."""
+FIGURES = [
+    key.removeprefix("composition.")
+    for key, row in HEADLINES.items()
+    if key.startswith("composition.") and row.interval
+]
+# Of each direction, these figures can be paired with another analysis's.
+_PAIRED = ("unseen_accuracy", "readout_loss", "interaction_loss", "overlap_loss")
+_OWN_SUPPORTS = 16
 _NO_SEEN_ROWS = (
     "Each combination has a single row or group, so none is left to score as seen, and an "
     "interaction cannot be told from noise. That takes repeats, or a third concept."
 )
+_NO_HALVES = "No concept has two values within half of the other concept's values."
+_NOTHING_TO_SCORE = "its groups leave no unseen row to score"
 
-
-class _Tested(NamedTuple):
-    pair: Pair
-    findings: PairFindings
-    entry: dict[str, Any]
-    """In `composition.pairs`."""
+Entry = dict[str, Any]
 
 
 class Composition(Section):
@@ -49,173 +54,226 @@ class Composition(Section):
     def obstacle(inputs: Inputs) -> str | None:
         return too_few_concepts(inputs, 2)
 
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
+        self._follows_the_rule = follows_the_rule(inputs)
+        self._pairing = pairing_of(inputs.dataset, inputs.settings)
+
     def reads(self) -> frozenset[str]:
-        settings = self.inputs.settings
-        return self.options | options_of_chosen(settings) | options_of(settings.learner("factor"))
+        options = self.options | options_of_chosen(self.inputs.settings) | {"shrinkage"}
+        return options | {"rule", "supports", "deals"} if self._follows_the_rule else options
 
     def measure(self, running: Running) -> Results:
-        inputs, grid = self.inputs, self.inputs.dataset.grid
-        choice = choose_pairs(inputs)
-        limit = inputs.settings.learner().most_rows(
-            inputs.dataset.targets.sizes, min(inputs.dataset.embeddings.shape)
-        )
-        # A support needs a row of each combination that it trains on.
-        least_rows = {}
-        left_out = dict(choice.left_out)
-        for pair in choice.tested:
-            needed = Combinations.of(grid.cells[:, pair]).trained
-            if limit is None or needed <= limit:
-                least_rows[pair] = needed
-            else:
-                readout = inputs.settings.readout_name
-                left_out[pair] = (
-                    f"it needs more than the {limit} rows that --readout {readout} takes"
-                )
-        sizes = _sizes(inputs, max(least_rows.values(), default=1), limit)
-
-        tested = []
-        pairs = list(least_rows)
-        with running.progress(len(pairs), "Pairs of concepts") as advance:
-            for pair, findings in zip(pairs, _run_tests(inputs, pairs, sizes), strict=True):
-                entry = _entry(inputs, pair, findings, choice.candidates)
-                tested.append(_Tested(pair, findings, entry))
-                advance(1)
-
+        inputs = self.inputs
+        sample, splits = self._supports()
         results = Results()
-        reasons = [
-            {"concepts": [grid.names[concept] for concept in pair], "reason": reason}
-            for pair, reason in left_out.items()
-        ]
-        results.put("composition.pairs", [one.entry for one in tested])
-        results.put("composition.left_out", reasons)
-        results.put("composition.supports", SUPPORTS)
-        results.put("composition.fingerprint", _fingerprint(tested))
-        _record_means(results, inputs, tested)
-        results.note(*_notices(inputs, tested, left_out))
-        if tested and limit is not None:
-            message = (
-                f"--readout {inputs.settings.readout_name} takes only small supports, so those of "
-                f"composition have up to {sizes.support_rows:,} rows. Its figures do not compare "
-                "with other readouts'."
-            )
-            results.note(Notice("small_supports", "composition.unseen_accuracy", message))
+        results.put("composition.method", METHOD)
+        results.put("composition.fixed_cells", has_fixed_cells(inputs))
+        tested: Iterable[Tested] = ()
+        if splits.total:
+            is_shared = self._follows_the_rule and splits is inputs.splits
+            hits = running.shared.get("pairs") if is_shared else None
+            tested = run_tests(inputs, splits, running, hits)
+        done = self._record_pairs(results, tested, sample)
+        left_out = sample.left_out | {
+            pair: _NOTHING_TO_SCORE for pair in sample.tested if pair not in done
+        }
+        results.put("composition.screened", self._screened(sample, running))
+        results.put("composition.left_out", self._reasons(left_out))
+        results.put("composition.sampled_from", len(done) + len(sample.over_budget))
+        results.put("composition.supports", splits.total)
+        results.put("composition.twin_supports", _twin_supports(splits))
+        results.put("composition.fingerprint", splits.fingerprint())
+        results.note(*self._notices(results, left_out))
         return results
 
+    def _supports(self) -> tuple[Sample, Splits]:
+        """The rule's supports, if they will do; or else some of its own."""
+        inputs = self.inputs
+        if not self._follows_the_rule:
+            sample = sample_pairs(inputs.dataset.grid, self._pairing, inputs.settings.seed)
+            return sample, self._draw(sample, max(_OWN_SUPPORTS, twin_supports(len(sample.tested))))
+        assert inputs.splits.pairs is not None
+        sample = inputs.splits.pairs.sample
+        if inputs.splits.total >= LEAST_SUPPORTS * len(sample.tested):
+            return sample, inputs.splits
+        return sample, self._draw(sample, LEAST_SUPPORTS)
 
-def _sizes(inputs: Inputs, least_rows: int, limit: int | None) -> Sizes:
-    """A support needs `least_rows`, and the readout takes up to `limit`."""
-    rows = min(len(inputs.units), max(_USUAL_ROWS, 16 * least_rows))
-    wanted = max(_USUAL_SUPPORT_ROWS, 2 * least_rows, 2 * sum(inputs.dataset.grid.sizes))
-    support_rows = min(wanted, rows // 2)
-    if limit is not None:
-        # A readout is at its slowest near its limit, and there are many supports to fit.
-        support_rows = min(support_rows, limit // 2)
-    return Sizes(rows, max(support_rows, least_rows))
-
-
-def _run_tests(inputs: Inputs, pairs: list[Pair], sizes: Sizes) -> Iterator[PairFindings]:
-    """One pair's supports are too few to keep all cores busy, so pairs run side by side."""
-    values = inputs.features.values
-    budget = inputs.resources.memory or frugal_bytes(values.nbytes)
-    room = budget // (_COPIES * values[: sizes.rows].nbytes)
-    threads = max(1, min(host_cores(), len(pairs), room))
-    if jax.process_count() > 1:
-        threads = 1  # All hosts must take the pairs in one order.
-    test = partial(pair_test.run_test, inputs, sizes=sizes, side_by_side=threads)
-    yield from ahead(test, pairs, threads)
-
-
-def _entry(inputs: Inputs, pair: Pair, findings: PairFindings, tests: int) -> dict[str, Any]:
-    sampling = pair_test.sampling_of(inputs, findings.trained, SUPPORTS)
-    return {
-        "concepts": [inputs.dataset.grid.names[concept] for concept in pair],
-        "verdict": pair_test.verdict(findings, sampling, tests),
-        **{name: terms.estimate for name, terms in findings.figures.items()},
-        "parallelism": findings.parallelism,
-        "chance": findings.chance,
-        "train_rows": findings.trained.sum(axis=1).mean(),
-        "intervals": {
-            name: bounds(sampling, f"composition.{name}", terms)
-            for name, terms in findings.figures.items()
-        },
-    }
-
-
-def _fingerprint(tested: list[_Tested]) -> str:
-    digest = hashlib.sha256(repr([one.pair for one in tested]).encode())
-    for one in tested:
-        digest.update(np.packbits(one.findings.trained).tobytes())
-    return digest.hexdigest()
-
-
-def _record_means(results: Results, inputs: Inputs, tested: list[_Tested]) -> None:
-    """Over the pairs that have every figure, if any has, so that the losses add up."""
-    if not tested:
-        for key in [*HEADLINES, "composition.chance"]:
-            if key.startswith("composition."):
-                results.put(key, None, undefined="No pair of concepts could be tested.")
-        return
-    tested = [one for one in tested if _has_every_figure(one.findings)] or tested
-    findings = [one.findings for one in tested]
-    # Of very many rows, the first few supports of each pair stand for all.
-    sampled = max(4, MOST_MASK_BITS // (len(tested) * len(inputs.units)))
-    trained = np.concatenate([found.trained[:sampled] for found in findings])
-    sampling = pair_test.sampling_of(inputs, trained, SUPPORTS * len(tested))
-
-    for name in findings[0].figures:
-        key, by_pair = f"composition.{name}", [found.figures[name] for found in findings]
-        mean = defined_mean(np.array([terms.estimate for terms in by_pair]))
-        estimate = Estimate(mean, terms=_pooled(by_pair, sampled), undefined=_NO_SEEN_ROWS)
-        record(results, key, estimate, sampling)
-        _narrow_to_pairs(results, key, [one.entry["intervals"][name] for one in tested])
-    parallelism = defined_mean(np.array([found.parallelism for found in findings]))
-    results.put("composition.parallelism", parallelism, undefined=_NO_SEEN_ROWS)
-    results.put("composition.chance", np.mean([found.chance for found in findings]))
-
-
-def _has_every_figure(findings: PairFindings) -> bool:
-    return all(np.isfinite(terms.estimate) for terms in findings.figures.values())
-
-
-def _pooled(by_pair: list[Terms], sampled: int) -> Terms:
-    """The mean over pairs, whose supports make one family."""
-    deviations = np.concatenate([terms.supports[FAMILY][:sampled] for terms in by_pair])
-    return replace(combined(by_pair), supports={FAMILY: deviations})
-
-
-def _narrow_to_pairs(results: Results, key: str, of_pairs: list[list[float] | None]) -> None:
-    """A mean is no less sure than its parts. Pairs of very unlike spread can make it seem so."""
-    interval = results.get(key, "intervals")
-    if interval is None or None in of_pairs:
-        return
-    low, high = np.array(of_pairs).mean(axis=0)
-    results.put(key, [max(interval[0], low), min(interval[1], high)], "intervals")
-
-
-def _notices(inputs: Inputs, tested: list[_Tested], left_out: dict[Pair, str]) -> Iterator[Notice]:
-    settings, names = inputs.settings, inputs.dataset.grid.names
-
-    def named(pairs: Iterable[Pair]) -> str:
-        return listing((f"{names[first]!r} with {names[second]!r}" for first, second in pairs), 4)
-
-    for reason in dict.fromkeys(left_out.values()):
-        pairs = [pair for pair in left_out if left_out[pair] == reason]
-        message = f"Composition leaves out {len(pairs):,} of the pairs ({named(pairs)}): {reason}."
-        if reason == OVER_BUDGET:
-            message += (
-                f" It tests the {settings.pairs:,} that interact most, so its means are "
-                "pessimistic, and other embeddings may get other pairs. Raise --pairs for more."
-            )
-        yield Notice("pairs_left_out", "composition.left_out", message)
-
-    unrepeated = [one.pair for one in tested if np.isnan(one.entry["noise_loss"])]
-    if unrepeated:
-        message = f"For {named(unrepeated)}: {_NO_SEEN_ROWS}"
-        yield Notice("no_repeats", "composition.seen_accuracy", message)
-    failed = [one.pair for one in tested if any_failed(one.findings.status)]
-    if failed:
-        message = (
-            f"Some fits for {named(failed)} did not converge or were inseparable, and the figures "
-            f"of composition include them. {settings.learner().advice}"
+    def _draw(self, sample: Sample, supports_of_each: int) -> Splits:
+        return splitting.of_pairs(
+            self.inputs.dataset.grid,
+            sample,
+            self._pairing,
+            goal=supports_of_each * len(sample.tested),
+            units=self.inputs.units,
+            seed=self.inputs.settings.seed,
+            pooled=cluster.pooled,
         )
-        yield Notice("not_converged", "composition.unseen_accuracy", message)
+
+    def _record_pairs(
+        self, results: Results, all_tested: Iterable[Tested], sample: Sample
+    ) -> list[Pair]:
+        """Record each direction, each pair and their means, and return the pairs."""
+        count = max(len(sample.tested), 1)
+        means = Means(len(self.inputs.units), count, count + len(sample.over_budget))
+        tests = self._count_directions(sample.tested)
+        done, directions, pairs, failed = [], [], [], []
+        for tested in all_tested:
+            entries = [self._direction_entry(tested, each, tests) for each in tested.directions]
+            for entry, direction in zip(entries, tested.directions, strict=True):
+                subject = Subject(entry["concept"], entry["other"])
+                for name in _PAIRED:
+                    key = f"composition.{name}"
+                    store_terms(results, key, direction.figures[name], tested.sampling, subject)
+            directions += entries
+            pairs.append(self._pair_entry(tested, entries))
+            means.add([each.figures for each in tested.directions], tested.sampling)
+            done.append(tested.pair)
+            if tested.has_failed_fits:
+                failed.append(tested.pair)
+
+        results.put("composition.directions", directions)
+        results.put("composition.pairs", pairs)
+        _record_means(results, means, directions, pairs, is_sample=bool(sample.over_budget))
+        if failed:
+            message = (
+                f"Some fits for {self._named(failed)} did not converge or were inseparable, and "
+                f"the figures of composition include them. {self.inputs.settings.learner().advice}"
+            )
+            results.note(Notice("not_converged", "composition.unseen_accuracy", message))
+        return done
+
+    def _screened(self, sample: Sample, running: Running) -> list[Entry]:
+        """The directions of the pairs that interact most among those that the sample missed."""
+        missed = sample.over_budget
+        if not missed:
+            return []
+        worst = Sample(worst_pairs(self.inputs, missed, self._pairing), left_out={})
+        splits = self._draw(worst, LEAST_SUPPORTS)
+        if not splits.total:
+            return []
+        # They were picked for looking bad, so their verdicts allow for all that could have been.
+        tests = self._count_directions(missed)
+        return [
+            self._direction_entry(tested, direction, tests)
+            for tested in run_tests(self.inputs, splits, running)
+            for direction in tested.directions
+        ]
+
+    def _count_directions(self, pairs: list[Pair]) -> int:
+        return int(np.isin(pairs, self._pairing.targets or ()).sum())
+
+    def _direction_entry(self, tested: Tested, direction: Direction, tests: int) -> Entry:
+        names = self.inputs.dataset.grid.names
+        return {
+            "concept": names[direction.concept],
+            "other": names[direction.other],
+            **judge(direction.figures, direction.chance, tested.sampling, tests)._asdict(),
+            **{name: terms.estimate for name, terms in direction.figures.items()},
+            "chance": direction.chance,
+            "train_rows": tested.train_rows,
+            "supports": tested.supports,
+            "intervals": _intervals(direction.figures, tested.sampling),
+        }
+
+    def _pair_entry(self, tested: Tested, directions: list[Entry]) -> Entry:
+        figures = {
+            name: combined([direction.figures[name] for direction in tested.directions])
+            for name in FIGURES
+        }
+        worst = min(directions, key=lambda entry: entry["unseen_accuracy"])
+        return {
+            "concepts": [self.inputs.dataset.grid.names[concept] for concept in tested.pair],
+            "verdict": worst["verdict"],
+            **{name: terms.estimate for name, terms in figures.items()},
+            "parallelism": tested.parallelism,
+            "chance": np.mean([entry["chance"] for entry in directions]),
+            "train_rows": tested.train_rows,
+            "intervals": _intervals(figures, tested.sampling),
+        }
+
+    def _reasons(self, left_out: dict[Pair, str]) -> list[Entry]:
+        names = self.inputs.dataset.grid.names
+        return [
+            {"concepts": [names[concept] for concept in pair], "reason": reason}
+            for pair, reason in left_out.items()
+        ]
+
+    def _named(self, pairs: Iterable[Pair]) -> str:
+        names = self.inputs.dataset.grid.names
+        return _listed([names[first], names[second]] for first, second in pairs)
+
+    def _notices(self, results: Results, left_out: dict[Pair, str]) -> Iterator[Notice]:
+        tested = results.get("composition.pairs")
+        for reason in dict.fromkeys(left_out.values()):
+            pairs = [pair for pair in left_out if left_out[pair] == reason]
+            message = (
+                f"Composition leaves out {len(pairs):,} of the pairs ({self._named(pairs)}): "
+                f"{reason}."
+            )
+            if reason == OVER_BUDGET:
+                message += (
+                    f" Its means are those of a random sample of {len(tested):,}, and their "
+                    "intervals allow for that. Raise --pairs for more."
+                )
+            yield Notice("pairs_left_out", "composition.left_out", message)
+
+        unrepeated = [pair["concepts"] for pair in tested if pair["twin_accuracy"] is None]
+        if unrepeated:
+            message = f"For {_listed(unrepeated)}: {_NO_SEEN_ROWS}"
+            yield Notice("no_repeats", "composition.seen_accuracy", message)
+        if tested and self._pairing.readout_rows is not None:
+            rows = max(pair["train_rows"] for pair in tested)
+            message = (
+                f"--readout {self.inputs.settings.readout_name} takes only small supports, so "
+                f"those of composition have up to {rows:,.0f} rows. Its figures do not compare "
+                "with other readouts'."
+            )
+            yield Notice("small_supports", "composition.unseen_accuracy", message)
+
+
+def _listed(pairs: Iterable[list[str]]) -> str:
+    return listing((f"{first!r} with {second!r}" for first, second in pairs), 4)
+
+
+def _twin_supports(splits: Splits) -> int:
+    if splits.pairs is None or not splits.total:
+        return 0
+    most_of_a_pair = int(np.bincount(splits.pairs.of_support).max())
+    return min(twin_supports(len(splits.pairs.tested)), most_of_a_pair)
+
+
+def _intervals(figures: dict[str, Terms], sampling: Sampling) -> dict[str, list[float] | None]:
+    return {name: bounds(sampling, f"composition.{name}", terms) for name, terms in figures.items()}
+
+
+def _record_means(
+    results: Results, means: Means, directions: list[Entry], pairs: list[Entry], *, is_sample: bool
+) -> None:
+    """Each figure's mean over the directions that have it."""
+    if not directions:
+        for name in (*FIGURES, "parallelism", "chance"):
+            results.put(
+                f"composition.{name}", None, undefined="No pair of concepts could be tested."
+            )
+        return
+    sampling = means.sampling()
+    for name in FIGURES:
+        key, terms = f"composition.{name}", means.terms(name)
+        undefined = _NO_HALVES if name == "cross_condition_accuracy" else _NO_SEEN_ROWS
+        estimate = Estimate(np.nan if terms is None else terms.estimate, None, terms, undefined)
+        record(results, key, estimate, sampling)
+        if not is_sample:
+            _narrow_to_parts(results, key, [entry["intervals"][name] for entry in directions])
+    parallelism = defined_mean(np.array([pair["parallelism"] for pair in pairs]))
+    results.put("composition.parallelism", parallelism, undefined=_NO_SEEN_ROWS)
+    results.put("composition.chance", np.mean([entry["chance"] for entry in directions]))
+
+
+def _narrow_to_parts(results: Results, key: str, of_parts: list[list[float] | None]) -> None:
+    """A mean is no less sure than its parts. Parts of very unlike spread can make it seem so."""
+    interval = results.get(key, "intervals")
+    if interval is None or None in of_parts:
+        return
+    low, high = np.array(of_parts).mean(axis=0)
+    results.put(key, [max(interval[0], low), min(interval[1], high)], "intervals")

@@ -1,0 +1,74 @@
+"""From a direction's figures to its verdict."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from compjax.metrics.intervals import Interval
+from compjax.metrics.uncertainty import Sampling, Terms
+
+CAUSES = ("readout", "interaction", "overlap")
+SMALL_FALL = 0.05
+"""Accuracy that is clearly no further below its yardsticks counts as transfer."""
+LEAST_LOSS = 0.03
+"""A twin can be off by nearly this much, so a smaller loss is never a cause."""
+LEAD = 0.05
+"""A cause gives the verdict its name if it costs this much more than any other loss."""
+FAINT = 0.15
+"""A concept is unreadable only if it is clearly less than this above guessing."""
+FAILED_TWIN = -0.05
+"""A loss clearly below this shows that a twin is harder to read than what it was made from."""
+
+
+class Verdict(NamedTuple):
+    verdict: str
+    causes: list[str]
+    """The losses that are clearly above 0, largest first."""
+    has_own_effect: bool
+    """Whether the concept can be read even in the orthogonal twin."""
+
+
+def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests: int) -> Verdict:
+    """The first verdict that applies, by intervals that are widened for so many directions."""
+
+    def widened(name: str, less: str | None = None) -> Interval:
+        terms = figures[name] if less is None else figures[name] - figures[less]
+        return sampling.interval(terms, tests)
+
+    best = "orthogonal_accuracy"
+    if np.isnan(figures[best].estimate):
+        best = "factor_accuracy"
+    ideal = widened(best)
+    has_own_effect = bool(ideal.low > chance)
+
+    if not has_own_effect:
+        above_hint = widened("seen_accuracy", less="hint_accuracy")
+        if not above_hint.low > 0:
+            has_seen_rows = np.isfinite(above_hint.estimate)
+            most = above_hint.high if has_seen_rows else ideal.high - chance
+            return Verdict("unreadable" if most < FAINT else "inconclusive", [], False)
+
+    below_ideal = widened(best, less="unseen_accuracy")
+    below_random = widened("random_split_accuracy", less="unseen_accuracy")
+    keeps_up = below_ideal.high <= SMALL_FALL and below_random.high <= SMALL_FALL
+    if keeps_up and widened("unseen_accuracy").low > chance:
+        return Verdict("transfers", [], has_own_effect)
+
+    losses = {cause: widened(f"{cause}_loss") for cause in CAUSES}
+    if losses["interaction"].high < FAILED_TWIN or losses["overlap"].high < FAILED_TWIN:
+        return Verdict("inconclusive", [], has_own_effect)
+    if not widened("factor_accuracy").low > chance:
+        del losses["readout"]  # What stays at chance has not been recovered.
+    costs = {cause: loss.estimate for cause, loss in losses.items() if loss.estimate >= LEAST_LOSS}
+    causes = sorted((cause for cause in costs if losses[cause].low > 0), key=costs.__getitem__)
+    causes.reverse()
+
+    if causes and all(costs[causes[0]] - costs[rest] >= LEAD for rest in costs.keys() - causes[:1]):
+        return Verdict(causes[0], causes, has_own_effect)
+    if len(causes) > 1:
+        return Verdict("mixed", causes, has_own_effect)
+    is_noise = has_own_effect and np.isfinite(figures["noise_loss"].estimate)
+    if not causes and is_noise and below_random.low > 0:
+        return Verdict("noise", [], has_own_effect)
+    return Verdict("inconclusive", causes, has_own_effect)
