@@ -3,22 +3,26 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from compjax.analysis import Analysis, write_figures
-from compjax.campaign import contrasts, doubts
-from compjax.campaign.long_table import long_table
+from compjax.campaign import contrasts, doubts, frames
+from compjax.campaign.methods import methods_of
+from compjax.campaign.pairing import alike
+from compjax.campaign.readings import readings_of
 from compjax.campaign.roster import Roster, of_names
 from compjax.campaign.stored import TOO_FEW, Analyses, stored_analyses
 from compjax.files.spreadsheet import write_csv
 from compjax.messages import InputError, listing
 from compjax.report import axes, latex
 from compjax.report import comparison as views
-from compjax.report.headlines import headlines
+from compjax.report.comparison_tables import Tables
+from compjax.report.measures import in_order
 from compjax.results import Results
 from compjax.results.folder import load_results, replace_files
 from compjax.settings import Names, Settings
@@ -32,18 +36,24 @@ Given = Analysis | str | os.PathLike[str]
 class Comparison:
     """Several analyses side by side, as `compare`, `run_sweep` and `analyze_layers` return them."""
 
-    def __init__(self, tables: views.Tables) -> None:
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each analysis, and a column for each headline figure and interval bound."""
+        """A row for each analysis, and a column for each main figure and interval bound.
+
+        The main figures are the headlines, and those across domains. `long` has all others too.
+        """
         return self._tables.table.copy()
 
     @property
     def differences(self) -> pd.DataFrame:
-        """A row for each paired difference, `name` minus `reference`, with its 95% interval."""
-        return self._tables.differences.copy()
+        """A row for each difference of a main figure, `name` minus `reference`.
+
+        Its 95% interval is `paired`, unless an analysis did not store what that takes.
+        """
+        return frames.differences(self._tables)
 
     @property
     def correlations(self) -> pd.DataFrame:
@@ -52,20 +62,25 @@ class Comparison:
 
     @property
     def best(self) -> pd.DataFrame:
-        """Of layers: for each accuracy the highest, and the `optimism` that picking it adds."""
-        return self._tables.best.copy()
+        """Of layers: for each accuracy the highest, and the `optimism` that picking it adds.
+
+        `level_with` lists the layers that are not clearly lower. `name` is empty where that is all
+        of them, or where none `beats_chance`.
+        """
+        return frames.best(self._tables)
 
     @property
     def long(self) -> pd.DataFrame:
         """Every number of the comparison, one in a row, for plots of your own.
 
-        `kind` says what the `value` is: a "value" of the measure `key`, its "baseline", a paired
+        `kind` says what the `value` is: a "value" of the measure `key`, its "baseline", a
         "difference", a "correlation", or the best layer's "optimism" and "corrected" value. `low`
-        and `high` bound its 95% interval. `concept` is empty where the number is of all concepts.
+        and `high` bound its 95% interval. `concept`, `other_concept`, `source_domain` and
+        `target_domain` say what it is about, and are empty where it is about the whole.
         `reference` names the baseline, the analysis that was subtracted, or the outcome of a
-        correlation. The other columns describe the analysis `name`, as those of `table` do.
+        correlation. The last columns describe the analysis `name`, as those of `table` do.
         """
-        return self._tables.long.copy()
+        return frames.long(self._tables)
 
     @property
     def warnings(self) -> list[str]:
@@ -78,8 +93,7 @@ class Comparison:
         """The page's figures, by name. A sweep has curves against each thing that it varied.
 
         Args:
-            columns: The measures to draw, by key ("composition.unseen_accuracy") or by short name
-                ("unseen"), in a list or with commas. By default, the main ones.
+            columns: The measures to draw, as in `to_latex`. By default, the main ones.
             lines: The axis, such as "model", whose values are the lines of a panel. Each other
                 axis makes more panels. By default, the first that keeps the panels few.
         """
@@ -120,12 +134,14 @@ class Comparison:
 
         Args:
             columns: The measures, by key ("composition.unseen_accuracy") or by short name
-                ("unseen"), in a list or with commas. By default the main ones, and with a pivot
-                only the first accuracy.
+                ("unseen"), in a list or with commas. Brackets pick concepts, directions or
+                domains, as in "accuracy[color]" or "unseen[*]". By default the main ones, and
+                with a pivot only the first accuracy.
             rows: The columns of `table` that label the rows, such as "model" or "model,layer";
                 or the names of the analyses to show. By default each analysis has a row, and
                 with a pivot each combination of what else varies.
-            pivot: A column of `table`, such as "dataset", whose values stand side by side.
+            pivot: A column of `table`, such as "dataset", whose values stand side by side. Here
+                and in `rows`, "about" stands for the concepts, directions or domains.
             where: Conditions that pick the analyses, such as "layer=12", or a list of them.
                 Several values of one column are all kept, in the order given.
             digits: How many decimals each number has.
@@ -158,14 +174,14 @@ class Comparison:
         Args:
             folder: Where the files go. A file that compjax did not write is never replaced.
         """
-        frames = {
-            "comparison": self._tables.table,
-            "comparison-long": self._tables.long,
-            "differences": self._tables.differences,
-            "correlations": self._tables.correlations,
+        tables = {
+            "comparison": self.table,
+            "comparison-long": self.long,
+            "differences": self.differences,
+            "correlations": self.correlations,
         }
         texts = {"comparison.tex": self.to_latex(), "comparison.html": views.html(self._tables)}
-        writers = {f"{name}.csv": partial(write_csv, frame) for name, frame in frames.items()}
+        writers = {f"{name}.csv": partial(write_csv, frame) for name, frame in tables.items()}
         replace_files(Path(folder), {**writers, **texts})
         return Path(folder)
 
@@ -224,30 +240,40 @@ def tabulate(
     """Compare results that go with the roster, row for row."""
     references = roster.references(reference)
     named = dict(zip(roster.table["name"], results, strict=True))
-    figures = pd.DataFrame(map(_row, results)).drop(columns=list(roster.table), errors="ignore")
-    table = pd.concat([roster.table, figures], axis=1)
+    methods = methods_of(named, roster)
+    readings = {name: readings_of(own, methods[name]) for name, own in named.items()}
+    measures = in_order(chain.from_iterable(readings.values()))
+    table = frames.table(roster.table, named, readings, methods)
 
-    alike = contrasts.alike(named)
-    differences = contrasts.differences(alike, references)
-    best = contrasts.best(alike if "layer" in roster.axes else [])
-    correlations = contrasts.correlations(table, np.array(list(map(str, roster.clusters))))
+    ranked = contrasts.ranked_by(measures) if "layer" in roster.axes else []
+    differences, best = [], []
+    for group in alike(named, readings, measures):
+        differences += contrasts.differences(group, references)
+        if group.measure in ranked:
+            best += contrasts.best(group)
 
-    warnings = [*earlier_warnings, *doubts.warnings(named, roster.axes)]
-    paired = set(differences["name"])
+    warnings = [
+        *earlier_warnings,
+        *doubts.of_methods(methods),
+        *doubts.of_means(readings),
+        *doubts.warnings(named, axes.varied(roster.table, roster.axes)),
+    ]
+    paired = {difference.name for difference in differences}
     if alone := [name for name in references or () if name not in paired]:
         warnings.append(
             f"The reference {reference} has nothing with the rows, labels and other settings of "
             f"{listing(alone)}, so these have no differences."
         )
     options = Settings().to_dict()
-    tables = views.Tables(
+    tables = Tables(
         table=table,
+        readings=readings,
+        measures=measures,
         differences=differences,
-        correlations=correlations,
+        best=best,
+        correlations=contrasts.correlations(table, np.array(list(map(str, roster.clusters)))),
         warnings=warnings,
         axes=roster.axes,
-        best=best,
-        long=long_table(named, table, differences, correlations, best),
         settings=[axis for axis in roster.axes if axis in options],
     )
     return Comparison(tables)
@@ -281,16 +307,3 @@ def _named(analyses: Sequence[Given]) -> dict[str, Given]:
     if len(set(names)) < len(names):
         names = [f"{number}: {path.absolute().name}" for number, path in enumerate(paths, 1)]
     return dict(zip(names, analyses, strict=True))
-
-
-def _row(results: Results) -> dict[str, Any]:
-    """One analysis's sizes and headline figures, as a row of the main table."""
-    row = {"rows": results.get("data.rows"), "dim": results.get("data.dim")}
-    if readouts := results.get("readouts"):
-        row |= {key: readouts[key] for key in ("rule", "supports", "fits", "converged")}
-        row["train_rows"] = readouts["mean_train_rows"]
-    for headline in headlines(results):
-        row[headline.key] = headline.value
-        if headline.interval:
-            row[f"{headline.key}.low"], row[f"{headline.key}.high"] = headline.interval
-    return row

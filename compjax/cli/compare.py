@@ -42,7 +42,7 @@ def compare(
     ] = None,
     columns: Annotated[
         str | None,
-        typer.Option(metavar="KEYS", help="The measures for LaTeX and --figures, as unseen,D1."),
+        typer.Option(metavar="KEYS", help="For LaTeX and --figures, as unseen,D1 or 'unseen[*]'."),
     ] = None,
     where: Annotated[
         list[str] | None,

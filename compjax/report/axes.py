@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from compjax.messages import InputError, check_known, listing, unknown
-from compjax.results.keys import HEADLINES, SHORT_NAMES
 
 Names = str | Sequence[str]
+ENDINGS = ("", ".low", ".high", ".chance")
+"""Of the columns that hold one measure."""
 
 
 def listed(names: Names) -> list[str]:
@@ -25,26 +26,15 @@ def varied(table: pd.DataFrame, axes: Sequence[str]) -> list[str]:
     return [axis for axis in axes if table[axis].nunique(dropna=False) > 1]
 
 
+def descriptive(table: pd.DataFrame) -> list[str]:
+    """The columns that describe the analyses. The others hold figures, under dotted keys."""
+    return [str(column) for column in table if "." not in str(column)]
+
+
 def checked_column(table: pd.DataFrame, name: str) -> str:
     """Refuse a name unless its column describes the analyses, and is no measure."""
-    known = [str(column) for column in table if "." not in str(column)]
-    check_known("column", name, among=known)
+    check_known("column", name, among=descriptive(table))
     return name
-
-
-def checked_keys(table: pd.DataFrame, columns: Names) -> list[str]:
-    """The keys of measures that are named by key, or by the short name that heads a column."""
-    by_short = {short: key for key, short in SHORT_NAMES.items()}
-    keys = list(dict.fromkeys(by_short.get(name, name) for name in listed(columns)))
-    present = [key for key in HEADLINES if key in table]
-    if not keys:
-        raise unknown("measure", "", present)
-    for key in keys:
-        if key not in HEADLINES:
-            raise unknown("measure", key, present)
-        if key not in table:
-            raise InputError(f"No analysis here has {key}. Choose from: {listing(present, 40)}.")
-    return keys
 
 
 def text_of(value: Any) -> str:
@@ -103,11 +93,11 @@ def _spells(text: str, cell: Any) -> bool:
 
 
 def over_seeds(table: pd.DataFrame, by: list[str], keys: list[str]) -> pd.DataFrame:
-    """A row for each value of `by`, with the mean of each key and of its interval's ends.
+    """A row for each value of `by`, with the mean of each key, its interval's ends and chance.
 
     Seeds share their rows, so a mean of them is no less certain than one, and hardly more.
     """
-    columns = [f"{key}{end}" for key in keys for end in ("", ".low", ".high")]
+    columns = [f"{key}{end}" for key in keys for end in ENDINGS]
     numbers = table.reindex(columns=columns).astype(float)
     group_of = codes(table, by)
     groups = numbers.groupby(group_of)

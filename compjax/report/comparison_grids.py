@@ -1,21 +1,39 @@
 """A comparison's tables as grids of text, which the terminal and the page both show."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
 
-from compjax.results.keys import SHORT_NAMES
+from compjax.report.comparison_tables import MEASURED_BY, Tables
+from compjax.report.measures import KEYS, Measure, Scope
+from compjax.results.keys import OUTCOMES
 
 _MOST_COLUMNS = 6
+_PAIRED = (
+    "Both analyses share their rows and supports. In bold, the interval excludes 0: the "
+    "difference lies beyond the choice of rows, cell effects and supports."
+)
+_UNPAIRED = (
+    "An unpaired interval takes the two analyses' errors to be independent, so it is usually too "
+    "wide. It stands in where an analysis did not store what pairing takes."
+)
+_BY = {
+    Scope.CONCEPTS: "by concept",
+    Scope.DIRECTIONS: "by direction",
+    Scope.DOMAINS: "by source and target",
+}
 
 
 class Cell(NamedTuple):
     value: str
-    span: str
+    span: str = ""
     clear: bool = False
     """Whether this is a difference whose interval excludes 0."""
+    note: str = ""
+    """A direction's verdict, or that an interval is unpaired."""
 
 
 class Row(NamedTuple):
@@ -31,55 +49,78 @@ class Grid(NamedTuple):
     rows: list[Row]
 
 
-def of_analyses(table: pd.DataFrame, keys: list[str]) -> Grid:
-    """A row for each analysis, and a column for each key."""
-    rows = []
-    for entry in table.to_dict("records"):
-        cells = [
-            _cell(entry[key], entry.get(f"{key}.low"), entry.get(f"{key}.high")) for key in keys
-        ]
-        rows.append(Row(entry["name"], cells))
+def grids(tables: Tables, *, brief: bool) -> list[Grid]:
+    """All grids that have anything in them. If `brief`, the lesser details are left out."""
+    heads = {measure: measure.short for measure in tables.headlines}
     reading = "With 95% intervals. A low D1 does not mean a bad encoder."
-    return Grid("Each analysis", reading, ["analysis", *(SHORT_NAMES[key] for key in keys)], rows)
+    of_values = [_of_values(tables, heads, "Each analysis", reading)]
+    of_differences = [_of_differences(tables, heads, "")]
+    for scope in (Scope.DIRECTIONS, Scope.DOMAINS) if brief else _BY:
+        for label, group in groupby(tables.details(scope), lambda measure: measure.label):
+            heads = {measure: measure.about for measure in group}
+            title = f"{label}, {_BY[scope]}{_shortfall(tables, list(heads))}"
+            of_values.append(_of_values(tables, heads, title, "With 95% intervals."))
+            if not brief or scope is Scope.DOMAINS:
+                of_differences.append(_of_differences(tables, heads, f": {title}"))
+    found = [*of_values, *of_differences, *_of_correlations(tables.correlations)]
+    return [part for grid in found if grid.rows for part in _narrowed(grid)]
 
 
-def of_differences(differences: pd.DataFrame, keys: list[str]) -> Grid:
-    """A row for each two analyses that are paired, and a column for each key that they share."""
-    cells = {}
-    for entry in differences.to_dict("records"):
-        if entry["key"] in keys:
-            cell = _cell(entry["difference"], entry["low"], entry["high"], sign="+")
-            name = f"{entry['name']} minus {entry['reference']}"
-            clear = excludes_zero(entry["low"], entry["high"])
-            cells[name, entry["key"]] = cell._replace(clear=clear)
-    reading = (
-        "Both analyses share their rows and supports. In bold, the interval excludes 0: the "
-        "difference lies beyond the choice of rows, cell effects and supports."
+def _shortfall(tables: Tables, shown: list[Measure]) -> str:
+    """Say so if the measures are those of only some subjects."""
+    first = shown[0]
+    total = sum(
+        (one.key, one.scope, one.method) == (first.key, first.scope, first.method)
+        for one in tables.measures
     )
-    return _arranged("Paired differences", reading, cells, keys)
+    return f" ({len(shown)} of {total}; the long table has all)" if len(shown) < total else ""
 
 
-def of_correlations(correlations: pd.DataFrame, rule: str, keys: list[str]) -> Grid:
-    """A row for each diagnostic, and a column for each outcome among the keys."""
+def _of_values(tables: Tables, heads: Mapping[Measure, str], title: str, reading: str) -> Grid:
+    """A row for each analysis, and a column for each measure."""
     cells = {}
-    for entry in correlations[correlations["rule"] == rule].to_dict("records"):
-        cell = _cell(entry["correlation"], entry["low"], entry["high"], sign="+")
-        cells[SHORT_NAMES[entry["diagnostic"]], entry["outcome"]] = cell
-    title = f"Rank correlations under the rule {rule}" if rule else "Rank correlations"
+    for name, readings in tables.readings.items():
+        for measure in heads.keys() & readings.keys():
+            found = readings[measure]
+            cell = _cell(found.value, *found.interval or (None, None))
+            cells[tables.short_names[name], measure] = cell._replace(note=found.verdict or "")
+    return _arranged(title, reading, "analysis", heads, cells)
+
+
+def _of_differences(tables: Tables, heads: Mapping[Measure, str], of_what: str) -> Grid:
+    """A row for each two analyses that have differences, and a column for each measure."""
+    short = tables.short_names
+    shown = [found for found in tables.differences if found.measure in heads]
+    cells = {}
+    for found in shown:
+        cell = _cell(found.difference, found.low, found.high, sign="+")
+        cell = cell._replace(clear=found.is_clear, note="" if found.paired else "unpaired")
+        cells[f"{short[found.name]} minus {short[found.reference]}", found.measure] = cell
+    if all(found.paired for found in shown):
+        return _arranged(f"Paired differences{of_what}", _PAIRED, "", heads, cells)
+    return _arranged(f"Differences{of_what}", f"{_PAIRED} {_UNPAIRED}", "", heads, cells)
+
+
+def _of_correlations(correlations: pd.DataFrame) -> Iterator[Grid]:
+    """For each rule: a row for each diagnostic, and a column for each outcome."""
+    heads = {Measure(key): KEYS[key].short for key in OUTCOMES}
     reading = (
         "Spearman's correlation of each diagnostic with transfer and stability, over the "
         "analyses. Intervals resample analyses, or their clusters, and take at least four. "
         "Of fewer than about ten they are too narrow."
     )
-    return _arranged(title, reading, cells, keys)
+    for (rule, method), entries in correlations.groupby(["rule", MEASURED_BY], sort=False):
+        cells = {}
+        for entry in entries.to_dict("records"):
+            cell = _cell(entry["correlation"], entry["low"], entry["high"], sign="+")
+            cells[KEYS[entry["diagnostic"]].short, Measure(entry["outcome"])] = cell
+        title = f"Rank correlations under the rule {rule}" if rule else "Rank correlations"
+        yield _arranged(f"{title} ({method})" if method else title, reading, "", heads, cells)
 
 
-def narrowed(grid: Grid) -> Iterator[Grid]:
+def _narrowed(grid: Grid) -> Iterator[Grid]:
     """Split a grid of too many columns for a page into several of about equal width."""
     name_head, *heads = grid.heads
-    if len(heads) <= _MOST_COLUMNS:
-        yield grid
-        return
     count = math.ceil(len(heads) / _MOST_COLUMNS)
     width = math.ceil(len(heads) / count)
     for start in range(0, len(heads), width):
@@ -92,10 +133,6 @@ def narrowed(grid: Grid) -> Iterator[Grid]:
         )
 
 
-def excludes_zero(low: float, high: float) -> bool:
-    return bool(low > 0 or high < 0)
-
-
 def _cell(value: float, low: float | None, high: float | None, sign: str = "") -> Cell:
     form = f"{sign}z.3f"
     span = "" if pd.isna(low) else f"{low:{form}} to {high:{form}}"
@@ -103,12 +140,16 @@ def _cell(value: float, low: float | None, high: float | None, sign: str = "") -
 
 
 def _arranged(
-    title: str, reading: str, cells: dict[tuple[str, str], Cell], keys: list[str]
+    title: str,
+    reading: str,
+    name_head: str,
+    heads: Mapping[Measure, str],
+    cells: Mapping[tuple[str, Measure], Cell],
 ) -> Grid:
-    """Lay out cells that are given by their row's name and their key. Columns follow `keys`."""
+    """Lay out cells that are given by their row's name and their measure. None is all empty."""
     names = dict.fromkeys(name for name, _ in cells)
-    present = {key for _, key in cells}
-    columns = [key for key in keys if key in present]
-    missing = Cell("n/a", "")
-    rows = [Row(name, [cells.get((name, key), missing) for key in columns]) for name in names]
-    return Grid(title, reading, ["", *(SHORT_NAMES[key] for key in columns)], rows)
+    present = {measure for _, measure in cells}
+    columns = [measure for measure in heads if measure in present]
+    missing = Cell("n/a")
+    rows = [Row(name, [cells.get((name, column), missing) for column in columns]) for name in names]
+    return Grid(title, reading, [name_head, *(heads[column] for column in columns)], rows)

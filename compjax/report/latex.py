@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache
 from numbers import Integral
+from typing import NamedTuple
 
 import pandas as pd
 from pylatexenc import latexencode
@@ -12,11 +13,24 @@ from pylatexenc import latexencode
 from compjax.messages import InputError, listing
 from compjax.report import axes
 from compjax.report.axes import Names
-from compjax.report.comparison import Tables
+from compjax.report.comparison_tables import Tables
+from compjax.report.measures import KEYS, Measure
 from compjax.report.terminal import printable
-from compjax.results.keys import HEADLINES, OUTCOMES, SHORT_NAMES
+from compjax.results.estimates import WHOLE
+from compjax.results.keys import OUTCOMES
 
 _MOST_DIGITS = 10
+# A column of subjects. No capture can have this name, which starts with no letter.
+_ABOUT = "_about"
+# Subjects that need more columns than this go down the table, unless the user places them.
+_MOST_SIDE_BY_SIDE = 4
+
+
+class _Block(NamedTuple):
+    """Columns that stand together."""
+
+    title: str
+    measures: list[Measure]
 
 
 def tabular(
@@ -34,29 +48,33 @@ def tabular(
     is_whole = isinstance(digits, Integral) and not isinstance(digits, bool)
     if not is_whole or not 0 <= digits <= _MOST_DIGITS:
         raise InputError(f"--digits is a whole number from 0 to {_MOST_DIGITS}, not {digits!r}.")
-    table = axes.picked(tables.table, where)
-    keys = _usual_keys(tables, pivot) if columns is None else axes.checked_keys(table, columns)
-    across = [] if pivot is None else [axes.checked_column(table, pivot)]
+    names = axes.picked(tables.table, where)["name"]
+    measures = _usual(tables, pivot) if columns is None else tables.chosen(columns, among=names)
+    table, measures = _by_subject(tables.frame(measures).loc[names.index], measures)
+    across = [] if pivot is None else [_checked_column(table, pivot)]
     table, down = _rows(table, tables.axes, rows, across)
+    if _ABOUT in table and _ABOUT not in down + across:
+        is_narrow = table[_ABOUT].nunique() * len(measures) <= _MOST_SIDE_BY_SIDE
+        (across if is_narrow and not across else down).append(_ABOUT)
     _check_one_a_cell(table, tables.axes, down + across)
 
     # Each row of `means` is a cell of the table: it has a line, and a block of columns.
-    means = axes.over_seeds(table, down + across, keys)
+    means = axes.over_seeds(table, down + across, [measure.column for measure in measures])
     line_of = axes.codes(means, down)
     lines = _first_of_each_line(means, down)
-    blocks = [block for _, block in means.groupby(axes.codes(means, across))]
-
     labels = [_labels(lines, down[:depth]) for depth in range(1, len(down) + 1)]
-    figures = []
-    for block in blocks:
-        by_line = block.set_index(line_of[block.index]).reindex(line_of[lines.index])
-        figures += [_column(by_line, key, digits, intervals=intervals, bold=bold) for key in keys]
-    titles = [axes.described(pivot, block[pivot].iloc[0]) for block in blocks] if pivot else []
+    blocks, figures = [], []
+    for _, cells in means.groupby(axes.codes(means, across)):
+        block = _block(cells, across, measures)
+        by_line = cells.set_index(line_of[cells.index]).reindex(line_of[lines.index])
+        blocks.append(block)
+        for measure in block.measures:
+            figures.append(_column(by_line, measure, digits, intervals=intervals, bold=bold))
     return "\n".join(
         [
             r"\begin{tabular}{" + "l" * len(labels) + "r" * len(figures) + "}",
             r"\toprule",
-            *_head(down, titles, keys),
+            *_head(down, blocks),
             r"\midrule",
             *map(_line, zip(*labels, *figures, strict=True)),
             r"\bottomrule",
@@ -106,12 +124,52 @@ def _is_greek_or_mathematical(letter: str) -> bool:
     return unicodedata.name(letter, "").startswith("GREEK") or unicodedata.category(letter) == "Sm"
 
 
-def _usual_keys(tables: Tables, pivot: str | None) -> list[str]:
+def _usual(tables: Tables, pivot: str | None) -> list[Measure]:
     """The main measures. A pivot repeats them for each of its values, so it gets only one."""
     if pivot is None:
-        return tables.keys
-    outcomes = [key for key in tables.keys if key in OUTCOMES]
-    return (outcomes or tables.keys)[:1]
+        return tables.usual
+    outcomes = [measure for measure in tables.usual if measure.key in OUTCOMES]
+    keys = [measure.key for measure in outcomes or tables.usual][:1]
+    return tables.with_worst_parts([measure for measure in tables.usual if measure.key in keys])
+
+
+def _by_subject(table: pd.DataFrame, measures: list[Measure]) -> tuple[pd.DataFrame, list[Measure]]:
+    """Turn the measures' subjects into one more axis, which can label rows or columns.
+
+    The measures that are returned are those of the new table's columns, and have no subjects.
+    """
+    subjects = {measure.subject: measure.about or "all" for measure in measures}
+    if subjects.keys() <= {WHOLE}:
+        return table, measures
+    parts = []
+    for subject, about in subjects.items():
+        renamed = {
+            measure.column + ending: measure._replace(subject=WHOLE).column + ending
+            for measure in measures
+            if measure.subject == subject
+            for ending in axes.ENDINGS
+        }
+        part = table[[*axes.descriptive(table), *renamed]].rename(columns=renamed)
+        parts.append(part.assign(**{_ABOUT: about}))
+    wholes = dict.fromkeys(measure._replace(subject=WHOLE) for measure in measures)
+    return pd.concat(parts, ignore_index=True), list(wholes)
+
+
+def _checked_column(table: pd.DataFrame, name: str) -> str:
+    if name == "about" and name not in table and _ABOUT in table:
+        return _ABOUT
+    return axes.checked_column(table.drop(columns=_ABOUT, errors="ignore"), name)
+
+
+def _block(cells: pd.DataFrame, across: list[str], measures: list[Measure]) -> _Block:
+    """The columns under one value of the pivot."""
+    if not across:
+        return _Block("", measures)
+    (pivot,) = across
+    value = cells[pivot].iloc[0]
+    # Of the ways in which a key was measured, a block needs only those that it has.
+    used = [one for one in measures if not one.method or cells[one.column].notna().any()]
+    return _Block(value if pivot == _ABOUT else axes.described(pivot, value), used or measures)
 
 
 def _rows(
@@ -126,9 +184,11 @@ def _rows(
     names_analyses = set(down) <= set(table["name"]) and not set(down) <= set(table)
     if names_analyses:
         return table.set_index("name", drop=False).loc[down].reset_index(drop=True), ["name"]
-    if set(down) & set(across):
-        raise InputError(f"{across[0]} cannot be both the pivot and one of the rows.")
-    return table, [axes.checked_column(table, column) for column in down]
+    columns = [_checked_column(table, column) for column in down]
+    for name, column in zip(down, columns, strict=True):
+        if column in across:
+            raise InputError(f"{name} cannot be both the pivot and one of the rows.")
+    return table, columns
 
 
 def _check_one_a_cell(table: pd.DataFrame, varied: list[str], by: list[str]) -> None:
@@ -165,27 +225,32 @@ def _labels(lines: pd.DataFrame, columns: list[str]) -> list[str]:
     ]
 
 
-def _head(down: list[str], titles: list[str], keys: list[str]) -> Iterator[str]:
-    """The lines above the figures. `titles` are those of the pivot's blocks, if there is one."""
-    labels = ["analysis" if column == "name" else column for column in down]
-    measures = [SHORT_NAMES[key] for key in keys]
-    if titles and len(keys) > 1:
-        spans = [rf"\multicolumn{{{len(keys)}}}{{c}}{{{escape(title)}}}" for title in titles]
+def _head(down: list[str], blocks: list[_Block]) -> Iterator[str]:
+    """The lines above the figures."""
+    labels = [{"name": "analysis", _ABOUT: "about"}.get(column, column) for column in down]
+    measures = [measure for block in blocks for measure in block.measures]
+    heads = [measure.short for measure in measures]
+    has_titles = any(block.title for block in blocks)
+    if has_titles and len(set(measures)) == 1 and not measures[0].method:
+        heads = [block.title for block in blocks]
+    elif has_titles:
+        spans, rules, start = [], [], len(down) + 1
+        for title, own in blocks:
+            spans.append(rf"\multicolumn{{{len(own)}}}{{c}}{{{escape(title)}}}")
+            rules.append(rf"\cmidrule(lr){{{start}-{start + len(own) - 1}}}")
+            start += len(own)
         yield _line([""] * len(down) + spans)
-        starts = [len(down) + 1 + block * len(keys) for block in range(len(titles))]
-        yield " ".join(rf"\cmidrule(lr){{{start}-{start + len(keys) - 1}}}" for start in starts)
-        measures *= len(titles)
-    elif titles:
-        measures = titles
-    yield _line(map(escape, labels + measures))
+        yield " ".join(rules)
+    yield _line(map(escape, labels + heads))
 
 
 def _column(
-    block: pd.DataFrame, key: str, digits: int, *, intervals: bool, bold: bool
+    block: pd.DataFrame, measure: Measure, digits: int, *, intervals: bool, bold: bool
 ) -> list[str]:
     """The cells of one measure, line by line."""
+    key = measure.column
     form = f"z.{digits}f"
-    better = HEADLINES[key].better
+    better = KEYS[measure.key].better
     # As printed, so that a reader finds no figure in bold beside an equal one that is not.
     scores = better * block[key].map(lambda value: float(format(value, form)))
     has_a_best = bold and better != 0 and scores.count() > 1

@@ -276,8 +276,16 @@ FIGURES = HEADLINES | {
     "transfer.iid_accuracy": Key(limits=Limits.RATE),
     "transfer.iid_balanced_accuracy": Key(limits=Limits.RATE),
     "transfer.balanced_gap": Key(better=-1),
-    "across.accuracy": Key(limits=Limits.RATE),
-    "across.auroc": Key(limits=Limits.RATE),
+    "across.accuracy": Key("Accuracy across domains", "domain accuracy", limits=Limits.RATE),
+    "across.auroc": Key("AUROC across domains", "domain AUROC", limits=Limits.RATE),
+}
+# All figures that a comparison carries: those that have a label.
+COMPARED = {path: key for path, key in FIGURES.items() if key.label} | {
+    "across.cosine": Key("Cosine of two domains' readouts", "domain cosine", interval=False),
+    "transfer.auroc": Key("AUROC on held-out rows", "AUROC", interval=False),
+    "null.p_value": Key("p-value against shuffled labels", "p", better=-1, interval=False),
+    "factorization.variance_share": Key("Share of variance", "share", better=0, interval=False),
+    "linearity.pearson": Key("Correlation of the probe", "correlation", interval=False),
 }
 
 # The entries that are stored as they are, for each part of the results.

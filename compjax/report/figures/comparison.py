@@ -9,31 +9,61 @@ from matplotlib.figure import Figure
 
 from compjax.report import canvas
 from compjax.report.canvas import MAIN, label
-from compjax.results.keys import OUTCOMES, SHORT_NAMES
+from compjax.report.comparison_tables import MEASURED_BY, Tables
+from compjax.report.figures.curve_panels import wrapped
+from compjax.report.measures import KEYS, Measure
+from compjax.results.keys import DIAGNOSTICS, OUTCOMES
+
+_MOST_PANELS = 6
+_MOST_ANALYSES = 200
 
 
-def side_by_side(table: pd.DataFrame, keys: list[str]) -> Figure:
+def overviews(tables: Tables, chosen: list[Measure] | None) -> dict[str, Figure]:
+    """The figures that need no axis, by name. `chosen` takes the place of the usual measures."""
+    main = [measure for measure in tables.usual if measure.key in (*OUTCOMES, *DIAGNOSTICS)]
+    shown = chosen or tables.with_worst_parts((main or tables.usual)[:_MOST_PANELS])
+    drawn = {}
+    if shown and len(tables.table) <= _MOST_ANALYSES:
+        drawn["overview"] = _side_by_side(tables, shown)
+    if len(tables.correlations):
+        drawn["diagnostics"] = _against_transfer(tables.table, tables.correlations)
+    return drawn
+
+
+def _side_by_side(tables: Tables, measures: list[Measure]) -> Figure:
     """Each analysis's figures, with their intervals."""
-    rows = np.arange(len(table))
-    width = 0.4 + canvas.inches(label(name, 40) for name in table["name"]) + 1.35 * len(keys)
-    figure = canvas.new_figure(width, 0.9 + canvas.ROW_INCHES * max(len(table), 3))
-    (panels,) = figure.subplots(1, len(keys), sharey=True, squeeze=False)
-    for axes, key in zip(panels, keys, strict=True):
-        if f"{key}.low" in table:
-            axes.hlines(rows, table[f"{key}.low"], table[f"{key}.high"], MAIN, lw=1)
-        axes.plot(table[key], rows, "o", color=MAIN, ms=4)
-        axes.set_xlabel(SHORT_NAMES[key])
+    table, names = tables.frame(measures), list(tables.short_names.values())
+    places = np.arange(len(table))
+    titles = [_title(measure) for measure in measures]
+    rows = math.ceil(len(measures) / (_MOST_PANELS + 2))
+    columns = math.ceil(len(measures) / rows)
+    width = 0.4 + canvas.inches(label(name, 40) for name in names) + 1.35 * columns
+    below = 0.9 + 0.15 * max(title.count("\n") for title in titles)
+    figure = canvas.new_figure(width, rows * (below + canvas.ROW_INCHES * max(len(table), 3)))
+    panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+    for axes, measure, title in zip(panels, measures, titles, strict=False):
+        column = measure.column
+        axes.hlines(places, table[f"{column}.low"], table[f"{column}.high"], MAIN, lw=1)
+        axes.plot(table[column], places, "o", color=MAIN, ms=4)
+        axes.set_xlabel(title)
         _few_ticks(axes)
-        canvas.name_rows(axes, table["name"].tolist(), 40)
+        canvas.name_rows(axes, names, 40)
+    for unused in panels[len(measures) :]:
+        unused.remove()
     return figure
 
 
-def against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
+def _title(measure: Measure) -> str:
+    return "\n".join(wrapped(text, 21) for text in (measure.short, measure.about) if text)
+
+
+def _against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
     """A panel for each diagnostic, and a point for each analysis."""
-    rule = correlations["rule"].iloc[0]
-    correlations = correlations[correlations["rule"] == rule]
-    if "rule" in table:
-        table = table[table["rule"].fillna("") == rule]
+    for column in ("rule", MEASURED_BY):
+        first = correlations[column].iloc[0]
+        correlations = correlations[correlations[column] == first]
+        if column in table:
+            table = table[table[column].fillna("") == first]
     outcome = next(key for key in OUTCOMES if key in set(correlations["outcome"]))
     entries = correlations[correlations["outcome"] == outcome].to_dict("records")
     columns = min(4, len(entries))
@@ -42,8 +72,8 @@ def against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
     for place, entry in enumerate(entries):
         axes = figure.add_subplot(rows, columns, place + 1)
         axes.plot(table[entry["diagnostic"]], table[outcome], "o", color=MAIN, ms=4, alpha=0.7)
-        axes.set_xlabel(SHORT_NAMES[entry["diagnostic"]])
-        axes.set_ylabel("" if place % columns else SHORT_NAMES[outcome])
+        axes.set_xlabel(KEYS[entry["diagnostic"]].short)
+        axes.set_ylabel("" if place % columns else KEYS[outcome].short)
         if not pd.isna(entry["correlation"]):
             axes.set_title(f"rank correlation {entry['correlation']:+z.2f}", size=9)
         _few_ticks(axes)

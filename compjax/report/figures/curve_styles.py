@@ -33,6 +33,23 @@ def is_ordered(means: pd.DataFrame, axis: str) -> bool:
     return axis == "layer" or is_numeric(means[axis])
 
 
+def style_of(place: int, count: int, *, ordered: bool = False) -> dict[str, Any]:
+    """The keywords with which matplotlib draws one of so many lines."""
+    colour: ColorType
+    if count > len(_COLOURS) or (ordered and count > 3):
+        scale = mpl.colormaps["viridis" if ordered else "turbo"]
+        colour = scale(0.9 * place / (count - 1))
+    else:
+        colour = _COLOURS[place]
+    marker = _MARKERS[place % len(_MARKERS)]
+    return {"color": colour, "marker": marker, "linestyle": "-", "ms": 3.5, "lw": 1.3}
+
+
+def shift_of(place: int, count: int) -> float:
+    """How far to move one of so many points within a category, so that intervals stand apart."""
+    return (place - (count - 1) / 2) * min(0.15, 0.7 / count)
+
+
 class Styles:
     """A colour for each value of one axis, and a dash for each family of rules.
 
@@ -58,9 +75,8 @@ class Styles:
         return [line for _, line in facet.groupby(axes.codes(facet, by))]
 
     def shift(self, line: pd.DataFrame) -> float:
-        """How far to move a line's points within their category, so that intervals stand apart."""
-        count = len(self._values)
-        return (self._place(line) - (count - 1) / 2) * min(0.15, 0.7 / count)
+        """How far to move this line's points within their category."""
+        return shift_of(self._place(line), len(self._values))
 
     def of(self, line: pd.DataFrame) -> dict[str, Any]:
         """The keywords with which matplotlib draws this line."""
@@ -86,17 +102,12 @@ class Styles:
         return self._texts.index(axes.text_of(line[self._coloured].iloc[0]))
 
     def _colour(self, place: int) -> dict[str, Any]:
-        count = len(self._values)
-        colour: ColorType
-        if count == 1:
-            colour = self._lone
-        elif count > len(_COLOURS) or (self._ordered and count > 3):
-            scale = mpl.colormaps["viridis" if self._ordered else "turbo"]
-            colour = scale(0.9 * place / (count - 1))
-        else:
-            colour = _COLOURS[place]
-        marker = "o" if self._families else _MARKERS[place % len(_MARKERS)]
-        return {"color": colour, "marker": marker, "linestyle": "-", "ms": 3.5, "lw": 1.3}
+        style = style_of(place, len(self._values), ordered=self._ordered)
+        if len(self._values) == 1:
+            style["color"] = self._lone
+        if self._families:
+            style["marker"] = "o"
+        return style
 
     def _dash(self, family: str) -> dict[str, Any]:
         place = self._families.index(family)

@@ -1,175 +1,179 @@
 """Curves of a comparison's measures against each of its axes, with their intervals."""
 
 import math
-import textwrap
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from compjax.messages import unknown
 from compjax.report import axes, canvas
 from compjax.report.canvas import GREY, label
-from compjax.report.figures.curve_styles import FAMILY, Styles, is_numeric, is_ordered
-from compjax.results.keys import DIAGNOSTICS, HEADLINES, OUTCOMES
+from compjax.report.comparison_tables import Tables
+from compjax.report.figures import curve_panels
+from compjax.report.figures.curve_overlays import overlaid
+from compjax.report.figures.curve_panels import ROWS, Chance, XAxis, wrapped
+from compjax.report.figures.curve_styles import FAMILY, Styles, is_ordered
+from compjax.report.measures import Measure, Scope
+from compjax.results.keys import DIAGNOSTICS, OUTCOMES
 
 _MOST_OUTCOMES = 3
 _FEW_PANELS = 12
 _MOST_PANELS = 36
-_MOST_TICKS = 16
-_MOST_LAYER_TICKS = 12
-# A column of supports' sizes. No capture can have this name, which starts with no letter.
-_ROWS = "_rows"
 
 
 class _Panel(NamedTuple):
     facet: pd.DataFrame
     """The rows that share a value of each axis that makes panels."""
-    key: str
-
-
-class _XAxis(NamedTuple):
-    column: str
-    values: pd.Series
-    names: list[str]
-    """Of its ticks, unless its values are numbers."""
-
-    @property
-    def name_inches(self) -> float:
-        return canvas.inches(map(label, self.names))
-
-    @property
-    def upright(self) -> bool:
-        """Whether the names are too wide to stand side by side."""
-        return min(len(self.names), _MOST_TICKS) * (0.12 + self.name_inches) > 2
+    measure: Measure
 
 
 def all_curves(
-    table: pd.DataFrame,
-    varied: list[str],
-    settings: list[str],
-    shown: list[str],
-    chosen: list[str] | None,
-    lines: str | None,
+    tables: Tables, chosen: list[Measure] | None, lines: str | None
 ) -> dict[str, Figure]:
     """Draw a figure against each axis but the seed.
 
     Args:
-        table: A row for each analysis.
-        varied: The axes.
-        settings: Those that are options of an analysis.
-        shown: The keys from which the usual ones are picked.
-        chosen: The keys to draw, in place of the usual ones.
+        tables: The comparison.
+        chosen: The measures to draw, in place of the usual ones.
         lines: The axis whose values are the lines of a panel, if the user chose one.
     """
-    varied = [axis for axis in axes.varied(table, varied) if axis != "seed"]
+    varied = [axis for axis in axes.varied(tables.table, tables.axes) if axis != "seed"]
     if lines is not None and lines not in varied:
         raise unknown("axis for the lines", lines, varied or ["(none varies)"])
-    means = axes.over_seeds(table, varied, [key for key in HEADLINES if key in table])
-    geometry = [key for key in shown if key in DIAGNOSTICS]
-    geometry_is_apart = bool(geometry) and not chosen and any(key in shown for key in OUTCOMES)
+    further = {} if chosen else _further_figures(tables)
+    needed = chosen or [*tables.usual, *(one for own in further.values() for one in own)]
+    needed = list(dict.fromkeys(needed))
+    table = tables.frame(needed)
+    means = axes.over_seeds(table, varied, [measure.column for measure in needed])
+
     figures = {}
     for x in varied:
         others = [axis for axis in varied if axis != x]
-        keys = chosen or _usual_keys(means, x, others, shown, is_setting=x in settings)
-        if not keys:
+        measures = chosen or _usual_measures(tables, means, x, others)
+        if not measures:
             continue
-        draw = partial(_curves, others=others, settings=settings, lines=lines)
+        draw = partial(_curves, others=others, settings=tables.settings, lines=lines)
         if x == "rule" and "train_rows" in table:
             sized = _with_sizes(table, means, varied)
             # Where no two rules make a line, their names say more than their sizes.
             apart = sized[FAMILY].nunique() == means["rule"].nunique()
-            figures["support size"] = draw(means, x, keys) if apart else draw(sized, _ROWS, keys)
+            figure = draw(means, x, measures) if apart else draw(sized, ROWS, measures)
+            figures["support size"] = figure
         else:
-            figures[x] = draw(means, x, keys)
-        if geometry_is_apart and x not in settings and is_ordered(means, x):
-            figures[f"{x} geometry"] = draw(means, x, geometry)
+            figures[x] = draw(means, x, measures)
+        if x not in tables.settings and (is_ordered(means, x) or not others):
+            for ending, own in further.items():
+                if own and own != measures:
+                    figures[f"{x} {ending}"] = draw(means, x, own)
     return figures
 
 
-def _usual_keys(
-    means: pd.DataFrame, x: str, others: list[str], shown: list[str], *, is_setting: bool
-) -> list[str]:
-    """The measures to draw against an axis: the first outcomes, or else the diagnostics."""
-    outcomes = [key for key in OUTCOMES if key in shown]
-    geometry = [key for key in shown if key in DIAGNOSTICS]
-    if is_setting:
-        # A setting leaves whole sections as they are: the rule does not touch composition.
-        moved_outcomes = [key for key in outcomes if _moves(means, key, others)]
-        moved_geometry = [key for key in geometry if _moves(means, key, others)]
+def _further_figures(tables: Tables) -> dict[str, list[Measure]]:
+    """The measures that get figures of their own, by how the figures' names end."""
+    return {
+        Scope.DIRECTIONS: tables.details(Scope.DIRECTIONS),
+        Scope.DOMAINS: tables.details(Scope.DOMAINS),
+        "geometry": [measure for measure in tables.usual if measure.key in DIAGNOSTICS],
+    }
+
+
+def _usual_measures(
+    tables: Tables, means: pd.DataFrame, x: str, others: list[str]
+) -> list[Measure]:
+    """The measures to draw against an axis: the first outcomes, or else whatever there is."""
+    shown = tables.usual
+    outcomes = [measure for key in OUTCOMES for measure in shown if measure.key == key]
+    geometry = [measure for measure in shown if measure.key in DIAGNOSTICS]
+    if x in tables.settings:
+        # A setting leaves whole sections as they are: the penalty does not touch linearity.
+        moved_outcomes = [one for one in outcomes if _moves(means, one.column, others)]
+        moved_geometry = [one for one in geometry if _moves(means, one.column, others)]
         if moved_outcomes or moved_geometry:
-            return moved_outcomes[:_MOST_OUTCOMES] or moved_geometry
+            outcomes, geometry = moved_outcomes, moved_geometry
     elif x == "layer" and outcomes and len(others) < 2:
         # So few panels leave room for more.
-        return [key for key in shown if key not in geometry]
-    return outcomes[:_MOST_OUTCOMES] or geometry
+        return [measure for measure in shown if measure not in geometry]
+    return tables.with_worst_parts(outcomes[:_MOST_OUTCOMES]) or geometry or shown
 
 
-def _moves(means: pd.DataFrame, key: str, fixed: list[str]) -> bool:
-    """Whether the key differs between any rows that agree in the `fixed` axes."""
-    return bool(means.groupby(axes.codes(means, fixed))[key].nunique(dropna=False).max() > 1)
+def _moves(means: pd.DataFrame, column: str, fixed: list[str]) -> bool:
+    """Whether the column differs between any rows that agree in the `fixed` axes."""
+    return bool(means.groupby(axes.codes(means, fixed))[column].nunique(dropna=False).max() > 1)
 
 
 def _with_sizes(table: pd.DataFrame, means: pd.DataFrame, varied: list[str]) -> pd.DataFrame:
     """Add the supports' size, and the rule's family: fraction:0.1 and fraction:0.5 share one."""
     rows = table["train_rows"].groupby(axes.codes(table, varied)).mean()
     families = means["rule"].astype(str).str.replace(r"\s*:[\s\d.eE+-]+$", "", regex=True)
-    return means.assign(**{_ROWS: rows, FAMILY: families})
+    return means.assign(**{ROWS: rows, FAMILY: families})
 
 
 def _curves(
     means: pd.DataFrame,
     x: str,
-    keys: list[str],
+    measures: list[Measure],
     others: list[str],
     settings: list[str],
     lines: str | None,
 ) -> Figure:
-    """Draw keys against x. One of the other axes colours the lines, and the rest make panels."""
-    along = "rule" if x == _ROWS else x
-    # A setting that moves none of the keys would only repeat the same panels.
+    """Draw measures against x. One of the other axes colours the lines; the rest make panels."""
+    along = "rule" if x == ROWS else x
+    # A setting that moves none of the measures would only repeat the same panels.
     for axis in [axis for axis in others if axis in settings and axis != lines]:
         rest = [other for other in others if other != axis]
-        if not any(_moves(means, key, [*rest, along]) for key in keys):
+        if not any(_moves(means, measure.column, [*rest, along]) for measure in measures):
             means = means.drop_duplicates([*rest, along])
             others = rest
-    coloured = lines if lines in others else _coloured(means, others, len(keys))
-    if coloured is None and x == _ROWS and means[FAMILY].nunique() > 1:
+    x_axis = XAxis.of(means, x)
+    # A setting moves accuracy little, and that would be lost on a scale that reaches to chance.
+    shows_chance = along not in settings
+    if shows_chance and not others:
+        return overlaid(means, x_axis, measures)
+
+    coloured = lines if lines in others else _coloured(means, others, len(measures))
+    if coloured is None and x == ROWS and means[FAMILY].nunique() > 1:
         coloured = FAMILY
     split = [axis for axis in others if axis != coloured]
     all_facets = [facet for _, facet in means.groupby(axes.codes(means, split))]
-    facets = all_facets[: max(1, _MOST_PANELS // len(keys))]
+    facets = all_facets[: max(1, _MOST_PANELS // len(measures))]
 
-    names = [] if is_numeric(means[x]) else list(dict.fromkeys(map(axes.text_of, means[x])))
-    x_axis = _XAxis(x, means[x], names)
     styles = Styles(means, coloured)
     legend = styles.legend()
-    panels, columns = _arranged(facets, keys)
+    panels, columns = _arranged(facets, measures)
+    titles = [_title(facet, split, measure) for facet, measure in panels]
     rows = math.ceil(len(panels) / columns)
     width = 0.6 + 2.8 * columns if columns < 4 else 10.4
-    panel_height = 2.2 + 0.25 * len(split) + (x_axis.name_inches if x_axis.upright else 0)
-    legend_columns = max(1, int(width / (0.55 + canvas.inches(legend))))
-    legend_rows = math.ceil(len(legend) / legend_columns)
+    title_lines = max(len(title.splitlines()) for title in titles)
+    panel_height = 2.2 + 0.25 * title_lines + x_axis.extra_height
+    legend_columns = max(1, int(width / (0.55 + canvas.inches([*legend, "chance"]))))
+    legend_rows = math.ceil((len(legend) + shows_chance) / legend_columns)
     figure = canvas.new_figure(width, 0.2 + panel_height * rows + 0.22 * legend_rows)
 
     first_of_key: dict[str, Axes] = {}
-    for place, (facet, key) in enumerate(panels, 1):
-        panel = figure.add_subplot(rows, columns, place, sharey=first_of_key.get(key))
-        first_of_key.setdefault(key, panel)
-        if coloured in settings and facet[key].notna().all() and not _moves(facet, key, [along]):
+    of_chance: dict[str, Line2D] = {}
+    for place, ((facet, measure), title) in enumerate(zip(panels, titles, strict=True), 1):
+        panel = figure.add_subplot(rows, columns, place, sharey=first_of_key.get(measure.key))
+        first_of_key.setdefault(measure.key, panel)
+        column = measure.column
+        is_full = facet[column].notna().all()
+        if coloured in settings and is_full and not _moves(facet, column, [along]):
             # Lines on top of each other would look like the last one alone.
-            _draw(panel, facet.drop_duplicates(along), x_axis, key, Styles(means, None, GREY))
+            lone = Styles(means, None, GREY)
+            chances = _draw(panel, facet.drop_duplicates(along), x_axis, column, lone)
             note = label(f"the same for each {coloured}")
             panel.annotate(note, (0.98, 0.03), xycoords="axes fraction", ha="right", color=GREY)
         else:
-            _draw(panel, facet, x_axis, key, styles)
-        _mark_x(panel, x_axis)
-        panel.set_ylabel(textwrap.fill(HEADLINES[key].label, 20))
-        panel.set_title(_title(facet, split), size=9)
+            chances = _draw(panel, facet, x_axis, column, styles)
+        if shows_chance:
+            of_chance |= curve_panels.draw_chance(panel, chances, x_axis)
+        curve_panels.mark_x(panel, x_axis)
+        curve_panels.mark_y(panel, measure.label, whole_range=shows_chance and measure.is_score)
+        panel.set_title(title, size=9)
+    legend |= of_chance
     if legend:
         figure.legend(
             list(legend.values()),
@@ -185,80 +189,48 @@ def _curves(
     return figure
 
 
-def _coloured(means: pd.DataFrame, others: list[str], key_count: int) -> str | None:
+def _coloured(means: pd.DataFrame, others: list[str], measure_count: int) -> str | None:
     """Pick the first axis, as a model usually is, unless another one saves a wall of panels."""
 
     def panel_count(axis: str) -> int:
         split = [other for other in others if other != axis]
-        return key_count * axes.codes(means, split).nunique()
+        return measure_count * axes.codes(means, split).nunique()
 
     fitting = [axis for axis in others if panel_count(axis) <= _FEW_PANELS]
     return fitting[0] if fitting else min(others, key=panel_count, default=None)
 
 
-def _arranged(facets: list[pd.DataFrame], keys: list[str]) -> tuple[list[_Panel], int]:
+def _arranged(facets: list[pd.DataFrame], measures: list[Measure]) -> tuple[list[_Panel], int]:
     """The panels in reading order, and how many stand in a row.
 
-    With several facets and keys, each key has a column, or a row if that fits the page better.
+    With several facets and measures, each measure has a column, or a row if that fits better.
     """
-    if len(facets) > 1 and (len(keys) > 4 or len(keys) == 1):
-        panels = [_Panel(facet, key) for key in keys for facet in facets]
+    if len(facets) > 1 and (len(measures) > 4 or len(measures) == 1):
+        panels = [_Panel(facet, measure) for measure in measures for facet in facets]
         run = len(facets)
     else:
-        panels = [_Panel(facet, key) for facet in facets for key in keys]
-        run = len(keys)
-    if run == 2 and len(panels) > 4:
+        panels = [_Panel(facet, measure) for facet in facets for measure in measures]
+        run = len(measures)
+    if (run == 2 and len(panels) > 4) or run % 4 == 0:
         return panels, 4
-    return panels, run if run <= 4 else 3
+    return panels, min(run, 3)
 
 
-def _title(facet: pd.DataFrame, split: list[str]) -> str:
+def _title(facet: pd.DataFrame, split: list[str], measure: Measure) -> str:
     parts = [label(axes.described(axis, facet[axis].iloc[0]), 30) for axis in split]
+    if measure.about:
+        parts.append(wrapped(measure.about, 30))
     fits_one_line = sum(map(len, parts)) <= 26
     return ", ".join(parts) if fits_one_line else "\n".join(parts)
 
 
-def _draw(panel: Axes, facet: pd.DataFrame, x_axis: _XAxis, key: str, styles: Styles) -> None:
-    """Draw one key's lines, each with a band or with bars for its intervals."""
-    # Nothing lies between two models or two rules, so no line joins them.
-    joined = not x_axis.names or x_axis.column == "layer"
+def _draw(
+    panel: Axes, facet: pd.DataFrame, x_axis: XAxis, column: str, styles: Styles
+) -> list[Chance]:
+    """Draw one measure's lines, and return what chance is for each."""
+    chances = []
     for line in styles.lines(facet):
-        places = line[x_axis.column].to_numpy()
-        if x_axis.names:
-            places = np.array([x_axis.names.index(axes.text_of(x)) for x in line[x_axis.column]])
-        order = np.argsort(places, kind="stable")
-        places = places[order] if joined else places[order] + styles.shift(line)
-        values, low, high = line[[key, f"{key}.low", f"{key}.high"]].to_numpy()[order].T
         style = styles.of(line)
-        if joined and len(line) > 1:
-            panel.fill_between(places, low, high, color=style["color"], alpha=0.18, lw=0)
-        else:
-            panel.vlines(places, low, high, style["color"], lw=1)
-            style["linestyle"] = "none"
-        panel.plot(places, values, **style)
-    panel.ticklabel_format(axis="y", useOffset=False)
-    panel.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
-    panel.grid(axis="y", color=canvas.LIGHT_GREY)
-    panel.set_axisbelow(True)
-
-
-def _mark_x(panel: Axes, x_axis: _XAxis) -> None:
-    """Give a panel's x axis its scale, ticks and title."""
-    names, values = x_axis.names, x_axis.values
-    of_layers = x_axis.column == "layer"
-    of_sizes = x_axis.column == _ROWS
-    if names:
-        ticks = canvas.spaced(len(names), _MOST_LAYER_TICKS if of_layers else _MOST_TICKS)
-        texts = [label(names[tick]) for tick in ticks]
-        panel.set_xticks(ticks, texts, rotation=90 if x_axis.upright else 0)
-        panel.set_xlim(-0.5, len(names) - 0.5)
-    elif not of_layers and values.min() > 0 and values.max() >= 20 * values.min():
-        panel.set_xscale("log")
-        panel.xaxis.set_minor_formatter(ticker.NullFormatter())
-        if of_sizes:
-            panel.xaxis.set_major_formatter("{x:,.0f}")
-    else:
-        whole = of_sizes or pd.api.types.is_integer_dtype(values)
-        steps = [1, 2, 3, 4, 5, 10] if of_layers else [1, 2, 5, 10]
-        panel.locator_params(axis="x", nbins=5, integer=whole, steps=steps)
-    panel.set_xlabel("rows in a support" if of_sizes else label(x_axis.column))
+        curve_panels.draw_line(panel, line, x_axis, column, style, styles.shift(line))
+        chances.append(Chance.of(line, x_axis, column, style["color"]))
+    return chances
