@@ -40,7 +40,7 @@ def readout_stability(posteriors: Any, *, sizes: tuple[int, ...]) -> Stability:
     supports = table.shape[1]
     votes = votes_of(table, sizes)
     predictions = Predictions(table, votes.shares, votes.leaders, _entropy(table, sizes))
-    totals = row_totals(predictions, np.ones(supports, bool))
+    totals = row_totals(predictions, np.ones((len(sizes), supports), bool), sizes)
     return over_rows(row_stability(totals, supports, sizes))
 
 
@@ -48,46 +48,62 @@ def _are_probabilities(table: np.ndarray, sizes: tuple[int, ...]) -> bool:
     return bool(np.allclose(_sum(table, sizes), 1, atol=1e-3) and table.min() >= 0)
 
 
-def row_totals(predictions: Predictions, counted: Numbers) -> dict[str, Numbers]:
-    """For each row, the totals over the counted supports from which its stability follows."""
+def row_totals(
+    predictions: Predictions, counted: Numbers, sizes: tuple[int, ...]
+) -> dict[str, Numbers]:
+    """For each row, the totals over supports from which its stability follows.
+
+    `counted` is a (concepts, supports) mask.
+    """
     xp = namespace(predictions)
     posteriors = predictions.posteriors
-    mask = counted[None, :, None]
-    votes, undecided = vote_totals(predictions, mask)
+    mask = spread(counted, sizes)[:, :, None]
+    votes, undecided = vote_totals(predictions, counted, sizes)
     return {
         "votes": votes,
         "undecided": undecided,
         "posteriors": xp.where(mask, posteriors, 0).sum(axis=1),
-        "entropy": xp.where(mask, predictions.entropy, 0).sum(axis=1),
+        "entropy": xp.where(counted[:, :, None], predictions.entropy, 0).sum(axis=1),
         "lowest": xp.where(mask, posteriors, 1).min(axis=1),
         "highest": xp.where(mask, posteriors, 0).max(axis=1),
     }
 
 
-def vote_totals(predictions: Predictions, mask: Numbers) -> tuple[Numbers, Numbers]:
-    """Sum over the masked supports: each value's votes, and how undecided each concept's are.
+def vote_totals(
+    predictions: Predictions, counted: Numbers, sizes: tuple[int, ...], rows: Numbers | None = None
+) -> tuple[Numbers, Numbers]:
+    """Sum over supports: each value's votes, and how undecided each concept's are.
 
     A support that is torn between k values is undecided by 1 - 1 / k, which is the chance that it
     would disagree with a copy of itself.
+
+    Args:
+        counted: A (concepts, supports) mask.
+        rows: A (supports, rows) mask, if a support votes on only some.
     """
     xp = namespace(predictions)
     undecided = 1 - 1 / xp.maximum(predictions.leaders, 1)
-    votes = xp.where(mask, predictions.votes, 0).sum(axis=1)
-    return votes, xp.where(mask, undecided, 0).sum(axis=1)
+    voting = True if rows is None else rows[None]
+    votes = xp.where(spread(counted, sizes)[:, :, None] & voting, predictions.votes, 0)
+    return votes.sum(axis=1), xp.where(counted[:, :, None] & voting, undecided, 0).sum(axis=1)
 
 
-def row_stability(totals: dict[str, Numbers], supports: int, sizes: tuple[int, ...]) -> Stability:
-    """Each figure as (concepts, rows), from `row_totals`."""
+def row_stability(
+    totals: dict[str, Numbers], supports: np.ndarray | int, sizes: tuple[int, ...]
+) -> Stability:
+    """Each figure as (concepts, rows), from `row_totals` over so many supports for each concept."""
     xp = namespace(totals)
-    if supports < 2:
-        return Stability(*xp.full((3, *totals["entropy"].shape), np.nan))
+    supports = np.broadcast_to(supports, len(sizes))[:, None]
+    voters = np.maximum(supports, 2).astype(totals["entropy"].dtype)
     agreeing = agreeing_pairs(totals["votes"], totals["undecided"], sizes)
-    divergence = _entropy(totals["posteriors"] / supports, sizes) - totals["entropy"] / supports
-    return Stability(
-        disagreement=xp.clip(1 - agreeing / (supports * (supports - 1)), 0, 1),
+    mean_posteriors = totals["posteriors"] / spread(voters, sizes)
+    divergence = _entropy(mean_posteriors, sizes) - totals["entropy"] / voters
+    figures = Stability(
+        disagreement=xp.clip(1 - agreeing / (voters * (voters - 1)), 0, 1),
         js_divergence=xp.maximum(divergence, 0),
         max_gap=concept_reduce(xp.max, totals["highest"] - totals["lowest"], sizes),
     )
+    return Stability._make(xp.where(supports < 2, np.nan, figure) for figure in figures)
 
 
 def agreeing_pairs(votes: Numbers, undecided: Numbers, sizes: tuple[int, ...]) -> Numbers:

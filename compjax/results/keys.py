@@ -307,7 +307,7 @@ _DETAILS = {
         "train_accuracy auroc accuracy_std worst_accuracy worst_support iid_accuracy "
         "iid_balanced_accuracy balanced_gap determined_accuracy undetermined_accuracy "
         "unseen_value_accuracy determined_share undetermined_share unseen_value_share "
-        "worst_cells worst_pairs worst_combinations"
+        "joint_concepts worst_cells worst_pairs worst_combinations"
     ),
     "stability": (
         "max_gap direction_cosine iid_heldout_disagreement iid_disagreement iid_js_divergence "

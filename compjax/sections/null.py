@@ -1,19 +1,24 @@
 """What the readouts score once the link between embeddings and labels is broken."""
 
+import math
+
 import numpy as np
 
 from compjax import sweep
 from compjax.concepts import splitting
+from compjax.concepts.splits import Splits
 from compjax.metrics.fit_quality import defined_mean
 from compjax.results import Results
 from compjax.results.estimates import Place
 from compjax.sections.fitting import TASK, options_of_chosen
 from compjax.sections.inputs import Inputs
+from compjax.sections.readouts.runs import NOT_SCORED
 from compjax.sections.section import Running, Section
 from compjax.sweep import Setup
 from compjax.sweep.tallies.outcomes import Accuracies
 
 _SUPPORTS = 8
+_FIGURES = ("null.observed_accuracy", "null.accuracy", "null.range", "null.p_value")
 # Accuracies this close are equal but for the order of a sum.
 _LEVEL = 1e-9
 
@@ -33,8 +38,7 @@ class Null(Section):
 
     def measure(self, running: Running) -> Results:
         inputs, settings = self.inputs, self.inputs.settings
-        # The first few supports stand for all, or one whole round of cross-validation does.
-        supports = min(inputs.splits.total, inputs.splits.folds or _SUPPORTS)
+        supports = _supports_for_all(inputs.splits)
         splits = splitting.shuffled(
             inputs.splits.first(supports),
             inputs.units,
@@ -52,12 +56,27 @@ class Null(Section):
         by_shuffle = accuracy.reshape(1 + settings.permutations, supports, -1)
         scores = np.apply_along_axis(defined_mean, 1, by_shuffle)
         results = Results(arrays={"null_accuracies": scores[1:].astype(np.float32)})
-        _record(results, scores.mean(axis=1), ())
-        for name, of_concept in zip(inputs.dataset.targets.names, scores.T, strict=True):
-            _record(results, of_concept, ("per_concept", name))
+        scored = splits.scored_concepts(range(supports))
+        is_scored = np.ones(scores.shape[1], bool) if scored is None else scored.any(axis=0)
+        _record(results, scores[:, is_scored].mean(axis=1), ())
+        for concept, name in enumerate(inputs.dataset.targets.names):
+            if is_scored[concept]:
+                _record(results, scores[:, concept], ("per_concept", name))
+            else:
+                for key in _FIGURES:
+                    results.put(key, None, "per_concept", name, undefined=NOT_SCORED)
         results.put("null.permutations", settings.permutations)
         results.put("null.supports", supports)
         return results
+
+
+def _supports_for_all(splits: Splits) -> int:
+    """How many of the first supports stand for all: a few, in whole rounds of folds or pairs."""
+    wanted = splits.folds or _SUPPORTS
+    if splits.pairs is not None:
+        pairs = len(splits.pairs.tested)
+        wanted = pairs * math.ceil(_SUPPORTS / pairs)
+    return min(splits.total, wanted)
 
 
 def _record(results: Results, scores: np.ndarray, place: Place) -> None:

@@ -132,6 +132,12 @@ class Chunk(NamedTuple):
     scored_concepts: np.ndarray | None = None
     """(supports, concepts) booleans, if a support scores only some concepts."""
 
+    def where_scored(self, by_concept: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+        """A (supports, concepts) array, with `otherwise` for the concepts that are not scored."""
+        if self.scored_concepts is None:
+            return by_concept
+        return np.where(self.scored_concepts, by_concept, otherwise)
+
 
 class Tally(Pytree):
     """Subclass it with an `update`. The sweep does the adding up, over devices and hosts too."""

@@ -24,19 +24,28 @@ _ABOVE_GUESSING = 0.02
 def of_runs(targets: Grid, runs: Runs, settings: Settings) -> Iterator[Notice]:
     main, advice = runs.main, settings.learner().advice
     holds_out_pairs = settings.rule == "pairs"
-    inverted = _inverted_fits(main)
-    yield from _failures(targets, main, "fits", "readouts.converged", advice)
+    fits = "fits" if main.scored_concepts.all() else "scored fits"
+    yield from _failures(targets, main, fits, "readouts.converged", advice)
     if runs.control is not None:
         key = "readouts.control_converged"
         yield from _failures(targets, runs.control, "control fits", key, advice)
     yield from _unsampled_supports(main)
-    yield from _gaps_in_supports(targets, main)
-    yield from _skew(targets, holds_out_pairs=holds_out_pairs)
-    yield from _inversions(targets, main, inverted)
+    yield from _absent_values(targets, main)
+    yield from _undetermined_cells(main)
+    yield from _skew(targets, holds_out_pairs=holds_out_pairs or main.turns is not None)
+    if main.turns is not None:
+        yield from _penalty_at_edge(main)
+        # That readouts guess, tie or turn round on unseen combinations is the finding, and not a
+        # doubt about it. Only what shows on random splits too is one.
+        if runs.control is not None:
+            yield from _guessing(targets, runs.control, "even on random splits")
+            yield from _ties(targets, runs.control, "predictions on random splits")
+        return
+    yield from _inversions(targets, main)
     yield from _penalty_at_edge(main)
     if not holds_out_pairs:
-        yield from _guessing(targets, main, inverted)
-    yield from _ties(targets, main)
+        yield from _guessing(targets, main, "on held-out rows")
+    yield from _ties(targets, main, "held-out predictions")
 
 
 def _names(targets: Grid, flagged: npt.ArrayLike) -> str:
@@ -45,18 +54,19 @@ def _names(targets: Grid, flagged: npt.ArrayLike) -> str:
 
 def _failures(targets: Grid, run: Run, fits: str, key: str, advice: str) -> Iterator[Notice]:
     status = run.table["status"]
-    failed = np.isin(status, (Status.STEP_LIMIT, Status.NOT_FINITE))
+    failed = np.isin(status, (Status.STEP_LIMIT, Status.NOT_FINITE)) & run.scored_concepts
+    count = run.scored_concepts.sum()
     if failed.any():
         ending = "did not converge" if np.any(status == Status.STEP_LIMIT) else "overflowed"
         message = (
-            f"{failed.sum():,} of {failed.size:,} {fits} {ending} "
+            f"{failed.sum():,} of {count:,} {fits} {ending} "
             f"({_names(targets, failed.any(axis=0))}), and the figures include them. {advice}"
         )
         yield Notice("not_converged", key, message)
-    inseparable = status == Status.INSEPARABLE
+    inseparable = (status == Status.INSEPARABLE) & run.scored_concepts
     if inseparable.any():
         message = (
-            f"In {inseparable.sum():,} of {inseparable.size:,} {fits} "
+            f"In {inseparable.sum():,} of {count:,} {fits} "
             f"({_names(targets, inseparable.any(axis=0))}), no linear readout labels all training "
             "rows rightly, so there is no largest margin. The figures count them as guesses. Use "
             "smaller supports, or --readout logistic."
@@ -74,20 +84,31 @@ def _unsampled_supports(run: Run) -> Iterator[Notice]:
         yield Notice("older_checkpoint", "stability.heldout_disagreement", message)
 
 
-def _gaps_in_supports(targets: Grid, run: Run) -> Iterator[Notice]:
-    """Held-out rows that even ideal embeddings may not get right."""
+def _absent_values(targets: Grid, run: Run) -> Iterator[Notice]:
     table = run.table
-    held_out = table["held_out_rows"].sum()
-    absent = table["absent_values"] > 0
-    if absent.any():
-        message = (
-            f"{absent.any(axis=1).sum():,} of {run.supports:,} supports lack a value of "
-            f"{_names(targets, absent.any(axis=0))}. No readout can predict a value that it never "
-            f"saw, and {table['unseen_value_rows'].sum() / held_out:.1%} of held-out rows have "
-            "one. Read the other concepts, or use the rule covering or identifying."
-        )
-        yield Notice("absent_values", "transfer.unseen_value_accuracy", message)
-    undetermined = table["undetermined_rows"].sum()
+    absent = (table["absent_values"] > 0) & run.scored_concepts
+    if not absent.any():
+        return
+    message = (
+        f"{absent.any(axis=1).sum():,} of {run.supports:,} supports lack a value of "
+        f"{_names(targets, absent.any(axis=0))}. No readout can predict a value that it never saw"
+    )
+    if run.turns is not None:
+        # A support chooses combinations with every value, but takes only half of their groups.
+        message += ", so such rows count as wrong. Each value needs rows in more groups."
+        yield Notice("absent_values", "transfer.accuracy", message)
+        return
+    share = table["unseen_value_rows"].sum() / table["held_out_rows"].sum()
+    message += (
+        f", and {share:.1%} of held-out rows have one. Read the other concepts, or use the rule "
+        "covering or identifying."
+    )
+    yield Notice("absent_values", "transfer.unseen_value_accuracy", message)
+
+
+def _undetermined_cells(run: Run) -> Iterator[Notice]:
+    held_out = run.table["held_out_rows"].sum()
+    undetermined = run.table["undetermined_rows"].sum()
     if undetermined:
         message = (
             f"{undetermined / held_out:.1%} of held-out rows lie in cells that their support does "
@@ -123,7 +144,8 @@ def _inverted_fits(run: Run) -> np.ndarray:
     return (areas < _LOW_AUROC) & (ndtr((areas - 0.5) / spread) < 0.025 / areas.size)
 
 
-def _inversions(targets: Grid, run: Run, inverted: np.ndarray) -> Iterator[Notice]:
+def _inversions(targets: Grid, run: Run) -> Iterator[Notice]:
+    inverted = _inverted_fits(run)
     if not inverted.any():
         return
     areas = np.where(inverted, run.table["auroc"], 1)
@@ -154,29 +176,30 @@ def _penalty_at_edge(run: Run) -> Iterator[Notice]:
         yield Notice("l2_at_edge", "readouts.l2", message)
 
 
-def _guessing(targets: Grid, run: Run, inverted: np.ndarray) -> Iterator[Notice]:
+def _guessing(targets: Grid, run: Run, where: str) -> Iterator[Notice]:
     baselines = run.table["baseline_balanced_accuracy"]
     gain = (run.table["balanced_accuracy"] - baselines).mean(axis=0)
     always_lacking = (run.table["absent_values"] > 0).all(axis=0)
+    inverted = _inverted_fits(run).any(axis=0)
     # Where held-out rows show a single value, guessing is perfect or hopeless, and no yardstick.
-    comparable = ~always_lacking & ~inverted.any(axis=0) & (baselines.mean(axis=0) < 0.75)
+    comparable = ~always_lacking & ~inverted & (baselines.mean(axis=0) < 0.75)
     guessing = comparable & (gain < _ABOVE_GUESSING)
     if guessing.any():
         message = (
-            f"The readouts of {_names(targets, guessing)} do no better than guessing on held-out "
-            "rows, so their stability says nothing good: a constant readout is perfectly stable."
+            f"The readouts of {_names(targets, guessing)} do no better than guessing {where}, so "
+            "their stability says nothing good: a constant readout is perfectly stable."
         )
         yield Notice("at_chance", "transfer.accuracy", message)
 
 
-def _ties(targets: Grid, run: Run) -> Iterator[Notice]:
+def _ties(targets: Grid, run: Run, predictions: str) -> Iterator[Notice]:
     table = run.table
     tied_rows = np.where(table["status"] == Status.INSEPARABLE, 0, table["tied_rows"])
     shares = tied_rows.sum(axis=0) / table["held_out_rows"].sum()
     if np.any(shares > _TIED_SHARE):
         message = (
-            f"For {_names(targets, shares > _TIED_SHARE)}, up to {shares.max():.0%} of held-out "
-            "predictions are ties within the solver's tolerance, in which each tied value gets "
+            f"For {_names(targets, shares > _TIED_SHARE)}, up to {shares.max():.0%} of "
+            f"{predictions} are ties within the solver's tolerance, in which each tied value gets "
             "equal credit. Lower --l2, or --tolerance with --precision float64; ties that remain "
             "are exact."
         )

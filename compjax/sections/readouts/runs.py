@@ -3,31 +3,37 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from compjax.arrays import safe_divide
 from compjax.concepts.splits import Kind, Splits
+from compjax.concepts.turns import PairTurns
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.halves import deal
 from compjax.metrics.uncertainty import (
     Family,
     Sampling,
     Terms,
+    combined,
     jackknife,
     scored_terms,
     training_deviations,
 )
 from compjax.readouts import Status
-from compjax.results.estimates import MOST_MASK_BITS
+from compjax.results import Results
+from compjax.results.estimates import MOST_MASK_BITS, Estimate, mean_of, record_by_concept
 from compjax.sections.fitting import TASK
 from compjax.sections.inputs import Inputs
+from compjax.sections.readouts.turns import of_sampling_pairs, within_pairs
 from compjax.seeds import Stream
 from compjax.sweep import Agreed, Transferred
 from compjax.sweep.tallies.stability import SAMPLED_SUPPORTS
 
 ONE_SUPPORT = "There is one support, and this compares several."
 NO_CONTROL = "There is no i.i.d. control under --controls 0 or --split."
+NOT_SCORED = "No support holds out a combination of this concept, so none scores it."
 NOT_LINEAR = "This readout is not linear, so it has no weights."
 # Fewer supports cannot show what their training rows do, so they are refitted without each fold.
 _FEWEST_SUPPORTS = 4
@@ -45,6 +51,10 @@ class Run:
     family: Family
     sampled_scored: np.ndarray
     """(supports, rows): which rows the first supports score."""
+    scored_concepts: np.ndarray
+    """(supports, concepts) booleans."""
+    turns: PairTurns | None
+    """Each support's pair, under the rule `combinations`."""
 
     @classmethod
     def of(
@@ -53,13 +63,18 @@ class Run:
         codes = inputs.sampling.codes
         # What a support takes whole is what can move it as training data.
         wholes = {}
-        if splits.kind is Kind.CELLS and "cells" in codes:
+        if splits.kind in (Kind.CELLS, Kind.COMBINATIONS) and "cells" in codes:
             wholes["cells"] = codes["cells"]
-        if not wholes or inputs.dataset.groups is not None:
+        divides_cells = splits.kind is Kind.COMBINATIONS and inputs.dataset.grid.cell_rows.max() > 1
+        if not wholes or divides_cells or inputs.dataset.groups is not None:
             wholes["units"] = codes["units"]
         room = max(_FEWEST_SAMPLED, MOST_MASK_BITS // len(inputs.units))
         sample = splits.sides_of(range(min(splits.total, SAMPLED_SUPPORTS, room)))
-        return cls(name, found, Family.of(splits.total, sample.trained, wholes), sample.scored)
+        family = Family.of(splits.total, sample.trained, wholes)
+        scored_concepts = splits.scored_concepts(range(splits.total))
+        if scored_concepts is None:
+            scored_concepts = np.ones((splits.total, len(inputs.dataset.targets.sizes)), bool)
+        return cls(name, found, family, sample.scored, scored_concepts, splits.pairs)
 
     @property
     def transfer(self) -> Transferred:
@@ -83,24 +98,42 @@ class Run:
         """Whether the fits have one to converge to."""
         return not np.isin(self.table["status"], (Status.FINISHED, Status.NOT_FINITE)).all()
 
-    @property
-    def row_weights(self) -> np.ndarray:
-        """How much each row counts in a mean over the supports."""
-        return self.transfer.accuracy_parts[:, 1]
+    @cached_property
+    def concept_supports(self) -> np.ndarray:
+        """How many supports score each concept."""
+        return np.asarray(self.scored_concepts.sum(axis=0))
+
+    def mean(self, column: str) -> np.ndarray:
+        """For each concept, the mean of a column of the table over the supports that score it."""
+        sums = np.where(self.scored_concepts, self.table[column], 0).sum(axis=0)
+        return safe_divide(sums, self.concept_supports)
 
     def held_out_terms(
-        self, by_support: np.ndarray, by_row: np.ndarray, counts: np.ndarray | float = 1
+        self,
+        by_support: np.ndarray,
+        by_row: np.ndarray,
+        counts: np.ndarray | float = 1,
+        *,
+        concept: int | None = None,
     ) -> Terms:
         """The terms of a mean over held-out rows, from its means by support and by row.
 
-        `counts` weighs the rows within a support.
+        `counts` weighs the rows within a support. A figure of one `concept` rests on the supports
+        that score it, and any other on all.
         """
-        terms = scored_terms(defined_mean(by_support), by_row, self.row_weights * counts)
+        transfer = self.transfer
+        weights, times = transfer.accuracy_parts[:, 1], transfer.times_scored
+        if concept is not None:
+            weights, times = (
+                transfer.weights_by_concept[concept],
+                transfer.times_by_concept[concept],
+            )
+        terms = scored_terms(defined_mean(by_support), by_row, weights * counts)
         if self.supports < _FEWEST_SUPPORTS:
             return terms
-        deviations = training_deviations(
-            by_support, by_row, self.sampled_scored, counts, self.transfer.times_scored
-        )
+        deviations = training_deviations(by_support, by_row, self.sampled_scored, counts, times)
+        if concept is not None:
+            deviations[~self.scored_concepts[: len(deviations), concept]] = np.nan
         return replace(terms, supports={self.name: deviations})
 
     def agreement_terms(self, by_row: np.ndarray, influence: np.ndarray) -> Terms:
@@ -117,6 +150,14 @@ Figure = Callable[[Run], list[Terms]]
 """Finds one figure in a run: for each concept, or once for all of them."""
 
 
+class Found(NamedTuple):
+    """A figure's terms in the main run."""
+
+    each: list[Terms]
+    """As the `Figure` lists them."""
+    mean: Terms
+
+
 @dataclass(frozen=True, eq=False)
 class Runs:
     main: Run
@@ -131,6 +172,51 @@ class Runs:
         return Sampling(self.codes, {run.name: run.family for run in runs})
 
     def terms(self, figure: Figure) -> list[Terms]:
+        """The figure in the main run, for each concept or once for all of them."""
+        return self.find(figure).each
+
+    def find(self, figure: Figure) -> Found:
+        """The figure in the main run, with all that moves it.
+
+        Where pairs take turns, its mean leaves out the concepts that have none.
+        """
+        found, turns, name = self._with_refits(figure), self.main.turns, self.main.name
+        if turns is None:
+            return Found(found, combined(found))
+        defined = [place for place, terms in enumerate(found) if np.isfinite(terms.estimate)]
+        if self.main.supports < _FEWEST_SUPPORTS or not defined:
+            return Found(found, combined([found[place] for place in defined] or found))
+
+        each = [
+            replace(terms, supports={name: within_pairs(terms.supports[name], turns)})
+            for terms in found
+        ]
+        mean = combined([each[place] for place in defined])
+        if turns.sample.over_budget:
+            by_support = np.array([terms.estimate + terms.supports[name] for terms in found])
+            mean = replace(mean, refits=of_sampling_pairs(by_support, turns))
+        return Found(each, mean)
+
+    def record(
+        self,
+        results: Results,
+        key: str,
+        estimates: Mapping[str, Estimate],
+        *,
+        mean_terms: Terms | None = None,
+        intervals: bool = True,
+    ) -> None:
+        """Store a figure for each target, and its mean over those that some support scores."""
+        has_supports = dict(zip(estimates, self.main.concept_supports > 0, strict=True))
+        overall = mean_of([estimates[name] for name in estimates if has_supports[name]])
+        shown = {
+            name: estimate if has_supports[name] else Estimate(np.nan, undefined=NOT_SCORED)
+            for name, estimate in estimates.items()
+        }
+        overall = replace(overall, terms=mean_terms)
+        record_by_concept(results, key, shown, self.sampling, overall=overall, intervals=intervals)
+
+    def _with_refits(self, figure: Figure) -> list[Terms]:
         """The figure in the main run, with the spread that the refits show."""
         found = figure(self.main)
         if not self.refits:

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -84,6 +85,8 @@ class ReadoutSweep(Section):
             options -= {"rule", "supports", "controls"}
             return frozenset(options)
         options.remove("allow_overlap")
+        if self.splits.pairs is not None:
+            options.add("pairs")
         if settings.supports_from is not None:
             options.remove("rule")
         return frozenset(options)
@@ -128,7 +131,10 @@ class ReadoutSweep(Section):
                 f"The readout {settings.readout_name} is not linear, so it has no weights."
             )
         trained = self.splits.sides(support).trained
-        fitted = fit_readouts(self.setup, training_on(trained[None]))
+        # A support chooses its penalty by the concepts that it scores.
+        scored = self.splits.scored_concepts(range(support, support + 1))
+        alone = replace(training_on(trained[None]), scored_concepts=lambda _: scored)
+        fitted = fit_readouts(self.setup, alone)
         return weights_by_concept(
             values={concept.name: concept.values for concept in targets.concepts},
             weights=fitted.weights[0],
@@ -146,11 +152,14 @@ class ReadoutSweep(Section):
         return Setup(tasks, self.splits, tallies, inputs.resources, most_supports=self._controls)
 
     def _common_tallies(self) -> Tallies:
-        """Those that the controls and the refits need too."""
+        """Those that the controls and the refits run too, so that all share their compiled code."""
         dataset = self.inputs.dataset
         tallies: Tallies = {TASK: {"transfer": Transfer(), "agreement": Agreement()}}
         if self._is_given and given_split.has_curve(dataset):
             tallies[TASK]["logits"] = Logits()
+        turns = self.splits.pairs
+        if turns is not None and (by_pair := tables.tally_by_pair(dataset.targets, turns)):
+            tallies[TASK][tables.BY_PAIR] = by_pair
         if self.inputs.settings.learner().linear:
             tallies[TASK]["directions"] = Directions()
         if dataset.continuous:

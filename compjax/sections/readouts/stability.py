@@ -10,12 +10,13 @@ from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.stability import over_rows
 from compjax.metrics.uncertainty import Terms
 from compjax.results import Results
-from compjax.results.estimates import Estimate, estimates_of, record_by_concept
+from compjax.results.estimates import Estimate, estimates_of
 from compjax.sections.fitting import TASK
 from compjax.sections.readouts.runs import NO_CONTROL, NOT_LINEAR, ONE_SUPPORT, Figure, Run, Runs
 
 _NAMES = ("heldout_disagreement", "disagreement", "js_divergence", "max_gap", "direction_cosine")
 _NOT_FINITE = "Some fits are not finite."
+_SCORED_ONCE = "One support scores this concept, and this compares several. Raise --supports."
 _NO_DIRECTIONS = "Fewer than two supports gave converged weights that differ from zero."
 
 ByConcept = dict[str, Estimate]
@@ -45,24 +46,27 @@ _WITH_INTERVALS: dict[str, Figure] = {
 
 def record_stability(results: Results, targets: Grid, runs: Runs) -> None:
     for name, estimates in _estimates(runs.main, targets.names).items():
+        mean_terms = None
         if name in _WITH_INTERVALS:
-            terms = runs.terms(_WITH_INTERVALS[name])
+            terms, mean_terms = runs.find(_WITH_INTERVALS[name])
             estimates = {
                 concept: replace(estimates[concept], terms=own)
                 for concept, own in zip(targets.names, terms, strict=True)
             }
-        _record(results, f"stability.{name}", name, estimates, runs)
+        _record(results, f"stability.{name}", estimates, runs, mean_terms)
     for name, estimates in _estimates(runs.control, targets.names).items():
-        _record(results, f"stability.iid_{name}", name, estimates, runs)
+        _record(results, f"stability.iid_{name}", estimates, runs)
 
 
-def _record(results: Results, key: str, name: str, estimates: ByConcept, runs: Runs) -> None:
-    overall = None
-    if name == "max_gap":
-        # The largest gap of any concept, and not their mean.
-        overall = max(estimates.values(), key=lambda gap: np.nan_to_num(gap.value, nan=-1))
-    intervals = name == "heldout_disagreement"
-    record_by_concept(results, key, estimates, runs.sampling, overall=overall, intervals=intervals)
+def _record(
+    results: Results, key: str, estimates: ByConcept, runs: Runs, mean_terms: Terms | None = None
+) -> None:
+    intervals = key == "stability.heldout_disagreement"
+    runs.record(results, key, estimates, mean_terms=mean_terms, intervals=intervals)
+    if key.endswith("max_gap"):
+        # The largest gap of any concept takes the place of their mean.
+        gaps = np.array([gap.value for gap in estimates.values()])
+        results.put(key, np.fmax.reduce(gaps[runs.main.concept_supports > 0]))
 
 
 def _estimates(run: Run | None, concepts: Sequence[str]) -> dict[str, ByConcept]:
@@ -78,7 +82,7 @@ def _estimates(run: Run | None, concepts: Sequence[str]) -> dict[str, ByConcept]
         cosines = estimates_of(concepts, run.found[TASK]["directions"], _NO_DIRECTIONS)
     else:
         cosines = estimates_of(concepts, nothing, NOT_LINEAR)
-    return {
+    figures = {
         "heldout_disagreement": estimates_of(
             concepts, held_out, "No row is held out by two supports."
         ),
@@ -87,3 +91,7 @@ def _estimates(run: Run | None, concepts: Sequence[str]) -> dict[str, ByConcept]
         "max_gap": estimates_of(concepts, overall.max_gap, _NOT_FINITE),
         "direction_cosine": cosines,
     }
+    for concept in np.flatnonzero(run.concept_supports == 1):
+        for estimates in figures.values():
+            estimates[concepts[concept]] = Estimate(np.nan, undefined=_SCORED_ONCE)
+    return figures

@@ -9,7 +9,10 @@ from compjax.sweep.task import Task
 
 
 class Accuracies(Tally):
-    """Each support's `accuracy` and `balanced_accuracy`, against its labels even if shuffled."""
+    """Each support's `accuracy` and `balanced_accuracy`, against its labels even if shuffled.
+
+    They are NaN for a concept that the support does not score.
+    """
 
     def update(self, block: Block) -> Counts:
         scored = block.own_targets & block.scored[None]
@@ -21,9 +24,12 @@ class Accuracies(Tally):
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         hits = counts.per_support["hits"].astype(float)
         plain, balanced = accuracies(hits, counts.per_support["scored"], task.sizes)
-        return Counts(
-            {"accuracy": plain, "balanced_accuracy": balanced, "status": chunk.info.status}
-        )
+        figures = {
+            "accuracy": chunk.where_scored(plain),
+            "balanced_accuracy": chunk.where_scored(balanced),
+            "status": chunk.info.status,
+        }
+        return Counts(figures)
 
 
 class Outcomes(Tally):

@@ -29,6 +29,7 @@ _TIED = _SURE = 2**15
 # Most posteriors are tiny, and digits far below a fit's error would fill most of a checkpoint. So
 # these totals are rounded to so many times their type's precision.
 _ROUNDED_TO = {"posteriors": 1, "lowest": 64, "highest": 64}
+_APPENDED = ("sample", "sampled", "sampled_concepts")
 _MERGES = {"lowest": np.minimum, "highest": np.maximum}
 
 
@@ -36,7 +37,7 @@ class Agreed(NamedTuple):
     """The result of `Agreement`. A support whose values tie votes for each of them equally."""
 
     rows: Stability
-    """Each figure as (concepts, rows), over all supports."""
+    """Each figure as (concepts, rows), over all supports that score the concept."""
     heldout_disagreement: np.ndarray
     """(concepts, rows), between supports that both score the row. NaN where no two do."""
     mistaken_for: np.ndarray
@@ -45,7 +46,7 @@ class Agreed(NamedTuple):
     """The indices of the first supports."""
     by_support: np.ndarray
     """(3, sampled, concepts): each one's influence on disagreement, on all and on held-out rows,
-    and on the divergence."""
+    and on the divergence. NaN for a concept that it does not score."""
 
 
 class Agreement(Tally):
@@ -53,12 +54,13 @@ class Agreement(Tally):
 
     def update(self, block: Block) -> Counts:
         predictions = block.predictions
-        totals = row_totals(predictions, block.scored_rows > 0)
+        counted = block.scored_concepts & (block.scored_rows > 0)[None, :]
+        totals = row_totals(predictions, counted, block.sizes)
         for name, roundings in _ROUNDED_TO.items():
             step = roundings * float(np.finfo(block.logits.dtype).eps)
             totals[name] = block.xp.round(totals[name] / step) * step
         totals["heldout_votes"], totals["heldout_undecided"] = vote_totals(
-            predictions, block.scored[None]
+            predictions, counted, block.sizes, block.scored
         )
         codes = block.chosen + _TIED * (predictions.leaders > 1)
         sureness = over_values("maximum", block.posteriors, block.sizes) * _SURE
@@ -68,6 +70,8 @@ class Agreement(Tally):
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         totals = {**counts.overall, "supports": np.array([len(chunk.supports)])}
+        if chunk.scored_concepts is not None:
+            totals["supports"] = chunk.scored_concepts.sum(axis=0)
         sampled = range(chunk.supports.start, min(chunk.supports.stop, SAMPLED_SUPPORTS))
         if sampled:
             rows = _sampled_rows(task)
@@ -75,10 +79,12 @@ class Agreement(Tally):
             said = fetch(_of_rows, counts.passing["said"], shared=(rows,))[: len(sampled)]
             totals["sample"] = np.concatenate([scored, said], axis=1, dtype=np.uint16)
             totals["sampled"] = np.array(sampled, np.uint16)
+            if chunk.scored_concepts is not None:
+                totals["sampled_concepts"] = chunk.scored_concepts[: len(sampled)].astype(np.uint16)
         return Counts({}, totals)
 
     def merge(self, name: str, held: np.ndarray, new: np.ndarray, task: Task) -> np.ndarray:
-        if name in ("sample", "sampled"):
+        if name in _APPENDED:
             return np.concatenate([held, new])
         merged: np.ndarray = _MERGES.get(name, np.add)(held, new, out=held)
         return merged
@@ -86,7 +92,9 @@ class Agreement(Tally):
     def finish(self, counts: Counts, task: Task) -> Agreed:
         sizes = task.sizes
         totals = _completed(counts.overall)
-        by_row = row_stability(totals, int(totals["supports"][0]), sizes)
+        supports = np.broadcast_to(totals["supports"], len(sizes))
+        by_row = row_stability(totals, supports, sizes)
+        mean_posteriors = safe_divide(totals["posteriors"], spread(supports, sizes)[:, None], 0)
         everywhere = _Votes(totals["votes"], totals["undecided"], sizes)
         heldout = _Votes(totals["heldout_votes"], totals["heldout_undecided"], sizes)
 
@@ -94,14 +102,14 @@ class Agreement(Tally):
         influences = [
             sample.disagreeing(everywhere, np.ones_like(sample.scored)),
             sample.disagreeing(heldout, sample.scored),
-            sample.diverging(totals) * by_row.js_divergence.mean(axis=1),
+            sample.diverging(mean_posteriors) * by_row.js_divergence.mean(axis=1),
         ]
         return Agreed(
             rows=by_row,
             heldout_disagreement=1 - heldout.agreement(),
             mistaken_for=_mistaken_for(heldout.votes, task),
             sampled=totals.get("sampled", np.zeros(0)).astype(int),
-            by_support=np.stack(influences),
+            by_support=np.where(sample.scored_concepts, influences, np.nan),
         )
 
 
@@ -143,6 +151,7 @@ class _Sample:
         empty = np.zeros((0, 1 + 2 * concepts, len(self._rows)), np.uint16)
         scored, codes, sureness = np.split(totals.get("sample", empty), [1, 1 + concepts], axis=1)
         self.scored = scored > 0
+        self.scored_concepts = totals.get("sampled_concepts", np.ones(codes.shape[:2])) > 0
         self._decided = codes < _TIED
         self._sureness = sureness / np.float32(_SURE)
         values = codes % _TIED + first_values(task.sizes)[:, None]
@@ -160,17 +169,19 @@ class _Sample:
         # Supports count in pairs, so each one moves the figure twice.
         return np.asarray(safe_divide(2 * (excess * counted).sum(axis=2), counted.sum(axis=2), 0))
 
-    def diverging(self, totals: Mapping[str, np.ndarray]) -> np.ndarray:
+    def diverging(self, mean_posteriors: np.ndarray) -> np.ndarray:
         """(supports, concepts): by what share each diverges more than usual from the mean.
 
         The divergence is taken as far as the posterior of a support's first choice shows it.
         """
-        mean = totals["posteriors"][:, self._rows] / totals["supports"][0]
+        mean = mean_posteriors[:, self._rows]
         own = self._sureness.clip(1 / _SURE, 1 - 1 / _SURE)
         usual = self._at_choices(mean).clip(1 / _SURE, 1 - 1 / _SURE)
         by_row = own * np.log(own / usual) + (1 - own) * np.log((1 - own) / (1 - usual))
         apart = np.maximum(by_row.mean(axis=2, dtype=float), 0)
-        return np.asarray(safe_divide(len(apart) * apart, apart.sum(axis=0), 1) - 1)
+        apart = np.where(self.scored_concepts, apart, 0)
+        supports = self.scored_concepts.sum(axis=0)
+        return np.asarray(safe_divide(supports * apart, apart.sum(axis=0), 1) - 1)
 
     def _at_choices(self, by_value: np.ndarray) -> np.ndarray:
         # There are millions of sampled votes, and an influence needs few digits.

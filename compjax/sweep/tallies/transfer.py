@@ -19,21 +19,28 @@ from compjax.sweep.task import Task
 _SCORED_ROLES = (Role.DETERMINED, Role.UNDETERMINED, Role.UNSEEN_VALUE)
 # A device sorts the scores of so many supports at a time.
 _SORTED_TOGETHER = 16
+# Totals that are kept only if the supports differ in the concepts that they score.
+_BY_CONCEPT = ("scored_by_concept", "weights_by_concept")
 
 
 class Transferred(NamedTuple):
     """The result of `Transfer`. A row on which k values tie, its label among them, is 1 / k hit."""
 
     supports: dict[str, np.ndarray]
-    """The columns of supports.csv: (supports, concepts), or (supports, 1) if concepts share it."""
+    """The columns of supports.csv: (supports, concepts), or (supports, 1) if concepts share it.
+    A concept that a support does not score has NaN for its accuracies."""
     times_scored: np.ndarray
     """(rows,)"""
     hits: np.ndarray
-    """(concepts, rows): how many of the supports that score a row are right."""
+    """(concepts, rows): how many of the supports that score a concept on a row are right."""
     joint_hits: np.ndarray
-    """(rows,): how many have every concept right."""
+    """(rows,): how many have every concept right that they score."""
     accuracy_parts: np.ndarray
     """(rows, 2) terms whose sums have the mean accuracy as their ratio."""
+    times_by_concept: np.ndarray
+    """(concepts, rows): how many supports score a concept on a row."""
+    weights_by_concept: np.ndarray
+    """(concepts, rows): how much a row counts in a concept's mean over those supports."""
 
 
 class Transfer(Tally):
@@ -44,8 +51,11 @@ class Transfer(Tally):
         dtype = block.logits.dtype
         right = block.right
         scored = block.scored.astype(dtype)
-        heldout_right = right * scored[None]
-        all_right = right.prod(axis=0) * scored
+        counted = block.scored_concepts.astype(dtype)
+        heldout_right = right * counted[:, :, None] * scored[None]
+        all_right = (
+            block.xp.where(block.scored_concepts[:, :, None], right, 1).prod(axis=0) * scored
+        )
         roles = np.arange(len(Role), dtype=np.int8)
         has_role = (block.roles[:, None, :] == roles[None, :, None]).astype(dtype)
         hits = block.xp.where(block.own_targets & block.scored[None], block.predictions.votes, 0)
@@ -64,12 +74,15 @@ class Transfer(Tally):
         }
         # Each support counts equally in the mean accuracy, however many rows it scores.
         share = 1 / block.xp.maximum(block.scored_rows, 1).astype(dtype)[:, None]
-        accuracy_terms = (heldout_right.mean(axis=0) * share).sum(axis=0)
+        mean_right = heldout_right.sum(axis=0) / counted.sum(axis=0)[:, None]
+        accuracy_terms = (mean_right * share).sum(axis=0)
         overall = {
             "scored": scored.sum(axis=0),
             "hits": heldout_right.sum(axis=1),
             "joint": all_right.sum(axis=0),
             "parts": block.xp.stack([accuracy_terms, (scored * share).sum(axis=0)]),
+            "scored_by_concept": counted @ scored,
+            "weights_by_concept": counted @ (scored * share),
         }
         passing = {}
         if len(binary_concepts(block.sizes)):
@@ -86,10 +99,12 @@ class Transfer(Tally):
         held_out = by_role[:, _SCORED_ROLES].sum(axis=1, keepdims=True)
 
         def accuracy_in(role: Role) -> np.ndarray:
-            return np.asarray(safe_divide(sums["hits_by_role"][:, :, role], by_role[:, [role]]))
+            hits = sums["hits_by_role"][:, :, role]
+            return chunk.where_scored(safe_divide(hits, by_role[:, [role]]))
 
-        accuracy, balanced = accuracies(sums["hits"], scored, sizes)
-        baseline, balanced_baseline = accuracies(scored * task.guess.chances, scored, sizes)
+        guessed = scored * task.guess.chances
+        accuracy, balanced = map(chunk.where_scored, accuracies(sums["hits"], scored, sizes))
+        baseline, balanced_baseline = map(chunk.where_scored, accuracies(guessed, scored, sizes))
         columns = {
             "train_rows": by_role[:, [Role.TRAINED]],
             "held_out_rows": held_out,
@@ -97,7 +112,7 @@ class Transfer(Tally):
             "balanced_accuracy": balanced,
             "joint_accuracy": safe_divide(sums["joint"][:, None], held_out),
             "train_accuracy": accuracy_in(Role.TRAINED),
-            "auroc": _areas(counts, chunk, task),
+            "auroc": chunk.where_scored(_areas(counts, chunk, task)),
             "baseline_accuracy": baseline,
             "baseline_balanced_accuracy": balanced_baseline,
             "baseline_joint_accuracy": safe_divide(_guessed(chunk, task, held_out), held_out),
@@ -108,7 +123,7 @@ class Transfer(Tally):
         columns |= {
             "absent_values": np.add.reduceat(sums["trained"] == 0, starts, axis=1, dtype=np.int32),
             "rarest_rows": np.minimum.reduceat(scored, starts, axis=1),
-            "tied_rows": sums["ties"].astype(np.int32),
+            "tied_rows": chunk.where_scored(sums["ties"], 0).astype(np.int32),
             "converged": info.converged,
             "finite": info.status != Status.NOT_FINITE,
             "steps": info.steps,
@@ -116,26 +131,45 @@ class Transfer(Tally):
             "status": info.status,
         }
         columns |= {name: chosen[:, None] for name, chosen in chunk.options.items()}
-        return Counts(columns, counts.overall)
+        dropped = _BY_CONCEPT if chunk.scored_concepts is None else ()
+        overall = {name: total for name, total in counts.overall.items() if name not in dropped}
+        return Counts(columns, overall)
 
     def finish(self, counts: Counts, task: Task) -> Transferred:
+        totals = counts.overall
+        scored, parts, shape = totals["scored"], totals["parts"], totals["hits"].shape
         return Transferred(
             supports=dict(counts.per_support),
-            times_scored=counts.overall["scored"],
-            hits=counts.overall["hits"],
-            joint_hits=counts.overall["joint"],
-            accuracy_parts=counts.overall["parts"].T,
+            times_scored=scored,
+            hits=totals["hits"],
+            joint_hits=totals["joint"],
+            accuracy_parts=parts.T,
+            times_by_concept=np.broadcast_to(totals.get("scored_by_concept", scored), shape),
+            weights_by_concept=np.broadcast_to(totals.get("weights_by_concept", parts[1]), shape),
         )
 
 
 def _guessed(chunk: Chunk, task: Task, held_out: np.ndarray) -> np.ndarray:
     """(supports, 1): on how many held-out rows the baseline expects to have every concept right."""
     guess = task.guess
+    if chunk.scored_concepts is not None:
+        return _guessed_of_some(chunk.scored_concepts, chunk.roles, task)
     if len(guess.rows) == len(task.labels):
         return guess.joint_chance * held_out
     scored = chunk.roles.take(guess.rows, axis=1) >= Role.DETERMINED.value
     bits = np.bitwise_count(np.packbits(scored, axis=1))
     return np.asarray(guess.joint_chance * bits.sum(axis=1, keepdims=True))
+
+
+def _guessed_of_some(scored_concepts: np.ndarray, roles: np.ndarray, task: Task) -> np.ndarray:
+    """The same, for the concepts that each support scores."""
+    guessed = np.zeros((len(roles), 1))
+    for concepts in np.unique(scored_concepts, axis=0):
+        values = task.labels[:, concepts] + first_values(task.sizes)[concepts]
+        chances = task.guess.chances[values].prod(axis=1)
+        supports = np.all(scored_concepts == concepts, axis=1)
+        guessed[supports, 0] = (roles[supports] >= Role.DETERMINED.value) @ chances
+    return guessed
 
 
 def _areas(counts: Counts, chunk: Chunk, task: Task) -> np.ndarray:

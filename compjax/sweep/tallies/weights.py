@@ -47,7 +47,7 @@ class Masks(Tally):
 
 
 class Directions(Tally):
-    """For each concept, the mean cosine between two supports' weights."""
+    """For each concept, the mean cosine between the weights of two supports that score it."""
 
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
@@ -56,7 +56,8 @@ class Directions(Tally):
             _directions,
             chunk.models.weights,
             known.present,
-            known.errors,
+            # Only weights that are longer than their error have a direction.
+            chunk.where_scored(known.errors, np.inf),
             sizes=task.sizes,
             softmax=not task.needs.regresses,
         )
@@ -81,7 +82,8 @@ class Divided(NamedTuple):
 class Divisibility(Tally):
     """The share of cells that have a region. It gives a `Divided`.
 
-    It is exact where the rank settles it, and a seeded sample stands for the other supports.
+    It is exact where the rank settles it, and a seeded sample stands for the other supports. It
+    looks at no row, so it takes in all concepts, whichever a support scores.
     """
 
     @resident
