@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
-from compjax.campaign.methods import Methods, described
+from compjax.campaign.methods import Methods, described, options_used
 from compjax.identity import Identity
 from compjax.messages import listing
 from compjax.report.measures import KEYS, WORST_PARTS, Readings, hidden_extremes
@@ -30,10 +30,9 @@ _MOST_GROUPS_SHOWN = 8
 
 def warnings(named: Mapping[str, Results], varied: Collection[str]) -> Iterator[str]:
     """Warnings about these analyses, which were meant to differ in the columns `varied`."""
-    identities = {name: Identity.of(results) for name, results in named.items()}
-    yield from _of_options(identities, varied)
+    yield from _of_options(named, varied)
 
-    by_labels = _grouped({name: identity.labels for name, identity in identities.items()})
+    by_labels = _grouped({name: results.get("data.fingerprint") for name, results in named.items()})
     if len(by_labels) > 1:
         groups = [listing(names, 3) for names in by_labels.values()][:_MOST_GROUPS_SHOWN]
         between = "; ".join(groups)
@@ -56,7 +55,7 @@ def of_methods(methods: Methods) -> Iterator[str]:
         shown = " ".join(f"In {listing(names, 3)}: {ways}." for ways, names in groups.items())
         yield (
             "Some figures were measured in different ways, so they have columns of their own and "
-            f"no differences. {shown} To compare them, run these analyses again with one rule."
+            f"no differences. {shown} To compare them, run all with one compjax and one rule."
         )
 
 
@@ -98,16 +97,23 @@ def warnings_about(name: str) -> Iterator[None]:
         log.removeFilter(add_name)
 
 
-def _of_options(identities: Mapping[str, Identity], varied: Collection[str]) -> Iterator[str]:
-    """A warning for each option that differs between the analyses that used it."""
-    values: dict[str, dict[str, object]] = defaultdict(dict)
-    for name, identity in identities.items():
-        for option, value in identity.options.items():
-            values[option][name] = value
-    for option, by_analysis in values.items():
+def _of_options(named: Mapping[str, Results], varied: Collection[str]) -> Iterator[str]:
+    """A warning for each option that was set differently, and so had different values."""
+    asked: dict[str, dict[str, object]] = defaultdict(dict)
+    used: dict[str, dict[str, object]] = defaultdict(dict)
+    for name, results in named.items():
+        for option, value in Identity.of(results).options.items():
+            asked[option][name] = value
+        for option, value in options_used(results).items():
+            used[option][name] = value
+    for option, by_analysis in asked.items():
         groups = _grouped(by_analysis)
-        if len(groups) > 1 and option not in varied and option not in _FREE_TO_DIFFER:
-            shown = "; ".join(f"{value} in {listing(names, 3)}" for value, names in groups.items())
+        differs = len(groups) > 1 and len(_grouped(used[option])) > 1
+        if differs and option not in varied and option not in _FREE_TO_DIFFER:
+            shown = "; ".join(
+                f"{'the default' if value == 'null' else value} in {listing(names, 3)}"
+                for value, names in groups.items()
+            )
             yield f"The setting {option} differs: {shown}."
 
 

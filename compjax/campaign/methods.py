@@ -5,7 +5,7 @@ Such figures share a key, but they are different measures, and a comparison keep
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from compjax.campaign.roster import Roster
 from compjax.identity import Identity
@@ -67,6 +67,17 @@ def described(methods: Mapping[str, str]) -> str:
     )
 
 
+def options_used(results: Results) -> dict[str, Any]:
+    """The options that bear on the figures, with what each default came to on these data."""
+    options = dict(Identity.of(results).options)
+    for option in ("l2", "weight"):
+        if option in options and options[option] is None:
+            options[option] = results.get(f"settings.used_{option}")
+    if "far_rows" in options and not results.warns_of("far_rows"):
+        options["far_rows"] = "keep"
+    return options
+
+
 def _parts_any(ways: Mapping[str, list[str]], aspect: _Aspect) -> bool:
     """Whether the aspect tells apart two analyses that these ways do not."""
     among_alike = defaultdict(set)
@@ -100,13 +111,13 @@ def _defaults(named: Mapping[str, Results], roster: Roster) -> Iterator[_Aspect]
     earlier = {name: results.get("settings.earlier_defaults") for name, results in named.items()}
     released = {option: value for own in earlier.values() for option, value in (own or {}).items()}
     varied = axes.varied(roster.table, roster.axes)
-    used = {name: Identity.of(results).options for name, results in named.items()}
+    used = {name: options_used(results) for name, results in named.items()}
     for option, keys in _MOVED_BY.items():
         if option not in released or option in varied:
             continue
         ways = {}
         for name, options in used.items():
             if option in options:
-                as_earlier = earlier[name] is not None or options[option] == released[option]
+                as_earlier = earlier[name] or options[option] == released[option]
                 ways[name] = "earlier defaults" if as_earlier else "current defaults"
         yield _Aspect(keys, ways)

@@ -129,7 +129,8 @@ def _unpaired(own: Reading, reference: Reading) -> Interval:
 
     On the same rows, errors mostly go together, so this is wider than a paired interval.
     """
-    assert own.interval is not None and reference.interval is not None
+    assert own.interval is not None
+    assert reference.interval is not None
     (own_low, own_high), (reference_low, reference_high) = own.interval, reference.interval
     difference = own.value - reference.value
     below = math.hypot(own.value - own_low, reference_high - reference.value)

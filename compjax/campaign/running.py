@@ -16,6 +16,7 @@ from compjax.analysis import carry_out
 from compjax.campaign import roster, stored
 from compjax.campaign.comparison import Comparison, tabulate
 from compjax.campaign.config import read_jobs
+from compjax.campaign.doubts import warnings_about
 from compjax.campaign.job import Job
 from compjax.campaign.job_folders import JobFolders, Place, Status, checkpoint_of
 from compjax.earlier_work import going_on_in
@@ -130,7 +131,8 @@ def _run_in_memory(jobs: Sequence[Job], progress: bool | None, reference: str | 
         except ConstantEmbeddings as error:
             left_out.append(_leave_out(job, error))
             continue
-        results[job.name] = study.run(None, restart=False, progress=progress)
+        with warnings_about(job.name):
+            results[job.name] = study.run(None, restart=False, progress=progress)
     return _compare(jobs, results, None, left_out, reference)
 
 
@@ -192,7 +194,8 @@ def _run(job: Job, measured: Measured, status: Status, folder: Path, progress: b
             f"The checkpoint of {job.name} is damaged, or of an unfinished run on other input. The "
             f"job starts afresh, and that checkpoint is kept in {aside}."
         )
-    carry_out(study, folder, report=False, restart=False, progress=progress)
+    with warnings_about(job.name):
+        carry_out(study, folder, report=False, restart=False, progress=progress)
 
 
 def _warn_of_earlier_defaults(places: Sequence[Place]) -> None:

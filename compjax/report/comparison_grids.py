@@ -60,7 +60,7 @@ def grids(tables: Tables, *, brief: bool) -> list[Grid]:
             heads = {measure: measure.about for measure in group}
             title = f"{label}, {_BY[scope]}{_shortfall(tables, list(heads))}"
             of_values.append(_of_values(tables, heads, title, "With 95% intervals."))
-            if not brief or scope is Scope.DOMAINS:
+            if not brief or next(iter(heads)).key == "across.accuracy":
                 of_differences.append(_of_differences(tables, heads, f": {title}"))
     found = [*of_values, *of_differences, *_of_correlations(tables.correlations)]
     return [part for grid in found if grid.rows for part in _narrowed(grid)]

@@ -269,7 +269,6 @@ HEADLINES = {
 }
 OUTCOMES = [path for path, key in HEADLINES.items() if key.role == "outcome"]
 DIAGNOSTICS = [path for path, key in HEADLINES.items() if key.role == "diagnostic"]
-SHORT_NAMES = {path: key.short for path, key in HEADLINES.items()}
 
 # All figures that can have an interval.
 FIGURES = HEADLINES | {

@@ -20,8 +20,8 @@ _MOST_TICKS = 16
 _MOST_LAYER_TICKS = 12
 _MOST_LETTERS = 80
 _CHANCE_STYLE: dict[str, Any] = {"linestyle": (0, (4, 2)), "lw": 1, "zorder": 1}
-# Levels of chance that are this close share one line.
-_SAME_CHANCE = 0.02
+# Levels of chance that are this close share one line, at the highest.
+_SAME_CHANCE = 0.03
 
 
 class XAxis(NamedTuple):
