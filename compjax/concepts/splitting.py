@@ -70,7 +70,7 @@ def of_rule(
     name = None if parsed is None or parsed.arguments else parsed.name
     if name == turns.RULE and accept is not None:
         raise InputError("`accept` filters supports of cells, and `combinations` splits rows.")
-    if name in (turns.RULE,) and accept is None:
+    if name in ("auto", turns.RULE) and accept is None:
         # Each of its supports deals the groups anew, so more deals are just more supports.
         goal = (wanted or DEFAULT_SUPPORTS) * deals
         check_count(goal)

@@ -133,7 +133,7 @@ HEADLINES = {
         "Balanced accuracy", "balanced", baseline=_GUESSING, limits=Limits.RATE, role="shown"
     ),
     "transfer.joint_accuracy": Key(
-        "All concepts right", "joint", baseline=_GUESSING, limits=Limits.RATE
+        "All scored concepts right", "joint", baseline=_GUESSING, limits=Limits.RATE
     ),
     "transfer.gap": Key("Gap to a random split", "gap", better=-1),
     "stability.heldout_disagreement": Key(

@@ -92,6 +92,7 @@ def _from_version_1(results: Results) -> None:
     settings["unread"] = []
     if "readouts" in summary:
         summary["readouts"]["kind"] = _kind_of_splits(results)
+        summary["transfer"]["joint_concepts"] = "all"
     if "composition" in summary:
         summary["composition"]["method"] = _FIRST_METHOD_OF_COMPOSITION
     if "row_hits" in results.arrays:

@@ -63,6 +63,7 @@ def loop(analysis):
     return Loop(analysis)
 
 
+@pytest.mark.filterwarnings("ignore:y_pred contains classes")
 def test_a_concept_is_scored_by_the_supports_of_its_pairs(analysis, loop):
     table = analysis.supports.set_index(["concept", "support"])
     for concept, name in enumerate(NAMES):
@@ -164,7 +165,8 @@ def test_a_device_counts_as_the_host_does_and_once_for_the_controls_too(analysis
 def test_a_target_that_no_support_scores_leaves_the_others_their_figures():
     # No combination of an item with its color or its shape can be held out.
     columns = {"color": LABELS[:, 0], "shape": LABELS[:, 1], "item": LABELS[:, :2] @ [3, 1]}
-    found = analyze(EMBEDDINGS, columns, readout="factor", rule="combinations", permutations=3)
+    options = {"concepts": [*columns], "rule": "combinations", "permutations": 3}
+    found = analyze(EMBEDDINGS, columns, readout="factor", **options)
     reasons = {warning["key"]: warning["message"] for warning in found["warnings"]}
     for key in ("transfer.accuracy", "transfer.gap", "stability.disagreement", "null.accuracy"):
         color, shape, item = (found[f"per_concept.{name}.{key}"] for name in columns)
@@ -179,6 +181,7 @@ def test_a_target_that_no_support_scores_leaves_the_others_their_figures():
     assert found.weights(0).weights["item"].any()
 
 
+@pytest.mark.slow
 def test_the_penalty_is_chosen_by_the_scored_concepts_alone():
     options = {"rule": "combinations", "supports": 6, "l2": "auto", "weight": "rows"}
     found = analyze(EMBEDDINGS, COLUMNS, **options)

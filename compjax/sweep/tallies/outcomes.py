@@ -1,7 +1,5 @@
 """What each support says of each row, for questions that have few supports or other labels."""
 
-import numpy as np
-
 from compjax.metrics.transfer import accuracies
 from compjax.readouts import FitInfo
 from compjax.sweep.tally import Block, Chunk, Counts, Tally
@@ -44,18 +42,6 @@ class Outcomes(Tally):
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
         return Counts({**counts.passing, "status": chunk.info.status})
-
-
-class PairHits(Tally):
-    """For two concepts, each support's credit on each row as `right`, and its fits' `status`."""
-
-    concepts: np.ndarray
-
-    def update(self, block: Block) -> Counts:
-        return Counts(passing={"right": block.right[self.concepts].swapaxes(0, 1)})
-
-    def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        return Counts({**counts.passing, "status": chunk.info.status[:, self.concepts]})
 
 
 class Statuses(Tally):
