@@ -42,7 +42,7 @@ class Combinations:
     @cached_property
     def rank(self) -> int:
         """How many it takes to determine all."""
-        return len(self._basis(np.arange(len(self))))
+        return len(spanning_forest(self._edges, np.arange(len(self))))
 
     @property
     def trained(self) -> int:
@@ -54,7 +54,7 @@ class Combinations:
         chosen = np.zeros((supports, len(self)), bool)
         for own in chosen:
             order = np.argsort(chosen.sum(axis=0) + rng.random(len(self)))
-            own[self._basis(order)] = True
+            own[spanning_forest(self._edges, order, self.rank)] = True
             others = order[~own[order]]
             own[others[: self.trained - self.rank]] = True
         return chosen
@@ -76,10 +76,11 @@ class Combinations:
         rows = np.flatnonzero(trained)
         return _sharing(self.of_row, rows) & ~_sharing(units, rows)
 
-    def _basis(self, order: np.ndarray) -> np.ndarray:
-        """Those that determine all, when taken in this order: a spanning forest of the values."""
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        """Each links its two values. Those of a spanning forest determine all others."""
         first_size = self.values[:, 0].max() + 1
-        return spanning_forest(self.values + np.array([0, first_size]), order)
+        return self.values + np.array([0, first_size])
 
     def _half_of_units(
         self, rows: np.ndarray, units: np.ndarray, rng: np.random.Generator

@@ -4,9 +4,8 @@ from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.linalg.lapack import dpotrf
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 _BLOCK_CELLS = 4096
 _BASIS_BLOCK_CELLS = 256
@@ -131,7 +130,7 @@ class Design:
     def basis(self, order: np.ndarray) -> np.ndarray:
         """The cells that raise the rank, when taken in this order."""
         if len(self.sizes) == 2:
-            return spanning_forest(self.columns, order)
+            return spanning_forest(self.columns, order, self.rank)
         span = np.zeros((self.rank, self.width))
         chosen: list[int] = []
         for start in range(0, len(order), _BASIS_BLOCK_CELLS):
@@ -159,14 +158,19 @@ class Design:
         return [i for i, block in enumerate(blocks) if np.any(np.ptp(block, axis=0) > IN_SPAN)]
 
 
-def spanning_forest(edges: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The cells of two concepts are edges between values: those that join two parts, in order."""
-    starts, ends = edges[order].T.astype(np.int32)
-    values = edges.max() + 1
-    # An edge weighs its place in the order, from 1, since a weight of 0 would mean no edge.
-    weights = np.arange(1.0, len(order) + 1)
-    forest = minimum_spanning_tree(sparse.csr_array((weights, (starts, ends)), (values, values)))
-    return order[np.sort(forest.data).astype(int) - 1]
+def spanning_forest(edges: np.ndarray, order: np.ndarray, size: int | None = None) -> np.ndarray:
+    """The cells of two concepts are edges between values: those that join two parts, in order.
+
+    If the forest's `size` is known, the edges after its last are not looked at.
+    """
+    parts = DisjointSet(range(edges.max() + 1))
+    forest = []
+    for edge in order:
+        if parts.merge(*edges[edge].tolist()):
+            forest.append(edge)
+        if len(forest) == size:
+            break
+    return np.array(forest, int)
 
 
 def _rank(gram: np.ndarray) -> int:

@@ -4,7 +4,7 @@ The fit is weighted least squares, in which a few far rows or large groups decid
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -67,7 +67,7 @@ class PairModel:
     """From coordinates to the additive model's coefficients, one for each column of the design."""
 
     @classmethod
-    def of(cls, combinations: np.ndarray, design: sparse.csr_array, scales: np.ndarray) -> Self:
+    def of(cls, combinations: np.ndarray, design: sparse.csr_array, scales: np.ndarray) -> "PairModel":
         """Build the bases from each row's combination. They get the type of `scales`."""
         members = orthonormal_members(combinations, scales.astype(float))
         scaled = (sparse.diags_array(scales.astype(float)) @ design).tocsr()
