@@ -23,6 +23,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROMISED = {
     "ImageSet": "labels concepts row_ids domain groups images take sample",
     "TextSet": "labels concepts row_ids domain groups texts take sample",
+    "FactorClassifier": "fit predict predict_proba decision_function score",
+    "CombinationSplit": "split get_n_splits",
     "Encoder": "features text_features outputs about",
 }
 
@@ -114,7 +116,17 @@ def test_the_site_has_a_search_and_loads_nothing_from_elsewhere(site):
 @pytest.mark.site
 @pytest.mark.parametrize(
     "part",
-    ["", ".concepts", ".readouts", ".metrics", ".sweep", ".synthetic", ".datasets", ".encoders"],
+    [
+        "",
+        ".concepts",
+        ".readouts",
+        ".estimators",
+        ".metrics",
+        ".sweep",
+        ".synthetic",
+        ".datasets",
+        ".encoders",
+    ],
 )
 def test_the_reference_has_all_that_is_public(site, part):
     module = importlib.import_module(f"compjax{part}")

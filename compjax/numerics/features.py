@@ -44,6 +44,8 @@ class Features:
     """Each original column's share of the variance."""
     radius: float
     """The largest norm of a row."""
+    given_dtype: np.dtype
+    """The embeddings' own type."""
 
     def to_user(self, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same readout in the coordinates of the embeddings."""
@@ -254,6 +256,7 @@ def prepare_features(
         unit=unit,
         column_shares=np.square(deviation / scale),
         radius=float(np.sqrt(np.einsum("ij,ij->i", values, values).max())),
+        given_dtype=embeddings.dtype,
     )
 
 

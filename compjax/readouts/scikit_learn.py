@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cache
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from compjax.messages import InputError
-from compjax.readouts.learner import Learner
+from compjax.readouts.learner import Learner, Pilot
 from compjax.readouts.linear_maps import linear_map_of, scoring_method
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo, Status
@@ -50,7 +50,7 @@ class ScikitLearn(Learner):
 
     backends: ClassVar = ("numpy",)
     axes: ClassVar = "raw"
-    # Embeddings that are not centred can lose all their variance in float32.
+    # Far from the origin, scores in float32 would keep none of their digits.
     precision: ClassVar = "float64"
     advice: ClassVar = "Raise the classifier's max_iter, or put a StandardScaler before it."
     parameters: str
@@ -58,10 +58,16 @@ class ScikitLearn(Learner):
     version: str
     """Of scikit-learn."""
     _classifier: Any = field(repr=False)
+    _fitted_in: str = field(default="float64", repr=False)
 
     @property
     def name(self) -> str:
         return _name_of(self._classifier)
+
+    def prepare(self, pilot: Pilot) -> Learner:
+        """Give float32 embeddings back their type, since many solvers end elsewhere in it."""
+        is_float32 = pilot.features.given_dtype == np.float32
+        return replace(self, _fitted_in="float32" if is_float32 else "float64")
 
     def fit(
         self, key: Any, features: Any, labels: Any, *, sizes: tuple[int, ...], row_weights: Any
@@ -80,6 +86,7 @@ class ScikitLearn(Learner):
     def _fit_concept(
         self, features: np.ndarray, codes: np.ndarray, size: int, row_weights: np.ndarray, seed: int
     ) -> tuple[Readout, FitInfo]:
+        """One concept's readout. A value that the support lacks is never predicted."""
         weights: Any = np.zeros((size, features.shape[1]))
         bias: Any = np.full(size, -np.inf)
         present = np.unique(codes)
@@ -91,8 +98,8 @@ class ScikitLearn(Learner):
         classifier = _seeded_copy(self._classifier, seed)
         keywords = _as_sample_weights(classifier, row_weights)
         try:
-            # A classifier may change its input, as StandardScaler(copy=False) does.
-            converged = _fit_quietly(classifier, features.copy(), codes, keywords)
+            # That is a copy, which a step such as StandardScaler(copy=False) may change.
+            converged = _fit_quietly(classifier, features.astype(self._fitted_in), codes, keywords)
             found = linear_map_of(classifier, features)
         except (TypeError, ValueError) as error:
             weighted = ", weighted as --weight asks" if keywords else ""

@@ -12,6 +12,7 @@ import numpy as np
 from compjax.concepts import cautions, splitting
 from compjax.concepts.design import Design
 from compjax.concepts.folds import commonest
+from compjax.concepts.grading import graded
 from compjax.concepts.splits import Sides, Splits
 from compjax.concepts.splitters import description, of_sides, sides_of_positions
 from compjax.inputs.dataset import Dataset
@@ -74,14 +75,14 @@ def of_splitter(
     check_count(count)
 
     all_sides = islice(_sides(splitter, rule, shown, pieces), count)
-    splits = of_sides(all_sides, rule, dataset.grid, units)
+    splits = of_sides(all_sides, rule, dataset.grid, units).summarised(cluster.pooled)
     notices = (
         *_about_pieces(rule, pieces),
         *splits.notices,
         *cautions.about_count(rule, splits.total, settings.supports or count, offered),
+        *cautions.random_split(splits, dataset.grid, design, unstructured=False),
     )
-    splits = replace(splits, notices=notices)
-    return splitting.completed(splits, dataset.grid, design, cluster.pooled, unstructured=False)
+    return graded(replace(splits, notices=notices), dataset.grid, design)
 
 
 def _is_one_of(splitter: Splitter, *names: str) -> bool:

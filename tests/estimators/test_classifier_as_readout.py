@@ -56,6 +56,17 @@ def test_its_accuracies_are_those_of_a_plain_loop(classifier):
     assert not hasattr(classifier, "classes_")
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_it_is_fitted_in_the_type_that_a_plain_loop_would_give_it(dtype):
+    rows, trained = X.astype(dtype), MASKS[0]
+    pipeline = make_pipeline(PCA(8), SGDClassifier(random_state=0, loss="log_loss", alpha=0.01))
+    found = analyze(pipeline, rows, target="shiny").weights(0).posteriors(rows)["shiny"]
+    expected = pipeline.fit(rows[trained], LABELS["shiny"][trained]).predict_proba(
+        rows.astype(float)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
 def test_weights_give_the_posteriors_of_the_classifier_far_from_the_origin():
     rows = X + 1e7
     pipeline = make_pipeline(StandardScaler(), LogisticRegression())

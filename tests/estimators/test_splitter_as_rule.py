@@ -82,6 +82,7 @@ def test_a_combination_split_gets_the_other_concepts_from_the_analysis():
         assert np.flatnonzero(sides.trained).tolist() == train.tolist()
         assert np.flatnonzero(sides.scored).tolist() == test.tolist()
     assert splits.kind.name == "CELLS"
+    assert splits.notices == ()
 
 
 def test_folds_are_stratified_by_combination_or_else_by_the_first_concept():
