@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from compjax.arrays import Numbers, Scalar, floats, like_numpy, namespace, root,
 from compjax.numerics.stacking import concept_of_value, matmul, one_hot
 from compjax.readouts.learner import Learner, Pilot
 from compjax.readouts.readout import Readout
-from compjax.readouts.shrinkage import likeliest_shrinkage, oracle_shrinkage
+from compjax.readouts.shrinkage import Additive, likeliest_shrinkage, oracle_shrinkage
 from compjax.readouts.status import FitInfo, Status, ended
 
 Shrinkage = ArrayLike | Literal["oracle"] | None
@@ -24,22 +24,6 @@ _LONGEST_RESIDUAL = 3.0
 _CAPPING_ROUNDS = 3
 # In rounding errors of the largest factor's square. With less, the concepts cannot be unmixed.
 _LEAST_NOISE = 4096
-
-
-class _Additive(NamedTuple):
-    """The least-squares fit of rows by a mean plus one factor for each concept's value."""
-
-    factors: Numbers
-    """(values, dim). Centred within each concept, and 0 for an absent value."""
-    grid_mean: Numbers
-    residuals: Numbers
-    """(rows, dim). Each times the root of its row's share."""
-    present: Numbers
-    """1 for each value that the support has, and else 0."""
-    shares: Numbers
-    """The rows' weights, which sum to 1."""
-    parameters: Scalar
-    """How many degrees of freedom the fit takes from the rows."""
 
 
 def fit_factor(
@@ -147,7 +131,7 @@ def _fit(
     return Readout(weights, xp.where(model.present > 0, bias, -xp.inf))
 
 
-def _fit_additive(features: Numbers, members: Numbers, shares: Numbers) -> _Additive:
+def _fit_additive(features: Numbers, members: Numbers, shares: Numbers) -> Additive:
     """`members` is the labels as (values, rows) zeros and ones."""
     masses = members @ shares
     mean = shares @ features
@@ -162,7 +146,7 @@ def _fit_additive(features: Numbers, members: Numbers, shares: Numbers) -> _Addi
     inverse, rank = _traced_pseudoinverse(gram) if traced(gram) else _pseudoinverse(gram)
     factors = (inverse @ (design @ rows)) * present[:, None]
     rows -= design.T @ factors
-    return _Additive(
+    return Additive(
         factors=factors,
         grid_mean=mean - masses @ factors,
         residuals=rows,
@@ -198,7 +182,7 @@ def _pseudoinverse_change(
     return (inverse, rank), (-matmul(matmul(inverse, change), inverse), jnp.zeros_like(rank))
 
 
-def _trust_in_rows(model: _Additive) -> Numbers:
+def _trust_in_rows(model: Additive) -> Numbers:
     """1 for most rows. A far row gets so little that it adds no more to R than a nearer one."""
     residuals, shares = model.residuals, model.shares
     xp = namespace(residuals)
@@ -212,22 +196,18 @@ def _trust_in_rows(model: _Additive) -> Numbers:
     return xp.where(is_far, longest / xp.where(is_far, lengths, 1), 1) ** 2
 
 
-def _whitened(scaled: Numbers, model: _Additive, shrinkage: Shrinkage, dim: Scalar) -> Numbers:
+def _whitened(scaled: Numbers, model: Additive, shrinkage: Shrinkage, dim: Scalar) -> Numbers:
     """The scaled factors, times the inverse of R with its shrinkage."""
     xp = namespace(scaled, shrinkage, dim)
     residuals = model.residuals
     is_wide = len(residuals) < residuals.shape[1]
     scatter = residuals @ residuals.T if is_wide else residuals.T @ residuals
-    column_variances = xp.einsum("ij,ij->j", residuals, residuals) + xp.sum(scaled**2, axis=0)
-    variance = xp.sum(column_variances) / dim
+    variance = (xp.trace(scatter) + xp.sum(xp.square(scaled))) / dim
     variance = xp.where(variance > 0, variance, 1)
     if shrinkage is None:
-        shrinkage = likeliest_shrinkage(
-            residuals, model.shares > 0, model.parameters, column_variances, variance
-        )
+        shrinkage = likeliest_shrinkage(model, dim, variance)
     elif isinstance(shrinkage, str):
-        freedom = 1 / xp.sum(model.shares**2) - model.parameters
-        shrinkage = oracle_shrinkage(scatter, freedom, dim, variance)
+        shrinkage = oracle_shrinkage(model, scatter, dim, variance)
 
     # A smaller ridge would be lost among the scatter's rounding errors.
     rounding = 2 * math.sqrt(len(scatter)) * xp.finfo(scatter.dtype).eps * xp.diag(scatter)

@@ -1,13 +1,14 @@
-"""How much the factor readout adds to the residuals' covariance, which few rows determine badly.
+"""How much the factor readout adds to the residuals' covariance R, which few rows determine badly.
 
-All residuals here are (rows, dim), each times the root of its row's share, so that their
-covariance is `residuals.T @ residuals`.
+Residuals here are (rows, dim), each times the root of its row's share, so R = residualsᵀ residuals.
 """
+
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from compjax.arrays import Numbers, Scalar, keep, namespace, root, traced
+from compjax.arrays import Numbers, Scalar, namespace, traced
 
 CANDIDATES = np.logspace(-7, 1, 33)
 """The shrinkages among which a support chooses."""
@@ -15,97 +16,126 @@ CANDIDATES = np.logspace(-7, 1, 33)
 # Of the residuals' mean variance. More would drown the other concepts' factors too.
 _LARGEST_RIDGE = 4.0
 _LEAST_ORACLE_SHRINKAGE = 0.01
-# Half of the rows determine half of the columns as well as all rows do all, in an eighth of the
-# time. Of fewer columns, half might miss the quiet directions.
-_WIDEST_IN_FULL = 128
-# A column with a smaller share of the variance holds only the rounding errors of float32.
-_EMPTY_COLUMN = 1e-13
+# In each half. The eigendecomposition costs the cube of this.
+_MOST_ROWS = 192
+# A smaller share of the variance is only the rounding of embeddings that were float32.
+_LEAST_VARIANCE = 1e-13
 
 
-def likeliest_shrinkage(
-    residuals: Numbers,
-    has_weight: Numbers,
-    parameters: Scalar,
-    column_variances: Numbers,
-    mean_variance: Scalar,
-) -> Scalar:
+class Additive(NamedTuple):
+    """The least-squares fit of rows by a mean plus one factor for each concept's value."""
+
+    factors: Numbers
+    """(values, dim). Centred within each concept, and 0 for an absent value."""
+    grid_mean: Numbers
+    residuals: Numbers
+    present: Numbers
+    """1 for each value that the support has, and else 0."""
+    shares: Numbers
+    """The rows' weights, which sum to 1."""
+    parameters: Scalar
+    """How many degrees of freedom the fit takes from the rows."""
+
+
+def likeliest_shrinkage(model: Additive, dim: Scalar, mean_variance: Scalar) -> Scalar:
     """The candidate with which half of the residuals make the other half most likely.
 
-    The model is a Gaussian whose covariance is any multiple of R + shrinkage · mean_variance · I.
-    Its likelihood weighs each direction's error against that direction's own variance, so loud
-    directions count no more than quiet ones.
+    The likelihood is a Gaussian's, whose covariance is any multiple of the first half's scatter
+    plus shrinkage · mean_variance · I. It weighs each direction's error against that direction's
+    own variance, so loud directions count no more than quiet ones. The ridge acts as a prior,
+    whose strength does not depend on the number of rows, so it suits all of them too.
 
-    Args:
-        residuals: Of the additive model.
-        has_weight: False for the rows that only pad the support.
-        parameters: How many degrees of freedom that model took.
-        column_variances: The features' own. Columns without any only pad them, and do not count.
-        mean_variance: What a shrinkage is a multiple of.
+    The choice depends neither on the order of the rows nor on the axes of the features.
     """
-    given = (residuals, column_variances, mean_variance)
-    xp = namespace(given)
-    if traced(given):
+    xp = namespace(model, dim, mean_variance)
+    if traced(model, dim, mean_variance):
         # The choice is constant between its jumps.
-        residuals, column_variances, mean_variance = jax.lax.stop_gradient(given)
-    candidates = xp.asarray(CANDIDATES, residuals.dtype)
+        model, dim, mean_variance = jax.lax.stop_gradient((model, dim, mean_variance))
+    known, held_out = _halves(model)
+    variances, axes = _principal_axes(known)
+    coordinates = held_out @ axes
+    along_axes = xp.sum(xp.square(coordinates), axis=0)
+    beside_axes = xp.sum(xp.square(held_out - coordinates @ axes.T))
+
+    # Directions in which nothing varies, such as columns of zeros, would ask for no ridge at all.
+    factors = model.factors
+    factors_beside = xp.sum(xp.square(factors - (factors @ axes) @ axes.T))
+    total = xp.sum(along_axes) + xp.sum(xp.square(factors))
+    axes_span_all = beside_axes + factors_beside <= _negligible(known) * total
+    most_directions = xp.minimum(dim, xp.sum(model.shares > 0))
+    directions = xp.where(axes_span_all, xp.sum(variances > 0), most_directions)
+
+    candidates = xp.asarray(CANDIDATES, known.dtype)
     ridges = candidates * mean_variance
-    varies = column_variances > _EMPTY_COLUMN * xp.sum(column_variances)
-    noise = xp.einsum("ij,ij->j", residuals, residuals)
-    largest_ridge = _LARGEST_RIDGE * xp.sum(noise) / xp.maximum(xp.sum(varies), 1)
-
-    # Copies and similar rows lie at about one height. Parted, they would predict each other.
-    deviations = xp.where(varies & (noise > 0), root(noise), xp.inf)
-    heights = xp.where(has_weight, residuals @ (1 / deviations), -xp.inf)
-    # It is the freedom that is halved: as many rows as it has would span all other residuals.
-    rows = xp.sum(has_weight, dtype=residuals.dtype)
-    known_rows = xp.maximum((rows - parameters) // 2, 1)
-    is_known = heights >= xp.sort(heights)[-known_rows.astype(int)]
-
-    step = 1 if residuals.shape[1] <= _WIDEST_IN_FULL else 2
-    columns = residuals[:, ::step].T
-    known, held_out = keep(columns, is_known), keep(columns, ~is_known)
-    # The scatter of a share of the rows is that share of R.
-    misfits = _misfits(known, held_out, ridges * known_rows / rows, xp.sum(varies[::step]))
+    # (ridges, axes), in units of the ridge
+    spreads = 1 + variances / ridges[:, None]
+    distances = xp.sum(along_axes / spreads, axis=1) + beside_axes + xp.finfo(known.dtype).tiny
+    misfits = xp.sum(xp.log(spreads), axis=1) + directions * xp.log(distances)
+    noise = xp.vdot(model.residuals, model.residuals)
+    is_allowed = ridges * xp.where(axes_span_all, directions, dim) <= _LARGEST_RIDGE * noise
     # Without noise no candidate is allowed, and this gives the first.
-    return candidates[xp.argmin(xp.where(ridges <= largest_ridge, misfits, xp.inf))]
+    return candidates[xp.argmin(xp.where(is_allowed, misfits, xp.inf))]
 
 
-def _misfits(known: Numbers, held_out: Numbers, ridges: Numbers, dim: Scalar) -> Numbers:
-    """For each ridge, the held-out rows' negative log likelihood, up to constants.
+def _halves(model: Additive) -> tuple[Numbers, Numbers]:
+    """Residuals from either side of a plane.
 
-    Both sets of residuals are (dim, rows). One eigendecomposition serves all ridges.
+    Copies and similar rows then stay together. Parted, they would predict each other, and seem to
+    need no shrinkage.
     """
-    xp = namespace(known, held_out)
-    precision = xp.finfo(known.dtype)
-    is_wide = known.shape[1] < known.shape[0]
-    eigenvalues, vectors = xp.linalg.eigh(known.T @ known if is_wide else known @ known.T)
-    # (ridges, eigenvalues), in units of the ridge
-    variances = 1 + xp.maximum(eigenvalues, 0) / ridges[:, None]
+    residuals = model.residuals
+    xp = namespace(residuals)
+    has_weight = model.shares > 0
+    # The residuals' skew: any direction would do that turns with the features.
+    normal = xp.einsum("ij,ij->i", residuals, residuals) @ residuals
+    order = xp.argsort(xp.where(has_weight, residuals @ normal, xp.inf))
+    rows = xp.sum(has_weight)
+    # It is the freedom that is halved: as many rows as it has would span all other residuals.
+    border = xp.maximum((rows - model.parameters.astype(rows.dtype)) // 2, 1)
+
+    def evenly_from(start: Scalar, count: Scalar) -> Numbers:
+        """Rows of zeros keep the shape fixed, where there are too few."""
+        places = xp.arange(min(len(residuals), _MOST_ROWS))
+        if not traced(count):
+            places = places[:count]
+        steps = places * xp.maximum(count, len(places)) // max(len(places), 1)
+        chosen = order[xp.minimum(start + steps, len(order) - 1)]
+        return residuals[chosen] * (places < count)[:, None]
+
+    return evenly_from(0, border), evenly_from(border, rows - border)
+
+
+def _principal_axes(rows: Numbers) -> tuple[Numbers, Numbers]:
+    """The eigenvalues of the rows' scatter, and its (dim, axes) vectors. Negligible ones are 0."""
+    xp = namespace(rows)
+    is_wide = len(rows) < rows.shape[1]
+    variances, vectors = xp.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    counts = variances > _negligible(rows) * variances[-1]
     if is_wide:
-        total = xp.sum(xp.square(held_out))
-        along_rows = xp.sum(xp.square(vectors.T @ (known.T @ held_out)), axis=1)
-        explained = xp.sum(along_rows / variances, axis=1) / ridges
-        distances = xp.maximum(total - explained, 16 * precision.eps * total)
-    else:
-        along_axes = xp.sum(xp.square(vectors.T @ held_out), axis=1)
-        distances = xp.sum(along_axes / variances, axis=1)
-    return xp.sum(xp.log(variances), axis=1) + dim * xp.log(distances + precision.tiny)
+        vectors = rows.T @ (vectors / xp.sqrt(xp.where(counts, variances, 1)))
+    return variances * counts, vectors * counts
+
+
+def _negligible(rows: Numbers) -> float:
+    """The share of these rows' variance that rounding errors can have."""
+    return max(16 * float(np.finfo(rows.dtype).eps), _LEAST_VARIANCE)
 
 
 def oracle_shrinkage(
-    scatter: Numbers, freedom: Scalar, dim: Scalar, mean_variance: Scalar
+    model: Additive, scatter: Numbers, dim: Scalar, mean_variance: Scalar
 ) -> Scalar:
     """The oracle approximating shrinkage of Chen et al. (2010), and at least 0.01.
 
     It follows the total variance, so a few loud directions make it drown all others.
 
     Args:
-        scatter: The residuals' covariance, or the products of their rows.
-        freedom: Their degrees of freedom.
+        model: The additive fit.
+        scatter: R, or the products of the residuals with each other.
         dim: The embeddings' width.
         mean_variance: What a shrinkage is a multiple of.
     """
-    xp = namespace(scatter, freedom, dim)
+    xp = namespace(model, dim)
+    freedom = 1 / xp.sum(xp.square(model.shares)) - model.parameters
     trace = xp.trace(scatter)
     squares = xp.sum(xp.square(scatter))
     noise = squares + trace**2
