@@ -6,6 +6,7 @@ from dataclasses import field, replace
 from functools import cache
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator, clone, is_classifier
@@ -18,7 +19,8 @@ from compjax.readouts.linear_maps import linear_map_of, scoring_method
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo, Status
 
-# Python's filters of warnings belong to the process, and so does liblinear's random generator.
+# The filters of warnings belong to the process, and scikit-learn swaps them even to predict.
+# liblinear's random generator is shared too.
 _one_fit_at_a_time = threading.Lock()
 _SEEDS = 2**31 - 1
 
@@ -74,14 +76,13 @@ class ScikitLearn(Learner):
     ) -> tuple[Readout, FitInfo]:
         seed = int(np.random.default_rng(key).integers(_SEEDS))
         weights_by_concept = np.broadcast_to(row_weights.reshape(len(labels), -1), labels.shape)
-        fits = [
-            self._fit_concept(features, codes, size, weights, seed)
-            for codes, size, weights in zip(labels.T, sizes, weights_by_concept.T, strict=True)
-        ]
-        readouts, infos = zip(*fits, strict=True)
-        readout: Any = map(np.concatenate, zip(*readouts, strict=True))
-        info: Any = map(np.concatenate, zip(*infos, strict=True))
-        return Readout(*readout), FitInfo(*info)
+        with _one_fit_at_a_time:
+            fits = [
+                self._fit_concept(features, codes, size, weights, seed)
+                for codes, size, weights in zip(labels.T, sizes, weights_by_concept.T, strict=True)
+            ]
+        # Concept after concept, in each array of the readouts and of their `FitInfo`.
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *fits)
 
     def _fit_concept(
         self, features: np.ndarray, codes: np.ndarray, size: int, row_weights: np.ndarray, seed: int
@@ -165,13 +166,12 @@ def _fit_quietly(
     classifier: Any, features: np.ndarray, codes: np.ndarray, keywords: dict[str, np.ndarray]
 ) -> bool:
     """Fit, and say whether that converged. Thousands of fits would repeat each warning."""
-    with _one_fit_at_a_time:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ConvergenceWarning)
-            classifier.fit(features, codes, **keywords)
-        others = [each for each in caught if not issubclass(each.category, ConvergenceWarning)]
-        for warning in others:
-            _warn_once(str(warning.message), warning.category)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        classifier.fit(features, codes, **keywords)
+    others = [each for each in caught if not issubclass(each.category, ConvergenceWarning)]
+    for warning in others:
+        _warn_once(str(warning.message), warning.category)
     return len(others) == len(caught)
 
 
