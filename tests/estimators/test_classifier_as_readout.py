@@ -168,14 +168,26 @@ def test_two_classifiers_are_two_runs():
     assert identity(many) != identity([*many[:60], 1000, *many[61:]])
 
 
-@pytest.mark.slow
-def test_it_runs_in_the_test_of_composition(tmp_path):
+def test_it_runs_in_the_test_of_composition():
     rng = np.random.default_rng(3)
     quiet, loud = rng.normal(size=(4, 32)), 8 * rng.normal(size=(3, 32))
     rows = quiet[CODES[:, 0]] + loud[CODES[:, 1]] + rng.normal(size=(ROWS, 32))
     classifier = make_pipeline(StandardScaler(), RidgeClassifier(alpha=100))
-    analysis = compjax.analyze(
-        rows, LABELS[["color", "size"]], readout=classifier, supports=48, out=tmp_path / "results"
+    options = {"readout": classifier, "supports": 48, "only": "composition"}
+    analysis = compjax.analyze(rows, LABELS[["color", "size"]], **options)
+    verdicts = {entry["concept"]: entry["verdict"] for entry in analysis["composition.directions"]}
+    assert verdicts == {"color": "readout", "size": "transfers"}
+
+
+def test_a_checkpoint_serves_only_the_same_classifier(tmp_path):
+    def run(classifier, supports):
+        options = {"out": tmp_path, "report": False, "chunk_size": 2, "supports": supports}
+        return analyze(classifier, **options)
+
+    run(SGDClassifier(), supports=2)
+    extended = run(SGDClassifier(), supports=4)
+    assert extended["settings.resumed_supports"] == 2
+    assert extended["transfer.accuracy"] == pytest.approx(
+        analyze(SGDClassifier())["transfer.accuracy"]
     )
-    assert analysis["composition.pairs"][0]["verdict"] == "readout"
-    assert compjax.load(tmp_path / "results")["settings.readout"] == analysis["settings.readout"]
+    assert run(SGDClassifier(alpha=1), supports=4)["settings.resumed_supports"] == 0
