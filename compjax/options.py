@@ -105,15 +105,18 @@ def number(least: float, most: float) -> Values:
     return Values(annotation, f"a number from {least:g} to {most:g}", flag=float)
 
 
-def number_or(word: str, least: float, most: float) -> Values:
+def number_or(*words: str, least: float, most: float) -> Values:
     def read(value: object) -> object:
         if not isinstance(value, str):
             return value
-        return word if value.strip().lower() == word else float(value)
+        word = value.strip().lower()
+        return word if word in words else float(value)
 
     plain = number(least, most)
-    either: Any = Literal[word] | plain.annotation
-    return Values(Annotated[either, BeforeValidator(read)], f"{plain.expected}, or {word}")
+    either: Any = Literal[words] | plain.annotation
+    return Values(
+        Annotated[either, BeforeValidator(read)], f"{plain.expected}, or {' or '.join(words)}"
+    )
 
 
 def choice(*names: str) -> Values:

@@ -31,9 +31,9 @@ from compjax.options import (
 )
 from compjax.readouts import Learner
 from compjax.readouts.learners import LEARNERS, AnyReadout, Estimator, as_learner
+from compjax.readouts.penalty import USUAL_L2
 
 Names = str | Sequence[str]
-DEFAULT_L2 = 1e-4
 _LEAST_MEMORY = 1000
 
 
@@ -165,21 +165,22 @@ class Settings:
     )
     shrinkage: float | str | None = option(
         None,
-        number_or("oracle", 1e-7, 1e6),
+        number_or("oracle", least=1e-7, most=1e6),
         "Readouts",
         "Of the factor readout: a number, or oracle. Default: the likeliest on each support.",
     )
-    l2: float | str = option(
-        DEFAULT_L2,
-        number_or("auto", 1e-12, 1e6),
+    l2: float | str | None = option(
+        None,
+        number_or("auto", "auto:fixed", least=1e-12, most=1e6),
         "Readouts",
-        "The penalty on the weights, or auto to choose it.",
+        "The penalty on the weights, or auto to choose it by accuracy. "
+        "Default: 1e-4, and less where a few directions or rows hold the variance.",
     )
-    weight: str = option(
-        "rows",
+    weight: str | None = option(
+        None,
         choice("rows", "cells", "classes"),
         "Readouts",
-        "What counts equally: rows, cells or classes.",
+        "What counts equally: rows, cells or classes. Default: classes if the labels are skewed.",
     )
     unit_norm: bool = option(False, SWITCH, "Readouts", "First scale each row to length 1.")
     standardize: bool = option(False, SWITCH, "Readouts", "Scale each column to equal variance.")
@@ -285,12 +286,25 @@ class Settings:
         return replace(self, **changed)
 
     def learner(self, name: str | None = None) -> Learner:
-        """The chosen readout, or the one of this name, with the options that it takes."""
+        """The chosen readout, or the one of this name, with the options that it takes.
+
+        The default penalty depends on the embeddings, so an analysis sets it later.
+        """
         options = vars(self) | self._options_of_instance()
-        if options["l2"] in ("auto", 0):
-            # Supports choose their own, or an instance has none. Other fits need one all the same.
-            options["l2"] = DEFAULT_L2
+        options["l2"] = self.given_l2 or USUAL_L2
         return as_learner(name or self.readout or "logistic", **options)
+
+    @property
+    def given_l2(self) -> float | None:
+        """The penalty that the user set, here or in an instance of a built-in readout."""
+        l2 = self._options_of_instance().get("l2", self.l2)
+        # An instance may have a penalty of 0, with which no other readout could be fitted.
+        return None if self.tunes_l2 or not l2 else float(l2)
+
+    @property
+    def tunes_l2(self) -> bool:
+        """Whether each support chooses its own penalty."""
+        return isinstance(self.l2, str)
 
     @property
     def readout_name(self) -> str:
@@ -343,7 +357,7 @@ class Settings:
             for name, value in self.readout.options.items()
             if name in SCOPES
         }
-        return options | {"l2": "auto"} if self.l2 == "auto" else options
+        return options | {"l2": self.l2} if self.tunes_l2 else options
 
     def _check_readout(self) -> None:
         if isinstance(self.readout, str):
@@ -354,7 +368,8 @@ class Settings:
             return
         for name in sorted(self.given() & self.readout.options.keys()):
             ours, theirs = getattr(self, name), self.readout.options[name]
-            if ours != "auto" and not np.array_equal(ours, theirs):
+            is_tuned = name == "l2" and self.tunes_l2
+            if not is_tuned and not np.array_equal(ours, theirs):
                 raise InputError(
                     f"{name}={ours!r} would not reach the readout, which has its own {name} of "
                     f"{theirs!r}. Write {self.readout.name}({name}={ours!r}) instead."

@@ -216,20 +216,24 @@ class Study:
 
     def _used_settings(self) -> dict[str, Any]:
         """The options as they were used. One that no part of the run read has no value."""
-        settings = self.settings
+        inputs, settings = self._inputs, self.settings
+        learner = inputs.penalised(settings.learner())
+        has_one_l2 = "l2" in self._read and not settings.tunes_l2
         unread = [name for name in SCOPES if name not in self._read or name in self.unused]
         readout_options = {
             name: value
-            for name, value in settings.learner().options.items()
+            for name, value in learner.options.items()
             if value is None or np.isscalar(value)
         }
-        if settings.l2 == "auto" and "l2" in readout_options:
-            readout_options["l2"] = "auto"
+        if settings.tunes_l2 and "l2" in readout_options:
+            readout_options["l2"] = settings.l2
         return {
             **settings.to_dict(),
             **dict.fromkeys(unread),
             "readout": settings.readout_name,
             "readout_options": readout_options,
+            "used_l2": inputs.l2 if has_one_l2 else None,
+            "used_weight": inputs.weight_of(learner) if "weight" in self._read else None,
             "only": self._named_sections(),
             "unread": unread,
             "earlier_defaults": self.earlier_defaults,

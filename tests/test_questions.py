@@ -11,7 +11,7 @@ from compjax.concepts import draw_supports
 from compjax.concepts.design import Role
 from compjax.concepts.folds import deal_strata, strata_of
 from compjax.metrics.seen_unseen import seen_unseen_curve
-from compjax.sections.inputs import PENALTIES
+from compjax.readouts.penalty import penalties_around
 from compjax.seeds import Stream, generator
 from compjax.sweep.task import Tuning
 from compjax.sweep.tuning import inner_splits
@@ -20,6 +20,7 @@ from tests.references import normalised, sklearn_posteriors, toy, warning_codes
 
 pytestmark = pytest.mark.slow
 
+PENALTIES = penalties_around(1e-4)
 EMBEDDINGS, COLUMNS = toy()
 LABELS, ROWS = np.column_stack([*COLUMNS.values()]), np.arange(96)
 COLOR, SHAPE, SIZE = LABELS.T

@@ -68,5 +68,5 @@ def penalty(results: Results) -> str:
         several = results.get("readouts.supports") > 1
         return f"a median l2 = {chosen:g}" if several else f"l2 = {chosen:g}"
     if results.get("settings.readout") == "logistic":
-        return f"l2 = {results.get('settings.l2'):g}"
+        return f"l2 = {results.get('settings.used_l2'):g}"
     return ""

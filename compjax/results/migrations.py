@@ -88,6 +88,8 @@ def _from_version_1(results: Results) -> None:
     settings["readout"] = settings.pop("recipe")
     settings["earlier_defaults"] = released_defaults(settings)
     settings["readout_options"] = _readout_options(settings | settings["earlier_defaults"])
+    settings["used_l2"] = None if settings["l2"] == "auto" else settings["l2"]
+    settings["used_weight"] = settings["weight"]
     # Version 1 recorded every option, whether or not the run read it.
     settings["unread"] = []
     if "readouts" in summary:

@@ -8,7 +8,7 @@ from compjax import sweep
 from compjax.concepts import splitting
 from compjax.concepts.design import Role
 from compjax.concepts.splits import Splits
-from compjax.readouts import Learner, Status
+from compjax.readouts import Status
 from compjax.settings import Settings
 from compjax.sweep import Readouts, Setup, Statuses, Tally
 
@@ -35,14 +35,10 @@ def options_of_chosen(settings: Settings) -> frozenset[str]:
     """The options that a sweep of the chosen readout reads."""
     learner = settings.learner()
     if settings.own_learner is None:
-        return READOUT_OPTIONS | options_of(learner)
+        return READOUT_OPTIONS | frozenset(learner.options)
     # A user's own learner has its own fields. The settings can only ask to choose its penalty.
-    is_tuned = settings.l2 == "auto" and "l2" in learner.options
+    is_tuned = settings.tunes_l2 and "l2" in learner.options
     return READOUT_OPTIONS | {"l2"} if is_tuned else READOUT_OPTIONS
-
-
-def options_of(learner: Learner) -> frozenset[str]:
-    return frozenset(learner.options)
 
 
 def training_on(masks: np.ndarray) -> Splits:

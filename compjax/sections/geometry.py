@@ -20,6 +20,7 @@ from compjax.metrics.variance import (
     pair_interactions,
     split_variance,
 )
+from compjax.readouts.learners import options_of
 from compjax.results import Results
 from compjax.results.estimates import Estimate, record
 from compjax.sections.fitting import (
@@ -28,7 +29,6 @@ from compjax.sections.fitting import (
     TASK,
     any_failed,
     fit_readouts,
-    options_of,
     training_on,
 )
 from compjax.sections.inputs import Inputs
@@ -71,9 +71,9 @@ class Geometry(Section):
 
     def reads(self) -> frozenset[str]:
         settings = self.inputs.settings
-        options = self.options | SWEEP_OPTIONS | options_of(settings.learner("logistic"))
+        options = self.options | SWEEP_OPTIONS | options_of("logistic")
         # Its own fits never choose a penalty.
-        return options - {"l2"} if settings.l2 == "auto" else options
+        return options - {"l2"} if settings.tunes_l2 else options
 
     def measure(self, running: Running) -> Results:
         _log.info("Measuring geometry.")
@@ -115,7 +115,10 @@ def _projected(results: Results, inputs: Inputs) -> Estimates:
     """On the spans of logistic readouts: one of all rows, and one of the training half."""
     targets, test = inputs.dataset.targets, inputs.test
     task = Task(
-        inputs.settings.learner("logistic"), inputs.embeddings, targets.labels, targets.sizes
+        inputs.penalised(inputs.settings.learner("logistic")),
+        inputs.embeddings,
+        targets.labels,
+        targets.sizes,
     )
     splits = training_on(np.array([np.ones_like(test), ~test]))
     setup = Setup({TASK: task}, splits, MODEL_TALLIES, inputs.resources, shares=False)

@@ -1,7 +1,7 @@
 """What every section is given: checked data, and the random choices that they share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,8 @@ from compjax.inputs.scenes import units_of
 from compjax.metrics.halves import random_test_half
 from compjax.metrics.uncertainty import Sampling
 from compjax.numerics.features import Features, FeatureViews
-from compjax.readouts import Learner
+from compjax.readouts import MLP, Learner, Logistic
+from compjax.readouts.penalty import USUAL_L2, default_l2, penalties_around
 from compjax.results.estimates import codes_of
 from compjax.sections.supports import draw_splits
 from compjax.seeds import Stream, generator
@@ -24,8 +25,8 @@ from compjax.settings import Settings
 from compjax.sweep import Resources, Tally, Task
 from compjax.sweep.task import Tuning
 
-# From the default outwards, so that an edge is chosen only where it is better.
-PENALTIES = (1e-4, 1e-3, 1e-5, 1e-2, 1e-1, 1e-6, 1.0)
+# Labels are skewed if the commonest value has this much more than an even share, or three of them.
+_SKEW = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +43,11 @@ class Inputs:
     @cached_property
     def embeddings(self) -> FeatureViews:
         """With a given split, its training rows alone decide the centre and the scale."""
-        parts = self.dataset.parts
         return FeatureViews(
             self.dataset.embeddings,
             unit_norm=self.settings.unit_norm,
             standardize=self.settings.standardize,
-            trained=None if parts is None else parts == Part.TRAIN,
+            trained=self._given_training_rows,
             precision=self.settings.precision,
             rank_matters=sum(self.dataset.grid.sizes),
         ).within(self.dataset.columns)
@@ -102,6 +102,49 @@ class Inputs:
     def resources(self) -> Resources:
         return Resources(memory=self.settings.memory_bytes(), chunk_size=self.settings.chunk_size)
 
+    @cached_property
+    def l2(self) -> float:
+        """The penalty of every fit that does not choose its own."""
+        settings = self.settings
+        if settings.given_l2 is not None:
+            return settings.given_l2
+        if settings.l2 == "auto:fixed":
+            return USUAL_L2
+        return default_l2(
+            self.dataset.embeddings,
+            unit_norm=settings.unit_norm,
+            standardize=settings.standardize,
+            trained=self._given_training_rows,
+        )
+
+    @property
+    def penalties(self) -> tuple[float, ...]:
+        """Those among which a support chooses, if it does."""
+        return penalties_around(self.l2)
+
+    def penalised(self, learner: Learner) -> Learner:
+        """A named readout with `l2` as its penalty. An instance of the user's keeps its own."""
+        if isinstance(learner, Logistic | MLP) and learner is not self.settings.readout:
+            return replace(learner, l2=self.l2)
+        return learner
+
+    @cached_property
+    def skewed(self) -> np.ndarray:
+        """For each target, whether one value is so common that plain accuracy flatters."""
+        return _skewed(self.dataset.targets.labels, self.dataset.targets.sizes)
+
+    def weight_of(self, learner: Learner) -> str:
+        """What counts equally in this learner's fits: rows, cells or classes.
+
+        By default, only the logistic readout and the network are balanced. The closed forms give
+        all values one prior as it is, and other learners must stay as their authors made them.
+        """
+        if self.settings.weight is not None:
+            return self.settings.weight
+        targets, trained = self.dataset.targets, self._given_training_rows
+        skewed = self.skewed if trained is None else _skewed(targets.labels[trained], targets.sizes)
+        return "classes" if type(learner) in (Logistic, MLP) and skewed.any() else "rows"
+
     def task(self, learner: Learner, *, validates: bool = True) -> Task:
         """Reading the targets with this learner, weighted and tuned as the settings say.
 
@@ -110,18 +153,24 @@ class Inputs:
         targets = self.dataset.targets
         has_context = learner.joint and self.other_labels.size > 0
         return Task(
-            learner=learner,
+            learner=self.penalised(learner),
             embeddings=self.embeddings,
             labels=targets.labels,
             sizes=targets.sizes,
             seed=self.settings.seed,
-            classes=self._equally_weighted(),
+            classes=self._equally_weighted(learner),
             context=self.other_labels if has_context else None,
             tuning=self._tuning(learner, validates=validates),
         )
 
-    def _equally_weighted(self) -> np.ndarray | None:
-        match self.settings.weight:
+    @property
+    def _given_training_rows(self) -> np.ndarray | None:
+        """With a given split, a mask of the rows that alone may decide a default."""
+        parts = self.dataset.parts
+        return None if parts is None else parts == Part.TRAIN
+
+    def _equally_weighted(self, learner: Learner) -> np.ndarray | None:
+        match self.weight_of(learner):
             case "cells":
                 return self.dataset.grid.row_cells[:, None]
             case "classes":
@@ -129,13 +178,19 @@ class Inputs:
         return None
 
     def _tuning(self, learner: Learner, *, validates: bool) -> Tuning | None:
-        if self.settings.l2 != "auto" or "l2" not in learner.options:
+        if not self.settings.tunes_l2 or "l2" not in learner.options:
             return None
         validation = np.asarray(self.dataset.parts == Part.VALIDATION)
         return Tuning(
             option="l2",
-            values=PENALTIES,
+            values=self.penalties,
             units=self.units,
             validation=validation if validates and validation.any() else None,
-            score="balanced_accuracy" if self.settings.weight == "classes" else "accuracy",
+            score="balanced_accuracy" if self.weight_of(learner) == "classes" else "accuracy",
         )
+
+
+def _skewed(labels: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:
+    commonest = np.array([np.bincount(codes).max() / len(codes) for codes in labels.T])
+    even = 1 / np.array(sizes)
+    return commonest > np.minimum(even + _SKEW, 3 * even)

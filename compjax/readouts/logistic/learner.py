@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from compjax.readouts.learner import Learner, Pilot, PilotFit
 from compjax.readouts.logistic.fit import fit_logistic
+from compjax.readouts.penalty import USUAL_L2
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import LARGEST_DOUBTED_ERROR, FitInfo
 
@@ -27,7 +28,7 @@ class Logistic(Learner):
     shares_rows: ClassVar = True
     random: ClassVar = False
     advice: ClassVar = "Raise --max-steps or --l2, or use --precision float64."
-    l2: ArrayLike = 1e-4
+    l2: ArrayLike = USUAL_L2
     tolerance: ArrayLike = 1e-3
     max_steps: ArrayLike = 5000
     _start: Readout | None = None

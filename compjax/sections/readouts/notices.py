@@ -10,18 +10,17 @@ from compjax.arrays import safe_divide
 from compjax.concepts.grid import Grid
 from compjax.messages import Notice, listing
 from compjax.readouts import Status
-from compjax.sections.inputs import PENALTIES
+from compjax.sections.inputs import Inputs
 from compjax.sections.readouts.runs import Run, Runs
-from compjax.settings import Settings
 
-_SKEW = 0.2
 _AT_EDGE = 0.25
 _LOW_AUROC = 0.35
 _TIED_SHARE = 0.02
 _ABOVE_GUESSING = 0.02
 
 
-def of_runs(targets: Grid, runs: Runs, settings: Settings) -> Iterator[Notice]:
+def of_runs(inputs: Inputs, runs: Runs) -> Iterator[Notice]:
+    targets, settings = inputs.dataset.targets, inputs.settings
     main, advice = runs.main, settings.learner().advice
     holds_out_pairs = settings.rule == "pairs"
     fits = "fits" if main.scored_concepts.all() else "scored fits"
@@ -32,9 +31,9 @@ def of_runs(targets: Grid, runs: Runs, settings: Settings) -> Iterator[Notice]:
     yield from _unsampled_supports(main)
     yield from _absent_values(targets, main)
     yield from _undetermined_cells(main)
-    yield from _skew(targets, holds_out_pairs=holds_out_pairs or main.turns is not None)
+    yield from _skew(inputs, holds_out_pairs=holds_out_pairs or main.turns is not None)
     if main.turns is not None:
-        yield from _penalty_at_edge(main)
+        yield from _penalty_at_edge(inputs, main)
         # That readouts guess, tie or turn round on unseen combinations is the finding, and not a
         # doubt about it. Only what shows on random splits too is one.
         if runs.control is not None:
@@ -42,7 +41,7 @@ def of_runs(targets: Grid, runs: Runs, settings: Settings) -> Iterator[Notice]:
             yield from _ties(targets, runs.control, "predictions on random splits")
         return
     yield from _inversions(targets, main)
-    yield from _penalty_at_edge(main)
+    yield from _penalty_at_edge(inputs, main)
     if not holds_out_pairs:
         yield from _guessing(targets, main, "on held-out rows")
     yield from _ties(targets, main, "held-out predictions")
@@ -118,17 +117,19 @@ def _undetermined_cells(run: Run) -> Iterator[Notice]:
         yield Notice("undetermined_cells", "transfer.undetermined_accuracy", message)
 
 
-def _skew(targets: Grid, *, holds_out_pairs: bool) -> Iterator[Notice]:
-    commonest = np.array([np.bincount(codes).max() / len(codes) for codes in targets.labels.T])
-    even = 1 / np.array(targets.sizes)
-    skewed = commonest > np.minimum(even + _SKEW, 3 * even)
+def _skew(inputs: Inputs, *, holds_out_pairs: bool) -> Iterator[Notice]:
+    targets, skewed = inputs.dataset.targets, inputs.skewed
     if not skewed.any():
         return
+    commonest = np.array([np.bincount(codes).max() / len(codes) for codes in targets.labels.T])
     message = (
         f"Labels are skewed for {_names(targets, skewed)}: guessing the commonest value is right "
-        f"up to {commonest[skewed].max():.0%} of the time. Read the balanced accuracy first. "
-        "--weight classes trains for it."
+        f"up to {commonest[skewed].max():.0%} of the time. Read the balanced accuracy first."
     )
+    if inputs.weight_of(inputs.settings.learner()) == "classes":
+        message += " The readouts are trained for it, with all values counting equally."
+    else:
+        message += " --weight classes trains for it."
     if len(targets.cells) < targets.possible_cells / 100 and not holds_out_pairs:
         message += " On a grid this sparse, --rule pairs finds the combinations that fail."
     yield Notice("skewed_labels", "transfer.balanced_accuracy", message)
@@ -159,15 +160,15 @@ def _inversions(targets: Grid, run: Run) -> Iterator[Notice]:
     yield Notice("inverted", "transfer.auroc", message)
 
 
-def _penalty_at_edge(run: Run) -> Iterator[Notice]:
+def _penalty_at_edge(inputs: Inputs, run: Run) -> Iterator[Notice]:
     if "l2" not in run.table:
         return
-    at_lowest = np.mean(run.table["l2"] == min(PENALTIES))
-    at_highest = np.mean(run.table["l2"] == max(PENALTIES))
+    at_lowest = np.mean(run.table["l2"] == min(inputs.penalties))
+    at_highest = np.mean(run.table["l2"] == max(inputs.penalties))
     if at_lowest > at_highest:
-        share, edge, beyond = at_lowest, min(PENALTIES), "smaller"
+        share, edge, beyond = at_lowest, min(inputs.penalties), "smaller"
     else:
-        share, edge, beyond = at_highest, max(PENALTIES), "larger"
+        share, edge, beyond = at_highest, max(inputs.penalties), "larger"
     if share > _AT_EDGE:
         message = (
             f"{share:.0%} of the supports chose l2 = {edge:g}, at the edge of the range. "

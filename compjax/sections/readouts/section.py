@@ -111,7 +111,7 @@ class ReadoutSweep(Section):
         stability.record_stability(results, inputs.dataset.targets, runs)
         self._record_divisibility(results, runs)
         tables.record_tables(results, inputs.dataset, runs.main, self.splits)
-        results.note(*notices.of_runs(inputs.dataset.targets, runs, inputs.settings))
+        results.note(*notices.of_runs(inputs, runs))
         if inputs.dataset.continuous:
             ridge.record_ridge(results, inputs, self.setup.tasks[ridge.TASK], runs)
         if self._is_given:
