@@ -106,7 +106,8 @@ class Study:
             self.dataset, None, settings, accept, tallies, self._measured, refuse_unused=False
         )
         asked, used = self.settings.to_dict(), settings.to_dict()
-        study.kept_defaults = {name: used[name] for name in read if used[name] != asked[name]}
+        changed = [name for name in read if used[name] != asked[name]]
+        study.kept_defaults = {name: used[name] for name in changed if name in study._read}
         study.earlier_defaults = dict(earlier_defaults)
         return study
 

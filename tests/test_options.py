@@ -91,10 +91,13 @@ def test_each_field_of_the_settings_is_a_keyword_of_analyze():
         ({"only": "geometry", "readout": "factor"}, "--readout needs one of the sections"),
         ({"only": "linearity", "weight": "cells"}, "--weight needs one of the sections"),
         ({"only": "composition", "rule": "cross"}, "--rule needs the readouts section"),
-        ({"only": "composition", "supports": 5}, "--supports needs the readouts section"),
+        ({"only": "geometry", "supports": 5}, "--supports needs the readouts.*or composition"),
         ({"only": "composition", "permutations": 9}, "--permutations needs the readouts section"),
         ({"only": "geometry", "keep_weights": True}, "--keep-weights needs the readouts section"),
-        ({"only": "readouts", "pairs": 2}, "--pairs needs the composition section"),
+        (
+            {"only": "readouts", "rule": "cross", "pairs": 2},
+            "--pairs needs the composition section",
+        ),
         ({"only": "readouts", "alpha": 1.0}, "--alpha needs the linearity section"),
         ({"only": "readouts", "encoding": "ordinal"}, "--encoding needs the linearity section"),
         ({"only": "geometry", "accept": lambda cells: True}, "`accept` needs"),
@@ -143,6 +146,23 @@ def test_a_learner_that_no_options_describe_is_recorded_as_own():
     assert Settings(readout=MLP(epochs=7)).to_dict()["epochs"] == 7
     assert Settings(readout=MLP(width=8)).to_dict()["readout"] == "MLP (own)"
     assert Settings(readout=Factor(shrinkage=0.5)).learner("factor").shrinkage == 0.5
+
+
+@pytest.mark.parametrize("change", [{"supports": 32}, {"pairs": 1}])
+def test_composition_alone_is_another_run_with_other_supports(change, tmp_path):
+    options = {"only": "composition", "supports": 24}
+    stored = load_results(analyze(**options).save(tmp_path, report=False))
+    same, other = (Study(*toy(), Settings(**options | more)) for more in ({}, change))
+    assert same.identity.is_finished_in(stored)
+    assert not other.identity.is_finished_in(stored)
+
+
+def test_studies_share_composition_only_where_it_has_the_same_supports():
+    measured = {}
+    for supports in (24, 32):
+        study = Study(*toy(), Settings(only="composition", supports=supports), measured=measured)
+        results = study.run(None, restart=False, progress=False)
+        assert results.get("composition.supports") == supports
 
 
 def test_results_without_permutations_do_not_finish_a_run_that_asks_for_them(tmp_path):

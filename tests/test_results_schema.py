@@ -65,7 +65,8 @@ def test_results_follow_the_schema_and_explain_their_nulls(kind, tmp_path):
     assert_valid(results)
     assert results["settings"].keys() >= OPTIONS
     assert "<p>" in analysis._repr_html_()
-    assert "Additive R²" in analysis.summary() or kind in ("no concepts", "a split", "across")
+    has_geometry = kind not in ("no concepts", "a split", "across")
+    assert "Additive R²" in analysis.summary(verbose=True) or not has_geometry
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,21 @@ def test_the_schema_catches_damage(damage):
     results = stored_results()
     assert VALIDATOR.is_valid(results)
     damage(results)
+    assert not VALIDATOR.is_valid(results)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda composition: composition.pop("directions"),
+        lambda composition: composition["directions"][0].update(verdict="fine"),
+        lambda composition: composition["directions"][0].update(causes=["noise"]),
+        lambda composition: composition["directions"][0].pop("overlap_loss"),
+    ],
+)
+def test_the_schema_catches_damage_to_directions(damage):
+    results = analyses.plain().to_dict()
+    damage(results["composition"])
     assert not VALIDATOR.is_valid(results)
 
 

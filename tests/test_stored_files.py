@@ -135,7 +135,7 @@ def test_the_papers_r2_is_shown_and_compared_under_its_own_key(folder):
         assert analysis[f"{section}.r2_projected"] is None
         assert "r2_projected" not in analysis[f"intervals.{section}"]
         assert f"projected R² is {stored[section]['r2_projected']:.2f}" in analysis._repr_html_()
-    assert "Projected R², by the paper's method" in analysis.summary()
+    assert "Projected R², by the paper's method" in analysis.summary(verbose=True)
     paired = set(compjax.compare({"a": analysis, "b": analysis}).differences["key"])
     assert "factorization.r2_projected_paper" in paired
     assert "factorization.r2_projected" not in paired

@@ -37,6 +37,7 @@ _LISTED_OPTIONS = READOUT_OPTIONS.union(
 COMMON_OPTIONS = frozenset(SCOPES) - _LISTED_OPTIONS
 """Those that every section reads, such as the ones that pick and scale the rows."""
 
+_OR_COMPOSITION = "or composition under the rule combinations"
 # How the refusal of an option goes on, where more than its own section or readout decides.
 _FURTHER_CONDITIONS = {
     "l2": ". Geometry uses a number too, but auto needs a readout with a penalty",
@@ -47,7 +48,10 @@ _FURTHER_CONDITIONS = {
     "label_scale": " or the readouts section, and continuous factors",
     "far_rows": "; or the linearity section; or continuous factors in the readouts section",
     "allow_overlap": ", and --split",
-    "supports": ", and a rule in place of --split",
+    "rule": f"; {_OR_COMPOSITION}",
+    "deals": f"; {_OR_COMPOSITION}",
+    "supports": f", and a rule in place of --split; {_OR_COMPOSITION}",
+    "pairs": "; or the readouts section under the rule combinations",
     "controls": ", and a rule in place of --split",
 }
 

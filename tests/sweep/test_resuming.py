@@ -110,6 +110,17 @@ def test_asking_for_more_supports_extends_a_finished_run(uninterrupted, tmp_path
     assert_identical(extended, uninterrupted)
 
 
+@pytest.mark.parametrize("first", ["readouts", "readouts,composition"])
+def test_composition_takes_the_hits_of_resumed_supports(first, tmp_path):
+    both = "readouts,composition"
+    with interrupted(12):
+        analyze(out=tmp_path, only=first)
+    resumed = analyze(out=tmp_path, only=both)
+    assert resumed["settings.resumed_supports"] == 8
+    assert resumed["composition.fingerprint"] == resumed["readouts.fingerprint"]
+    assert_identical(resumed, analyze(only=both))
+
+
 def test_an_unfinished_run_is_neither_mixed_with_another_nor_lost(tmp_path):
     stop_after_8_supports(tmp_path)
     changes = {
