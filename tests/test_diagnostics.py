@@ -10,7 +10,7 @@ import compjax
 from compjax import InputError, metrics
 from compjax.report.headlines import headlines
 from compjax.results import Results
-from compjax.results.keys import DIAGNOSTICS, HEADLINES
+from compjax.results.keys import DIAGNOSTICS, FIGURES, HEADLINES, Limits
 from tests import analyses
 from tests.references import full_grid, named, normalised, one_hot, rotation, toy, warning_codes
 
@@ -214,7 +214,7 @@ def test_the_papers_recipe_projects_on_all_rows_of_the_first_readout():
         assert analysis[key] == pytest.approx(analyses.plain()[key])
     assert "r2_projected_paper" not in analyses.plain()["factorization"]
     assert analysis["readouts.converged"] is None
-    assert "Ceiling of the paper's projected R²" in analysis.summary()
+    assert "Ceiling of the paper's projected R²" in analysis.summary(verbose=True)
 
 
 def test_zero_shot_readouts_are_unit_texts_without_a_bias(tmp_path):
@@ -268,3 +268,19 @@ def test_a_factor_that_is_kept_in_large_units_is_warned_of():
     labels |= {"depth": 1000 * labels["depth"]}
     analysis = diagnose(embeddings, labels, only="linearity", label_scale="raw")
     assert "dominant_factor" in warning_codes(analysis)
+
+
+def test_every_figure_with_an_interval_has_limits():
+    unlimited = [
+        path for path, key in FIGURES.items() if key.interval and key.limits is Limits.NONE
+    ]
+    assert unlimited == []
+
+
+def test_no_bound_of_a_nearly_perfect_figure_exceeds_one():
+    """One row that is a little off makes the intervals wider than the distance to 1."""
+    embeddings, labels = toy(noise=0.001)
+    embeddings[np.flatnonzero(analyses.plain().arrays["test_mask"])[0]] += 1
+    analysis = diagnose(embeddings, labels | {"style": analyses.STYLE}, domain="style")
+    for key in ("spectral_concentration", "domain_pearson"):
+        assert analysis["linearity", key] < analysis["intervals", "linearity", key][1] == 1

@@ -265,3 +265,15 @@ def test_a_penalty_at_the_edge_is_warned_of():
     analysis = analyze(embeddings, COLUMNS | {"part": ROWS % 4 % 3}, split="part", l2="auto")
     assert analysis["readouts.l2"] == pytest.approx(min(PENALTIES))
     assert "l2_at_edge" in warning_codes(analysis)
+
+
+def test_the_worst_of_many_equal_groups_has_an_interval_around_their_accuracy():
+    """Each concept has a column of its own, so all 64 cells are equally hard."""
+    codes = np.repeat(np.array(list(np.ndindex((2,) * 6))), 150, axis=0)
+    embeddings = 1.7 * codes + np.random.default_rng(0).normal(size=codes.shape)
+    parts = np.resize(["train", "test"], len(codes))
+    labels = dict(zip("abcdef", codes.T, strict=True)) | {"part": parts}
+    analysis = analyze(embeddings, labels, split="part", readout="means")
+    low, high = analysis["intervals.split.worst_group_accuracy"]
+    assert low < analysis["split.worst_group_accuracy"] < 0.7
+    assert analysis["transfer.accuracy"] < high < 0.9

@@ -8,9 +8,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 import compjax
+from compjax import InputError, metrics
 from compjax.metrics.outliers import far_numbers, far_rows
 from tests import analyses
-from tests.references import additive, full_grid, named, warning_codes
+from tests.references import additive, full_grid, named, one_hot, toy, warning_codes
 
 ROWS = analyses.ROWS
 CLOSED_FORMS = {"only": "geometry,linearity"}
@@ -138,3 +139,62 @@ def test_ordinary_data_have_no_far_rows():
     doses = np.repeat(2.0 ** np.r_[:20, 30], 5 + 20 * (np.arange(21) == 20))
     assert not len(far_numbers(mostly_zero))
     assert not len(far_numbers(doses))
+
+
+def of_any_size(size):
+    embeddings, labels = analyses.with_depth()
+    options = {"domain": "style", "keep_weights": True, **analyses.QUICK}
+    return compjax.analyze(size * embeddings, labels | {"style": analyses.STYLE}, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_an_analysis_of_huge_or_tiny_embeddings_is_the_usual_one(size, tmp_path):
+    usual, other = of_any_size(1), of_any_size(size)
+    keys = [*LINEARITY, *GEOMETRY, "ridge.r2", "transfer.accuracy", "composition.twin_accuracy"]
+    assert figures(other, keys) == pytest.approx(figures(usual, keys), abs=1e-3)
+    assert other["across"][1]["cosine"] == pytest.approx(usual["across"][1]["cosine"], abs=1e-3)
+    # In the embeddings' units, it is too large or too small for float64.
+    assert other["ridge.alpha"] is None
+    weights = [analysis.weights(0).weights["color"] for analysis in (usual, other)]
+    np.testing.assert_allclose(size * weights[1], weights[0], atol=0.01)
+    other.save(tmp_path / "out")
+    assert compjax.load(tmp_path / "out")["transfer.accuracy"] == other["transfer.accuracy"]
+
+
+CODES = np.column_stack([*toy()[1].values()])
+FACTORS = one_hot(CODES)
+METRICS = {
+    "r2": lambda rows: metrics.factorization_r2(rows, CODES),
+    "projected": lambda rows: metrics.projected_r2(rows, CODES, rows[:9]),
+    "cosine": lambda rows: metrics.orthogonality(metrics.fit_factors(rows, CODES)).across,
+    "ranks": lambda rows: metrics.factor_ranks(metrics.fit_factors(rows, CODES)),
+    "angles": lambda rows: metrics.principal_angles(metrics.fit_factors(rows, CODES))[0, 1],
+    "predicted": lambda rows: metrics.fit_factors(rows, CODES).predict(CODES[0]) / rows[0],
+    "pairs": lambda rows: metrics.held_out_additivity(rows, CODES).r2,
+    "variance": lambda rows: metrics.variance_split(rows, CODES),
+    "interaction": lambda rows: metrics.interactions(rows, CODES)[0].share,
+    "linearity": lambda rows: metrics.linearity(rows, FACTORS)[:5],
+    "transfer": lambda rows: metrics.probe_transfer(rows[::2], FACTORS[::2], rows, FACTORS),
+    "factors": lambda rows: metrics.probe_transfer(FACTORS[::2], rows[::2], FACTORS, rows),
+    "directions": lambda rows: metrics.direction_cosine(rows.reshape(24, 4, 10), sizes=(4,)),
+    "divisible": lambda rows: metrics.divisible(rows[:9], np.zeros(9), CODES, sizes=(4, 3, 2)),
+}
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+@pytest.mark.parametrize("name", METRICS)
+def test_a_metric_of_huge_or_tiny_embeddings_is_the_usual_one(name, size):
+    embeddings, metric = toy()[0], METRICS[name]
+    np.testing.assert_allclose(metric(size * embeddings), metric(embeddings), rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_what_must_stay_in_its_own_units_is_refused_at_such_a_size(size):
+    embeddings, labels = toy()
+    with pytest.raises(InputError, match="cannot be squared"):
+        metrics.linearity(embeddings, size * FACTORS)
+    with pytest.raises(InputError, match="as in 'noise', cannot be squared"):
+        with_units(size, only="linearity", label_scale="raw")
+    with pytest.raises(InputError, match="float32 cannot hold"):
+        compjax.analyze(size * embeddings, labels, readout="paper", **RIDGE)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -12,9 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from compjax.files.spreadsheet import unescaped
+from compjax.inputs.cases import case_counts, case_notices
 from compjax.inputs.formats.numbers import plain_numbers
 from compjax.inputs.formats.table import Table
-from compjax.messages import InputError, Notice, listing, unknown
+from compjax.messages import InputError, Notice, unknown
 
 MISSING = -1
 _SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"})
@@ -124,14 +126,18 @@ def _merged(
     keep_order: bool,
     ordered: bool | None,
 ) -> Column:
-    """Make one value of all spellings of a number, and of all cases of a word.
+    """Make one value of all spellings of a number, and of all cases of a word, unless case counts.
 
     `codes` point into `texts`. A word is named by its commonest spelling.
     """
     counts = np.bincount(codes[codes != MISSING], minlength=len(texts))
     as_numbers = plain_numbers(pa.array(texts, pa.string()), decimal, place).to_pylist()
     spellings: dict[Decimal | str, list[int]] = {}
-    keeps_case = _is_told_by_case(texts)
+    word_rows: Counter[str] = Counter()
+    for text, number, count in zip(texts, as_numbers, counts.tolist(), strict=True):
+        if count and text and number is None and text not in _SPREADSHEET_ERRORS:
+            word_rows[text] += count
+    keeps_case = case_counts(word_rows)
     for old_code, (text, number) in enumerate(zip(texts, as_numbers, strict=True)):
         if counts[old_code] and text and text not in _SPREADSHEET_ERRORS:
             word = text if keeps_case else text.casefold()
@@ -147,7 +153,6 @@ def _merged(
     new_codes = np.full(len(texts) + 1, MISSING)
     numbers = np.full(len(meanings), np.nan)
     values = []
-    variants = []
     for code, meaning in enumerate(meanings):
         old_codes = spellings[meaning]
         new_codes[old_codes] = code
@@ -157,9 +162,6 @@ def _merged(
             continue
         commonest = min(old_codes, key=lambda old: (-counts[old], texts[old]))
         values.append(texts[commonest])
-        forms = sorted({texts[old] for old in old_codes})
-        if len(forms) > 1:
-            variants.append(" = ".join(forms))
 
     _refuse_two_encodings(values, place)
     return Column(
@@ -168,21 +170,8 @@ def _merged(
         values=np.array(values, object),
         numbers=numbers,
         ordered=numeric if ordered is None else ordered,
-        notices=_merging_notices(name, variants),
+        notices=case_notices(name, word_rows),
     )
-
-
-def _is_told_by_case(texts: list[str]) -> bool:
-    """Whether the labels are one short symbol in several cases, as the genotypes AA and Aa are."""
-    symbols = {text.casefold() for text in texts if text}
-    return len(symbols) == 1 and len(symbols.pop()) <= 2
-
-
-def _merging_notices(name: str, variants: list[str]) -> tuple[Notice, ...]:
-    if not variants:
-        return ()
-    message = f"In {name!r}, spellings that differ in case are one value: {listing(variants)}."
-    return (Notice("merged_values", None, message),)
 
 
 def _refuse_two_encodings(values: list[str], place: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from compjax.arrays import ArrayLike, Numbers, Scalar, floats, namespace, traced
 from compjax.messages import InputError
+from compjax.numerics.scaling import unit_of
 
 
 def real_matrix(values: ArrayLike, name: str, rows: int | None = None) -> Numbers:
@@ -23,6 +24,14 @@ def real_matrix(values: ArrayLike, name: str, rows: int | None = None) -> Number
     if not traced(array) and not np.isfinite([array.min(), array.max()]).all():
         raise InputError(f"There is NaN or infinity in {name}.")
     return array
+
+
+def squarable(values: Numbers, name: str) -> None:
+    """Refuse numbers that count in their own units, if their squares would leave float64."""
+    if unit_of(values) != 1:
+        raise InputError(
+            f"Numbers of size {unit_of(values):.0e}, as in {name}, cannot be squared. Rescale them."
+        )
 
 
 def codes(

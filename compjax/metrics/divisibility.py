@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dpotrf
 from compjax.arrays import Numbers, namespace, traced
 from compjax.metrics import checks
 from compjax.metrics.factors import centre_within_concepts
+from compjax.numerics.scaling import in_range
 from compjax.numerics.stacking import concept_of_value, concept_reduce, first_values
 from compjax.seeds import Stream, generator
 
@@ -154,7 +155,8 @@ def divisible(
     >>> divisible(same_line, [0, 0, 0, 0], [[0, 0], [0, 1]], sizes=(2, 2)).tolist()
     [True, False]
     """
-    rows = centre_within_concepts(checks.real_matrix(weights, "weights", sum(sizes)), sizes)
+    rows, _ = in_range(checks.real_matrix(weights, "weights", sum(sizes)))
+    rows = centre_within_concepts(rows, sizes)
     offsets = checks.stacked(bias, "bias", sizes, axis=0, ndim=1)
     boundaries = boundaries_of(rows, offsets, float(noise * np.linalg.norm(rows)))
     codes = checks.cells(cells, sizes)

@@ -22,6 +22,7 @@ from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, probe_errors
 from compjax.numerics.blocks import Matrix, Projection, column_means, sums_by
+from compjax.numerics.scaling import in_range
 from compjax.numerics.spectra import negligible, svd
 from compjax.numerics.stacking import concept_of_value, first_values, one_hot
 from compjax.readouts.probe import Probe, Regression
@@ -146,8 +147,13 @@ def fit_factors(
     >>> fit_factors(cross * [2.0, 5.0], cross).predict([1, 1]).round(6).tolist()
     [[2.0, 5.0]]
     """
-    rows = checks.real_matrix(embeddings, "embeddings")
-    return factors_of(fit_additive(rows, *checks.complete_codes(labels, len(rows), sizes)))
+    rows, unit = in_range(checks.real_matrix(embeddings, "embeddings"))
+    found = factors_of(fit_additive(rows, *checks.complete_codes(labels, len(rows), sizes)))
+    return found._replace(
+        mean=found.mean * unit,
+        factors=tuple(vectors * unit for vectors in found.factors),
+        spread=found.spread * unit,
+    )
 
 
 @like_numpy()
@@ -160,7 +166,7 @@ def factorization_r2(
     >>> round(factorization_r2(cells[:, 0] * cells[:, 1], cells), 3)
     0.667
     """
-    rows = checks.real_matrix(embeddings, "embeddings")
+    rows, _ = in_range(checks.real_matrix(embeddings, "embeddings"))
     return fit_additive(rows, *checks.codes(labels, len(rows), sizes)).errors.r2
 
 
@@ -185,7 +191,7 @@ def projected_r2(
             share. Uselis et al. keep it, which caps the score at q / values.
         sizes: Each concept's number of values, which traced labels need.
     """
-    rows = checks.real_matrix(embeddings, "embeddings")
+    rows, _ = in_range(checks.real_matrix(embeddings, "embeddings"))
     codes, sizes = checks.codes(labels, len(rows), sizes)
     directions = checks.real_matrix(weights, "weights", sum(sizes) if centre else None)
     if directions.shape[1] != rows.shape[1]:

@@ -20,6 +20,7 @@ from compjax.messages import InputError
 from compjax.metrics.factors import Factors
 from compjax.metrics.fit_quality import defined_mean
 from compjax.numerics.blocks import sums_by
+from compjax.numerics.scaling import unit_of
 from compjax.numerics.spectra import svd
 from compjax.numerics.stacking import concept_of_value
 
@@ -77,7 +78,8 @@ def unit_factors(factors: Factors) -> tuple[Numbers, Numbers]:
     """All factors' directions and lengths. Both are 0 for a factor that has no direction."""
     xp = namespace(factors)
     vectors = [floats(own) for own in factors.factors]
-    by_concept = [root((own**2).sum(axis=1)) for own in vectors]
+    unit = unit_of(factors.spread)
+    by_concept = [unit * root(((own / unit) ** 2).sum(axis=1)) for own in vectors]
     lengths = xp.concatenate([own * _has_direction(own, factors) for own in by_concept])
     return safe_divide(xp.concatenate(vectors), lengths[:, None], 0), lengths
 
@@ -91,7 +93,8 @@ def factor_spectra(factors: Factors) -> list[FactorSpectrum]:
     spectra = []
     for vectors in factors.factors:
         left, lengths, axes = svd(floats(vectors))
-        shares = safe_divide(lengths**2, (lengths**2).sum(), 0)
+        squares = (lengths / unit_of(factors.spread)) ** 2
+        shares = safe_divide(squares, squares.sum(), 0)
         # A fixed sign, so that a figure does not flip between machines.
         signs = 1 - 2 * (left[-1] < left[0])
         # Centred factors span one dimension less than they are many.

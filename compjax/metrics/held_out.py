@@ -16,6 +16,7 @@ from compjax.metrics.influence import residual_blocks
 from compjax.metrics.nuisance import Net, net_of_nuisance
 from compjax.metrics.pair_score import PairAdditivity, Slopes, left_over, score_pair
 from compjax.numerics.blocks import Matrix
+from compjax.numerics.scaling import in_range
 
 # Up to this many combinations a pair, one product with all of them beats picking each row's.
 _FEW_COMBINATIONS = 64
@@ -62,7 +63,7 @@ def held_out_additivity(
     """
     if traced(embeddings, labels):
         raise InputError("held_out_additivity needs untraced embeddings and labels.")
-    rows = checks.real_matrix(embeddings, "embeddings")
+    rows, _ = in_range(checks.real_matrix(embeddings, "embeddings"))
     codes, sizes = checks.codes(labels, len(rows))
     wanted = _checked_pairs(pairs, len(sizes))
     fit = fit_additive(rows, codes, sizes)

@@ -1,10 +1,11 @@
-"""A figure with its interval, and the bootstrap of a rank correlation."""
+"""A figure with its interval, and the intervals of a rank correlation and of a worst group."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
 
-from compjax.arrays import ArrayLike
+from compjax.arrays import ArrayLike, safe_divide
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import pearson
@@ -13,6 +14,8 @@ from compjax.seeds import Stream, generator
 RESAMPLES = 2000
 # Fewer units have too few distinct resamples to give the tails of a distribution.
 FEWEST_UNITS = 4
+# The chance that the truth lies beyond one bound.
+_TAIL = 0.025
 
 
 class Interval(NamedTuple):
@@ -31,8 +34,9 @@ def rank_correlation(
     seed: int = 0,
     resamples: int = RESAMPLES,
 ) -> Interval:
-    """Spearman's correlation, with a percentile bootstrap.
+    """Spearman's correlation, with an interval that holds for few points too.
 
+    It is a bootstrap's, widened by Student's t, and at least Bonett and Wright's (2000).
     Pass `groups` where points are not independent, as layers are not. Whole groups are resampled.
 
     >>> round(rank_correlation([1, 2, 3, 4], [1, 10, 1000, 100]).estimate, 6)
@@ -53,8 +57,36 @@ def rank_correlation(
     draws = draws[np.isfinite(draws)]
     if not len(draws):
         return Interval(float(estimate), np.nan, np.nan)
-    low, high = np.percentile(draws, [2.5, 97.5])
-    return Interval(float(estimate), float(low), float(high))
+
+    # A perfect order says little of few points, so it counts as half a swap short of perfect.
+    distinct = max(len(np.unique(points, axis=0)), FEWEST_UNITS)
+    most = 1 - 6 / (distinct**3 - distinct)
+    # On Fisher's scale, a correlation's error is about normal.
+    figures = [estimate, *np.quantile(draws, [_TAIL, 1 - _TAIL])]
+    centre, *ends = np.arctanh(np.clip(figures, -most, most))
+    widening = stdtrit(unit_count - 1, _TAIL) / ndtri(_TAIL) / np.sqrt(1 - 1 / unit_count)
+    by_bootstrap = widening * np.abs(ends - centre)
+    if_independent = -ndtri(_TAIL) * np.sqrt((1 + estimate**2 / 2) / (distinct - 3))
+    below, above = np.maximum(by_bootstrap, if_independent)
+    low, high = np.tanh([centre - below, centre + above])
+    return Interval(float(estimate), float(min(low, estimate)), float(max(high, estimate)))
+
+
+def lowest_rate(rates: np.ndarray, variances: np.ndarray, units: np.ndarray) -> Interval:
+    """The lowest of several groups' rates, with an interval for the lowest of their true rates.
+
+    Each group has a rate, that rate's variance, and a number of independent units. Its bounds are
+    Clopper and Pearson's, for as many trials as the variance is worth (Korn and Graubard, 1998).
+    """
+    trials = np.minimum(safe_divide(rates * (1 - rates), variances, np.inf), units)
+    # A rate of 0 or 1 is worth all its units, whatever refits make of it.
+    trials = np.where(trials > 0, np.maximum(trials, 1), units)
+    hits, misses = rates * trials, (1 - rates) * trials
+    # Only the truly worst group's lower bound has to hold, whichever group that is.
+    lows = np.where(hits > 0, betaincinv(hits, misses + 1, _TAIL), 0)
+    # Any group can look worst by chance, so all of the upper bounds have to hold at once.
+    highs = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - _TAIL / len(rates)), 1)
+    return Interval(float(rates.min()), float(lows.min()), float(highs.min()))
 
 
 def _correlations(points: np.ndarray, repeats: np.ndarray) -> np.ndarray:

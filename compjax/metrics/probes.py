@@ -22,7 +22,7 @@ from compjax.metrics import checks
 from compjax.metrics.fit_quality import Errors, pearson, probe_errors
 from compjax.metrics.halves import Halves, halves_of, random_test_half
 from compjax.numerics.blocks import Projection
-from compjax.numerics.scaling import penalty_on_embeddings, penalty_on_values
+from compjax.numerics.scaling import in_range, penalty_on_embeddings, penalty_on_values
 from compjax.readouts.probe import Probe, Regression
 from compjax.threads import blas_threads_for
 
@@ -106,7 +106,7 @@ def linearity(
     >>> result.forward_r2 > 0.999, result.reverse_r2 < 0.3
     (True, True)
     """
-    rows = checks.real_matrix(features, "features")
+    rows, unit = in_range(checks.real_matrix(features, "features"))
     targets = floats(checks.real_matrix(factors, "factors", len(rows)))
     units = checks.units(groups, len(rows))
     if test is None:
@@ -114,7 +114,8 @@ def linearity(
     mask = checks.row_mask(test, "test", len(rows))
     if min(mask.sum(), np.sum(~mask)) < FEWEST_ROWS:
         raise InputError("Linearity needs at least two rows to train on, and two to score.")
-    probing = Probing(rows, halves_of(np.arange(len(rows)), mask, units, seed))
+    checks.squarable(targets, "factors")
+    probing = Probing(rows, halves_of(np.arange(len(rows)), mask, units, seed), unit)
     return probing.measure(targets, checks.penalty(alpha)).linearity
 
 

@@ -10,6 +10,7 @@ from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.fit_quality import defined_mean, pearson, pooled_r2
 from compjax.metrics.halves import deal, folds_of
+from compjax.numerics.scaling import in_range, penalty_on_values
 from compjax.readouts.probe import Regression
 from compjax.seeds import Stream
 
@@ -87,8 +88,14 @@ def probe_transfer(
         raise InputError("Source and target each need at least two rows.")
     trained = np.arange(len(source))
     scored = np.arange(len(target))
-    probe = Regression(source, trained, folds_of(trained, seed)).fit(known, checks.penalty(alpha))
-    return score_transfer(probe.predict(target, scored), actual, probe.target_mean, scored, seed)
+    source, unit = in_range(source)
+    known, factor_unit = in_range(known)
+    if unit != 1:
+        target = floats(target) / unit
+    penalty = None if alpha is None else penalty_on_values(checks.penalty(alpha), unit)
+    probe = Regression(source, trained, folds_of(trained, seed)).fit(known, penalty)
+    predicted = probe.predict(target, scored)
+    return score_transfer(predicted, actual / factor_unit, probe.target_mean, scored, seed)
 
 
 def score_transfer(

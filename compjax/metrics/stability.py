@@ -11,6 +11,7 @@ from compjax.arrays import Numbers, namespace, root, safe_divide, traced
 from compjax.messages import InputError
 from compjax.metrics import checks
 from compjax.metrics.predictions import Predictions, votes_of
+from compjax.numerics.scaling import in_range
 from compjax.numerics.stacking import concept_reduce, spread
 
 
@@ -122,7 +123,8 @@ def over_rows(rows: Stability) -> Stability:
 
 def direction_cosine(weights: Any, *, sizes: tuple[int, ...]) -> Numbers:
     """For each concept, the mean cosine between two supports' (supports, values, dim) weights."""
-    table = checks.stacked(weights, "weights", sizes, axis=1, ndim=3).transpose(1, 0, 2)
+    table, _ = in_range(checks.stacked(weights, "weights", sizes, axis=1, ndim=3))
+    table = table.transpose(1, 0, 2)
     noise = 1e-12 * root((table**2).sum(axis=(0, 2)))[None, :]
     centred = table - spread(concept_reduce(namespace(table).mean, table, sizes), sizes)
     return mean_cosine(*direction_totals(centred, noise, sizes), sizes)

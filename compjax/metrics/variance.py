@@ -18,6 +18,7 @@ from compjax.metrics.cells import cell_errors, pair_tables
 from compjax.metrics.factors import AdditiveFit, fit_additive
 from compjax.metrics.nuisance import net_of_nuisance
 from compjax.numerics.blocks import Matrix, sums_by
+from compjax.numerics.scaling import in_range
 from compjax.numerics.stacking import concept_of_value
 
 # Cell means count as different if their squares exceed what noise gives by this many deviations.
@@ -68,7 +69,7 @@ def variance_split(
     >>> round(variance_split(cells[:, 0] ^ cells[:, 1], cells).interaction, 6)
     1.0
     """
-    rows = checks.real_matrix(embeddings, "embeddings")
+    rows, _ = in_range(checks.real_matrix(embeddings, "embeddings"))
     codes, sizes = checks.codes(labels, len(rows), sizes)
     return split_variance(rows, row_codes(codes), fit_additive(rows, codes, sizes), domains, groups)
 
@@ -82,7 +83,7 @@ def interactions(
     On a balanced grid these and the higher orders add up to `variance_split`'s interaction.
     On others they may overlap.
     """
-    rows = checks.real_matrix(embeddings, "embeddings")
+    rows, _ = in_range(checks.real_matrix(embeddings, "embeddings"))
     codes, sizes = checks.codes(labels, len(rows), sizes)
     return pair_interactions(rows, codes, fit_additive(rows, codes, sizes))
 

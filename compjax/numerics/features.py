@@ -155,6 +155,7 @@ class FeatureViews:
             dim = self.shape[1]
             view = replace(view, mean=np.zeros(dim), scale=np.ones(dim), unit=1.0)
             if not self._unit_norm:
+                _check_fits(self.principal, dtype)
                 return replace(view, values=np.asarray(self._embeddings, dtype))
         values = aligned_empty(self.shape, dtype)
         centred = replace(_rows_of(self._embeddings, self._unit_norm), mean=view.mean)
@@ -213,6 +214,16 @@ class _Widened(FeatureViews):
             scale=widened(features.scale, 1.0),
             axes=wide_axes,
             column_shares=widened(features.column_shares, 0.0),
+        )
+
+
+def _check_fits(features: Features, dtype: str) -> None:
+    """Refuse embeddings that this type cannot hold as they are."""
+    size = float(np.abs(features.mean).max()) + features.unit
+    if not float(np.finfo(dtype).tiny) < size < float(np.finfo(dtype).max):
+        raise InputError(
+            f"This readout takes the embeddings as they are, and {dtype} cannot hold their size "
+            f"of {size:.0e}. Rescale them, or use --standardize or --unit-norm."
         )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.arrays import Scalar
+from compjax.arrays import Numbers, Scalar, traced
 from compjax.progress import with_progress
 
 # A block of rows stays in the cache, yet has enough of them for a quick product.
@@ -15,8 +15,11 @@ _ROW_BLOCK_NUMBERS = 2**19
 _LEAST_BLOCK_ROWS = 512
 COLUMN_BLOCK_NUMBERS = 2**24
 _ALL = slice(None)
-# A larger ridge penalty does no more, and could overflow.
-_SILENCING_PENALTY = 1e100
+# Beyond these, a ridge penalty has no further effect, and could overflow or vanish.
+_LEAST_PENALTY = 1e-100
+_MOST_PENALTY = 1e100
+# Fourth powers of numbers up to this size, and down to its inverse, fit in float64 with ease.
+_LARGEST_SAFE = 1e30
 
 
 class RowLengths(NamedTuple):
@@ -126,9 +129,26 @@ def standardised(columns: np.ndarray) -> np.ndarray:
     return (columns - mean) / np.where(deviation > 0, deviation, np.inf)
 
 
+def unit_of(values: Numbers) -> float:
+    """What to divide by before taking squares: 1, unless the values are huge or tiny."""
+    if traced(values):
+        return 1.0
+    size = max(abs(float(np.min(values))), abs(float(np.max(values))))
+    is_extreme = 0 < size < 1 / _LARGEST_SAFE or _LARGEST_SAFE < size < math.inf
+    return size if is_extreme else 1.0
+
+
+def in_range(values: Numbers) -> tuple[Numbers, float]:
+    """The values in units in which their squares neither overflow nor vanish, and that unit."""
+    unit = unit_of(values)
+    return values if unit == 1 else np.asarray(values, float) / unit, unit
+
+
 def penalty_on_values(alpha: Scalar, unit: float) -> Scalar:
     """A ridge penalty in the units of the embeddings, as one on values of `embeddings / unit`."""
-    return alpha if unit == 1 else min(alpha / unit / unit, _SILENCING_PENALTY)
+    if unit == 1:
+        return alpha
+    return min(max(alpha / unit / unit, _LEAST_PENALTY), _MOST_PENALTY)
 
 
 def penalty_on_embeddings(alpha: Scalar, unit: float) -> Scalar:

@@ -142,6 +142,10 @@ def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
             return [max(min(low, 1 - reach), 0), min(max(high, reach), 1)]
         case Limits.SHARE:
             return [max(low, 0), min(high, 1)]
+        case Limits.SIGNED:
+            return [max(low, -1), min(high, 1)]
+        case Limits.NOT_NEGATIVE:
+            return [max(low, 0), high]
         case Limits.AT_MOST_ONE:
             return [low, min(high, max(terms.estimate, 1))]
         case Limits.NONE:

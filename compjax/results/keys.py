@@ -14,6 +14,9 @@ class Limits(Enum):
     NONE = auto()
     AT_MOST_ONE = auto()
     """As an R² is."""
+    NOT_NEGATIVE = auto()
+    SIGNED = auto()
+    """From -1 to 1, as a correlation or a difference of two shares is."""
     SHARE = auto()
     """From 0 to 1."""
     RATE = auto()
@@ -114,12 +117,16 @@ HEADLINES = {
     "composition.cross_condition_accuracy": Key(
         "Cross-condition accuracy (CCGP)", "CCGP", baseline=_CHANCE, limits=Limits.RATE
     ),
-    "composition.fall": Key("Fall from seen to unseen", "fall", better=-1),
-    "composition.readout_loss": Key("Lost to the readout", "readout loss", better=-1, role="shown"),
-    "composition.interaction_loss": Key(
-        "Lost to interactions", "interaction loss", better=-1, role="shown"
+    "composition.fall": Key("Fall from seen to unseen", "fall", better=-1, limits=Limits.SIGNED),
+    "composition.readout_loss": Key(
+        "Lost to the readout", "readout loss", better=-1, role="shown", limits=Limits.SIGNED
     ),
-    "composition.overlap_loss": Key("Lost to overlap", "overlap loss", better=-1, role="shown"),
+    "composition.interaction_loss": Key(
+        "Lost to interactions", "interaction loss", better=-1, role="shown", limits=Limits.SIGNED
+    ),
+    "composition.overlap_loss": Key(
+        "Lost to overlap", "overlap loss", better=-1, role="shown", limits=Limits.SIGNED
+    ),
     "composition.noise_loss": Key("Lost to noise", "noise loss", better=-1, limits=Limits.RATE),
     "composition.parallelism": Key("Parallelism", "parallelism", interval=False),
     "transfer.accuracy": Key(
@@ -135,7 +142,7 @@ HEADLINES = {
     "transfer.joint_accuracy": Key(
         "All scored concepts right", "joint", baseline=_GUESSING, limits=Limits.RATE
     ),
-    "transfer.gap": Key("Gap to a random split", "gap", better=-1),
+    "transfer.gap": Key("Gap to a random split", "gap", better=-1, limits=Limits.SIGNED),
     "stability.heldout_disagreement": Key(
         "Disagreement on held-out rows",
         "held-out disagreement",
@@ -155,7 +162,12 @@ HEADLINES = {
         training=4.0,
     ),
     "stability.js_divergence": Key(
-        "Jensen-Shannon divergence (nats)", "JS", better=-1, baseline=_RANDOM_SPLITS, training=32.0
+        "Jensen-Shannon divergence (nats)",
+        "JS",
+        better=-1,
+        baseline=_RANDOM_SPLITS,
+        training=32.0,
+        limits=Limits.NOT_NEGATIVE,
     ),
     "ridge.r2": Key(
         "Ridge R² on held-out rows",
@@ -261,10 +273,18 @@ HEADLINES = {
     ),
     "linearity.ceiling": Key("Ceiling of D1", "ceiling", better=0, interval=False),
     "linearity.spectral_concentration": Key(
-        "Spectral concentration (D2)", "D2", baseline=_SHUFFLED, role="diagnostic"
+        "Spectral concentration (D2)",
+        "D2",
+        baseline=_SHUFFLED,
+        role="diagnostic",
+        limits=Limits.AT_MOST_ONE,
     ),
     "linearity.domain_pearson": Key(
-        "Correlation across domains (D3)", "D3", baseline=_OWN_DOMAIN, role="diagnostic"
+        "Correlation across domains (D3)",
+        "D3",
+        baseline=_OWN_DOMAIN,
+        role="diagnostic",
+        limits=Limits.SIGNED,
     ),
 }
 OUTCOMES = [path for path, key in HEADLINES.items() if key.role == "outcome"]
@@ -274,7 +294,7 @@ DIAGNOSTICS = [path for path, key in HEADLINES.items() if key.role == "diagnosti
 FIGURES = HEADLINES | {
     "transfer.iid_accuracy": Key(limits=Limits.RATE),
     "transfer.iid_balanced_accuracy": Key(limits=Limits.RATE),
-    "transfer.balanced_gap": Key(better=-1),
+    "transfer.balanced_gap": Key(better=-1, limits=Limits.SIGNED),
     "across.accuracy": Key("Accuracy across domains", "domain accuracy", limits=Limits.RATE),
     "across.auroc": Key("AUROC across domains", "domain AUROC", limits=Limits.RATE),
 }

@@ -15,9 +15,10 @@ from compjax.messages import Notice, listing
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.predictions import binary_concepts
 from compjax.metrics.uncertainty import Sampling, Terms, jackknife
+from compjax.numerics.scaling import in_range
 from compjax.numerics.stacking import first_values
 from compjax.results import Results
-from compjax.results.estimates import bounds
+from compjax.results.estimates import Subject, bounds, store_terms
 from compjax.sections.fitting import TASK, any_failed, options_of_chosen
 from compjax.sections.inputs import Inputs
 from compjax.sections.section import Running, Section, too_few_concepts
@@ -92,7 +93,7 @@ class Across(Section):
         directions, has_failures = {}, False
         for source in self._sources(running):
             for target in range(len(self._names)):
-                entries += self._entries(source, target)
+                entries += self._entries(results, source, target)
             directions[self._names[source.domain]] = source.directions
             has_failures |= any_failed(source.status)
         for entry in entries:
@@ -131,8 +132,11 @@ class Across(Section):
                 for place, domain in enumerate(sources):
                     yield _source(domain, found, place * _SUPPORTS_EACH, task.sizes)
 
-    def _entries(self, source: _Source, target: int) -> Iterator[Entry]:
-        """For each concept, how the source's readouts do on the rows of the target domain."""
+    def _entries(self, results: Results, source: _Source, target: int) -> Iterator[Entry]:
+        """For each concept, how the source's readouts do on the rows of the target domain.
+
+        The terms of those figures go into `results`.
+        """
         targets = self.inputs.dataset.targets
         binary = binary_concepts(targets.sizes).tolist()
         tests = len(self._names) ** 2 * max(len(binary), 1)
@@ -152,10 +156,17 @@ class Across(Section):
                 log_odds = source.log_odds[:, binary.index(concept), rows]
                 figures["auroc"] = _terms(log_odds, codes == 1, folds, usable)
                 is_inverted = bool(sampling.interval(figures["auroc"], tests).high < 0.5)
+            subject = Subject(
+                targets.names[concept],
+                source=self._names[source.domain],
+                target=self._names[target],
+            )
+            for name, terms in figures.items():
+                store_terms(results, f"across.{name}", terms, sampling, subject, own_rows=True)
             yield {
-                "concept": targets.names[concept],
-                "source": self._names[source.domain],
-                "target": self._names[target],
+                "concept": subject.concept,
+                "source": subject.source,
+                "target": subject.target,
                 "auroc": None,
                 "cosine": None,
                 **{name: terms.estimate for name, terms in figures.items()},
@@ -232,6 +243,7 @@ def _auroc(log_odds: np.ndarray, positive: np.ndarray) -> _Score:
 
 def _directions(weights: np.ndarray, bias: np.ndarray, sizes: tuple[int, ...]) -> list[np.ndarray]:
     """Each concept's weights, centred over the values that it saw, at length 1."""
+    weights, _ = in_range(weights)
     directions = []
     for start, size in zip(first_values(sizes), sizes, strict=True):
         own = weights[start : start + size]

@@ -212,7 +212,20 @@ def test_scenes_that_each_domain_repeats_make_no_concepts():
     assert dataset.groups.tolist() == [*range(60)] * 2
 
 
-def test_genotypes_that_differ_only_in_case_stay_apart():
-    genotypes = np.resize(["AA", "Aa", "aa"], 12)
-    (concept,) = read({"genotype": genotypes}, 12).targets.concepts
-    assert concept.values == ("AA", "Aa", "aa")
+@pytest.mark.parametrize(
+    ("cells", "values", "code"),
+    [
+        ("AA Aa aa", "AA Aa aa", "cased_values"),
+        ("A a B b", "A B a b", "cased_values"),
+        ("A a B other", "A B a other", "cased_values"),
+        ("AaBb AABB aabb", "AABB AaBb aabb", "cased_values"),
+        ("Red red Blue blue", "Blue Red", "merged_values"),
+        ("M m F f", "F M", "merged_values"),
+        ("US us UK uk", "UK US", "merged_values"),
+        ("A " * 11 + "a " + "B " * 12, "A B", "merged_values"),
+    ],
+)
+def test_case_tells_symbols_apart_but_no_words_or_slips(cells, values, code):
+    dataset = read({"x": np.resize(cells.split(), 24)}, 24)
+    assert dataset.targets.concepts[0].values == tuple(values.split())
+    assert [notice.code for notice in dataset.notices] == [code]

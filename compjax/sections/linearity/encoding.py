@@ -8,6 +8,7 @@ from compjax.concepts.grid import Grid
 from compjax.inputs.dataset import Dataset
 from compjax.limits import check_memory
 from compjax.messages import InputError, listing
+from compjax.metrics import checks
 from compjax.metrics.encoding import value_table
 from compjax.numerics.scaling import standardised
 from compjax.settings import Settings
@@ -40,7 +41,11 @@ def encode(dataset: Dataset, settings: Settings) -> Encoded:
     deviation = np.sqrt(np.mean(variances or [1]))
     for name, factor in dataset.continuous.items():
         column = factor[:, None]
-        parts[name] = column if settings.label_scale == "raw" else deviation * standardised(column)
+        if settings.label_scale == "raw":
+            checks.squarable(column, repr(name))
+            parts[name] = column
+        else:
+            parts[name] = deviation * standardised(column)
         encodings[name] = "continuous"
     if not parts:
         raise InputError("--encoding omits every concept, so there is nothing to probe for.")

@@ -9,10 +9,12 @@ from compjax.inputs.dataset import Dataset
 from compjax.inputs.parts import Part
 from compjax.messages import Notice, listing
 from compjax.metrics.fit_quality import defined_mean
+from compjax.metrics.intervals import Interval, lowest_rate
 from compjax.metrics.seen_unseen import Curve, seen_unseen_curve
-from compjax.metrics.uncertainty import Terms, combined, scored_terms
+from compjax.metrics.uncertainty import Terms, combined, jackknife, scored_terms
+from compjax.numerics.blocks import sums_by
 from compjax.results import Results
-from compjax.results.estimates import Estimate, Place, record, record_by_concept
+from compjax.results.estimates import Estimate, Place, record, record_by_concept, store_terms
 from compjax.sections.fitting import TASK
 from compjax.sections.readouts.runs import Run, Runs
 
@@ -90,25 +92,59 @@ def _record_worst_groups(results: Results, dataset: Dataset, runs: Runs) -> None
     """For each concept, the cell on whose test rows it does worst; and the worst of those."""
     grid, names, test = dataset.grid, dataset.targets.names, _rows_of(dataset, Part.TEST)
     cell_rows = np.bincount(grid.row_cells, test)
-    cell_hits = np.array([np.bincount(grid.row_cells, hits) for hits in runs.main.transfer.hits])
-    accuracies = safe_divide(cell_hits, cell_rows)
+    accuracies = _cell_accuracies(runs.main, grid.row_cells, test)
     # Of equally bad cells, the largest.
     worst_cells = [np.lexsort((-cell_rows, of_concept))[0] for of_concept in accuracies]
 
-    def record_group(concept: int, place: Place, terms: Terms | None) -> None:
+    def record_group(concept: int, place: Place) -> None:
         cell = worst_cells[concept]
-        estimate = Estimate(accuracies[concept, cell], terms=terms)
-        record(results, "split.worst_group_accuracy", estimate, runs.sampling, place)
+        results.put("split.worst_group_accuracy", accuracies[concept, cell], *place)
         results.put("split.worst_group_rows", int(cell_rows[cell]), *place)
         results.put("split.worst_group", grid.describe(cell), *place)
 
     for concept, name in enumerate(names):
-        record_group(concept, ("per_concept", name), None)
+        record_group(concept, ("per_concept", name))
     worst = int(accuracies[np.arange(len(names)), worst_cells].argmin())
+    record_group(worst, ())
+    results.put("split.worst_group_concept", names[worst])
+    interval = _interval_of_worst(runs, grid.row_cells, test)
+    results.put("split.worst_group_accuracy", [interval.low, interval.high], "intervals")
+
+    # The worst cell's own terms would give too low an interval. They serve only to pair analyses.
     rows = test & (grid.row_cells == worst_cells[worst])
     terms = runs.terms(lambda run: [_mean_on(rows, run.transfer.hits[worst])])
-    record_group(worst, (), combined(terms))
-    results.put("split.worst_group_concept", names[worst])
+    store_terms(results, "split.worst_group_accuracy", combined(terms), runs.sampling)
+
+
+def _cell_accuracies(run: Run, cells: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """(concepts, cells). NaN for a cell without test rows."""
+    cell_hits = np.array([np.bincount(cells, hits) for hits in run.transfer.hits])
+    return safe_divide(cell_hits, np.bincount(cells, test))
+
+
+def _interval_of_worst(runs: Runs, cells: np.ndarray, test: np.ndarray) -> Interval:
+    """For the lowest true accuracy of any concept in any cell of the test rows."""
+    accuracies = _cell_accuracies(runs.main, cells, test)
+    cell_rows = np.bincount(cells, test)
+    # The test rows that one unit has in one cell are right or wrong together.
+    cluster_keys, clusters = np.unique(
+        np.column_stack([cells, runs.codes["units"]])[test], axis=0, return_inverse=True
+    )
+    cluster_cells = cluster_keys[:, 0]
+    errors = (runs.main.transfer.hits - accuracies[:, cells])[:, test] / cell_rows[cells[test]]
+    cluster_errors = sums_by(clusters.ravel(), errors.T, len(cluster_cells))
+    variances = sums_by(cluster_cells, cluster_errors**2, len(cell_rows)).T
+    if runs.refits:
+        refitted = np.array([_cell_accuracies(run, cells, test) for run in runs.refits])
+        variances += np.square(jackknife(refitted)).sum(axis=0)
+
+    is_tested = cell_rows > 0
+    units = np.bincount(cluster_cells, minlength=len(cell_rows))
+    return lowest_rate(
+        rates=accuracies[:, is_tested].ravel(),
+        variances=variances[:, is_tested].ravel(),
+        units=np.tile(units[is_tested], len(accuracies)),
+    )
 
 
 def _record_curve(results: Results, dataset: Dataset, runs: Runs) -> None:

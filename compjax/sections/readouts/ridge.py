@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from compjax.arrays import safe_divide
+from compjax.metrics import checks
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.halves import folds_of
 from compjax.metrics.uncertainty import Terms, combined
@@ -30,6 +31,9 @@ _ALL = slice(None)
 def stand_in(inputs: Inputs) -> Task:
     """A task of the right shapes, for the checks that come before any work."""
     factors = np.zeros((len(inputs.dataset.rows), len(inputs.dataset.continuous)))
+    if inputs.settings.label_scale == "raw":
+        for name, label in inputs.dataset.continuous.items():
+            checks.squarable(label, repr(name))
     return _task(inputs, factors, alpha=1.0)
 
 
