@@ -98,7 +98,7 @@ class FactorClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):  # typ
         row_weights = None if sample_weight is None else np.asarray(sample_weight, float)
         return float(np.average(np.all(is_right, axis=0), weights=row_weights))
 
-    def _learner(self) -> Learner:
+    def _compjax_learner(self) -> Learner:
         """What stands for it as the `readout` of an analysis, and is given all concepts there."""
         return Settings(shrinkage=self.shrinkage).learner("factor")
 
@@ -142,6 +142,8 @@ def _fitted(
     dim = embeddings.shape[1]
     readout = fit_factor(features.values, labels, sizes=sizes, shrinkage=shrinkage, dim=dim)
     weights, biases = features.to_user(np.asarray(readout.weights), np.asarray(readout.bias))
+    if not np.isfinite(weights).all():
+        raise InputError("The fit overflowed. Raise the shrinkage, or scale the embeddings.")
     ends = np.cumsum(sizes)[:-1]
     return np.split(weights, ends), np.split(biases, ends)
 

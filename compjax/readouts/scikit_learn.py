@@ -27,11 +27,12 @@ _SEEDS = 2**31 - 1
 
 def learner_of(classifier: Any) -> Learner:
     """The learner that fits copies of this classifier. The classifier itself stays as it is."""
-    if hasattr(classifier, "_learner"):
-        return classifier._learner()
+    if hasattr(classifier, "_compjax_learner"):
+        # FactorClassifier needs the labels of all concepts at once, as the factor readout does.
+        return classifier._compjax_learner()
     name = _name_of(classifier)
     last_step = _last_step(classifier)
-    if hasattr(last_step, "_learner"):
+    if hasattr(last_step, "_compjax_learner"):
         raise InputError(
             f"In {name}, the last step would see one concept at a time. Give readout='factor', "
             "with standardize=True or unit_norm=True to scale the embeddings."

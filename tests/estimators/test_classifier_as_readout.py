@@ -181,7 +181,7 @@ def test_it_runs_in_the_test_of_composition():
 
 def test_a_checkpoint_serves_only_the_same_classifier(tmp_path):
     def run(classifier, supports):
-        options = {"out": tmp_path, "report": False, "chunk_size": 2, "supports": supports}
+        options = {"out": tmp_path, "report": False, "checkpoint_every": 0, "supports": supports}
         return analyze(classifier, **options)
 
     run(SGDClassifier(), supports=2)
