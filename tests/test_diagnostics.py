@@ -1,5 +1,7 @@
 """Geometry, linearity, ridge readouts and zero-shot readouts within a whole analysis."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -284,3 +286,29 @@ def test_no_bound_of_a_nearly_perfect_figure_exceeds_one():
     analysis = diagnose(embeddings, labels | {"style": analyses.STYLE}, domain="style")
     for key in ("spectral_concentration", "domain_pearson"):
         assert analysis["linearity", key] < analysis["intervals", "linearity", key][1] == 1
+
+
+def test_confounded_concepts_get_no_cosine():
+    """All concepts are orthogonal, but the first two share their halves."""
+    labels = full_grid((4, 4, 3, 2))
+    labels = labels[labels[:, 0] // 2 == labels[:, 1] // 2]
+    embeddings = one_hot(labels)
+    shortest = metrics.fit_factors(embeddings, labels)
+    assert metrics.orthogonality(shortest).matrix[0, 1] == pytest.approx(0.2)
+    analysis = diagnose(embeddings, named(labels), only="geometry", concepts=list(named(labels)))
+    assert "confounded" in warning_codes(analysis)
+    assert analysis["orthogonality.matrix"][0] == [None] * 4
+    assert analysis["orthogonality.across"] == pytest.approx(0, abs=1e-5)
+    assert "Interference" in analysis._repr_html_()
+
+
+def test_the_worst_of_many_pairs_has_more_room_above_than_below():
+    labels = full_grid((3, 3, 3, 3))
+    rng = np.random.default_rng(0)
+    embeddings = one_hot(labels) @ rng.normal(size=(12, 40))
+    for first, second in combinations(labels.T, 2):
+        embeddings += rng.normal(size=(3, 3, 40))[first, second]
+    analysis = diagnose(embeddings + rng.normal(size=(81, 40)), named(labels), only="geometry")
+    low, high = analysis["intervals.factorization.r2_worst_pair"]
+    worst = analysis["factorization.r2_worst_pair"]
+    assert high - worst > 1.3 * (worst - low)

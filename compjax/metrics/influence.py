@@ -12,7 +12,7 @@ import numpy as np
 
 from compjax.arrays import row_products, safe_divide
 from compjax.metrics.cells import cell_errors
-from compjax.metrics.factors import AdditiveFit, factors_of
+from compjax.metrics.factors import AdditiveFit, Factors
 from compjax.metrics.geometry import unit_factors
 from compjax.numerics.blocks import Matrix, centred, row_blocks
 from compjax.numerics.stacking import concept_of_value
@@ -48,9 +48,11 @@ def unseen_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit
     return scored * (terms - terms[scored].mean()) * small_sample_factor
 
 
-def across_influence(embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit) -> np.ndarray:
-    """Each row's influence on `orthogonality.across`. It is too large where cosines are 0."""
-    directions, lengths = unit_factors(factors_of(fit))
+def across_influence(
+    embeddings: Matrix, row_cells: np.ndarray, fit: AdditiveFit, factors: Factors
+) -> np.ndarray:
+    """Each row's influence on the cosine across these factors. It is too large where that is 0."""
+    directions, lengths = unit_factors(factors)
     concepts = concept_of_value(fit.sizes)
     # Only factors that have a direction count, and only concepts that have such a factor.
     counts = np.bincount(concepts, lengths > 0)

@@ -16,9 +16,11 @@ from compjax.readouts.ridge import shrinkage, solve
 
 # As shares of the inputs' sum of squares.
 ALPHA_GRID = np.logspace(-10, 2, 25)
+# Where a few loud directions hold that sum, even the grid's least alpha silences the others.
+_BELOW_THE_GRID = np.logspace(-15, -10.5, 10)
 # Variance below this share of the largest is rounding error of the sums.
 _NEGLIGIBLE_VARIANCE = 1e-12
-# A best alpha at the grid's edge matters if the last step still gained this much R².
+# A smaller alpha than the grid's least matters if it gains this much R².
 _GAIN_AT_EDGE = 1e-3
 
 
@@ -49,7 +51,7 @@ class _Sums(NamedTuple):
 class _Choice(NamedTuple):
     alpha: Scalar
     at_edge: Scalar
-    """Whether a smaller alpha than the grid has might be better."""
+    """Whether a smaller alpha than any that was tried might be better."""
 
 
 class _Fold(NamedTuple):
@@ -145,7 +147,9 @@ class Regression:
         """Choose the alpha that predicts best, from the sums of each fold."""
         along_axes = [self.axes.T @ own.cross for own in sums]
         whole = sum(along_axes)
-        alphas = namespace(whole).asarray(ALPHA_GRID * self.eigenvalues.sum())
+        alphas = namespace(whole).asarray(
+            np.r_[_BELOW_THE_GRID, ALPHA_GRID] * self.eigenvalues.sum()
+        )
         # For each alpha, by how much fits to the other folds lower each fold's squared error.
         gains: Numbers = 0
         for fold, own, own_sums in zip(self._folds, along_axes, sums, strict=True):
@@ -156,9 +160,11 @@ class Regression:
             gain = shrinkage(fold.rest.eigenvalues, alphas)
             gains += 2 * gain @ (trained * scored).sum(axis=1)
             gains -= (gain @ (fold.scatter * (trained @ trained.T)) * gain).sum(axis=1)
-        best = gains.argmax()
-        squares = sum(own.squares for own in sums)
-        at_edge = (best == 0) & (gains[0] - gains[1] > _GAIN_AT_EDGE * squares)
+        worthwhile = _GAIN_AT_EDGE * sum(own.squares for own in sums)
+        below, on_grid = gains[: len(_BELOW_THE_GRID)], gains[len(_BELOW_THE_GRID) :]
+        goes_below = (on_grid.argmax() == 0) & (below.max() - on_grid[0] > worthwhile)
+        best = namespace(gains).where(goes_below, below.argmax(), len(below) + on_grid.argmax())
+        at_edge = (best == 0) & (gains[0] - gains[1] > worthwhile)
         return _Choice(alphas[best], scalar(at_edge))
 
     @cached_property

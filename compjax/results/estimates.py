@@ -58,6 +58,8 @@ class Estimate:
     """The deviations that make up its error, if it has an interval."""
     undefined: str = ""
     """The reason to give if the value or the baseline is NaN."""
+    lowest_of: int = 1
+    """Of how many figures it was picked as the lowest, which may be so by chance."""
 
     @classmethod
     def of(cls, terms: Terms, *, baseline: float | None = None, undefined: str = "") -> Self:
@@ -75,7 +77,7 @@ def record(
     terms = estimate.terms
     if terms is None or not math.isfinite(terms.estimate):
         return
-    interval = bounds(suited(sampling, results, key), key, terms)
+    interval = bounds(suited(sampling, results, key), key, terms, estimate.lowest_of)
     results.put(key, interval, *place, "intervals", undefined=_TOO_FEW_UNITS)
     match place:
         case () if key in HEADLINES:
@@ -129,11 +131,13 @@ def mean_of(estimates: list[Estimate]) -> Estimate:
     )
 
 
-def bounds(sampling: Sampling, key: str, terms: Terms) -> list[float] | None:
+def bounds(sampling: Sampling, key: str, terms: Terms, lowest_of: int = 1) -> list[float] | None:
     """The 95% interval of a figure, within the limits that the table of keys gives it."""
     _, low, high = sampling.interval(terms)
     if np.isnan(low):
         return None
+    if lowest_of > 1:
+        high = sampling.interval(terms, tests=lowest_of).high
     match FIGURES[key].limits:
         case Limits.RATE:
             # The rule of three: rows that all agree do not prove that others would.

@@ -63,7 +63,7 @@ def design_notices(inputs: Inputs) -> list[Notice]:
     message = (
         f"These concepts are confounded: {names}. The observed cells give the design rank "
         f"{design.rank}, not {design.full_rank}, so a readout of one can score by reading "
-        "another, and their factors are only one of many that fit."
+        "another. Their factors are only one of many that fit, so the cosines leave them out."
     )
     return [Notice("confounded", "data.design_rank", message)]
 
@@ -77,7 +77,8 @@ def column_notices(features: Features) -> list[Notice]:
         return []
     message = (
         f"{shares[towering].sum():.1%} of the variance lies in {len(towering)} of "
-        f"{len(shares):,} columns ({listing(towering)}, counting from 0). The penalty then "
-        "silences the other columns, and accuracy can be far too low. Run again with --standardize."
+        f"{len(shares):,} columns ({listing(towering)}, counting from 0). R², D1 and cosines "
+        "are then mostly about those columns, and a readout can miss what the others hold. To "
+        "let all columns count alike, run again with --standardize."
     )
     return [Notice("dominant_columns", "transfer.accuracy", message)]

@@ -42,7 +42,7 @@ MOST_PAIRED_CONCEPTS = 64
 # A concept is faint below this share of the mean concept's variance.
 _FAINT = 0.1
 _TOO_MANY = f"Figures for each pair are computed for up to {MOST_PAIRED_CONCEPTS} concepts."
-_NO_DIRECTION = "There are too few concepts, or too few factors that differ from zero."
+_NO_DIRECTION = "Too few concepts are not confounded and have factors that differ from zero."
 _NO_COMBINATION = (
     "This takes two concepts with a combination that the others determine, and with means that "
     "differ by more than noise."
@@ -57,6 +57,8 @@ class _Model(NamedTuple):
 
     fit: AdditiveFit
     factors: Factors
+    settled: Factors
+    """The same, with 0 for confounded concepts, whose directions the cells leave open."""
     variance: VarianceSplit
 
 
@@ -89,9 +91,9 @@ class Geometry(Section):
             record(results, key, estimate, inputs.sampling)
         # Only the paper's method, whose section comes later, has a lower one.
         results.put("factorization.r2_projected_ceiling", 1.0)
-        results.put("orthogonality.matrix", orthogonality(true.factors).matrix)
-        results.put("orthogonality.matrix", orthogonality(shuffled.factors).matrix, "baselines")
-        _record_factors(results, inputs, true.factors)
+        results.put("orthogonality.matrix", orthogonality(true.settled).matrix)
+        results.put("orthogonality.matrix", orthogonality(shuffled.settled).matrix, "baselines")
+        _record_factors(results, inputs, true)
         _record_shares(results, inputs.dataset.targets, true.fit)
         _record_pairs(results, inputs, true)
         return near.among_all_rows(results)
@@ -108,7 +110,13 @@ def _additive_model(inputs: Inputs, order: np.ndarray) -> _Model:
         domains=dataset.domain.codes if dataset.domain else None,
         groups=dataset.groups,
     )
-    return _Model(fit, factors_of(fit), variance)
+    factors = factors_of(fit)
+    confounded = {dataset.grid.names[concept] for concept in inputs.design.confounded()}
+    settled = tuple(
+        np.zeros_like(vectors) if name in confounded else vectors
+        for name, vectors in zip(targets.names, factors.factors, strict=True)
+    )
+    return _Model(fit, factors, factors._replace(factors=settled), variance)
 
 
 def _projected(results: Results, inputs: Inputs) -> Estimates:
@@ -173,11 +181,12 @@ def _variance(inputs: Inputs, true: _Model, shuffled: _Model) -> Estimates:
 
 
 def _orthogonality(inputs: Inputs, true: _Model, shuffled: _Model) -> Estimates:
-    cosines, baseline = orthogonality(true.factors), orthogonality(shuffled.factors)
+    cosines, baseline = orthogonality(true.settled), orthogonality(shuffled.settled)
     terms = None
     if np.isfinite(cosines.across):
         cells = inputs.dataset.targets.row_cells
-        terms = _terms(cosines.across, across_influence(inputs.features.values, cells, true.fit))
+        influence = across_influence(inputs.features.values, cells, true.fit, true.settled)
+        terms = _terms(cosines.across, influence)
     return {
         "orthogonality.within": Estimate(cosines.within, baseline.within, None, _NO_DIRECTION),
         "orthogonality.across": Estimate(cosines.across, baseline.across, terms, _NO_DIRECTION),
@@ -206,7 +215,8 @@ def _additivity_of_pairs(results: Results, inputs: Inputs, fit: AdditiveFit) -> 
     worst = Estimate(np.nan, baseline=np.nan, undefined=undefined)
     if found.worst is not None:
         worst_terms = _terms(found.worst.r2, found.influence["worst_r2"])
-        worst = Estimate.of(worst_terms, baseline=found.worst.null_r2, undefined=undefined)
+        scored_pairs = sum(not np.isnan(pair.r2) for pair in found.pairs)
+        worst = Estimate(found.worst.r2, found.worst.null_r2, worst_terms, lowest_of=scored_pairs)
     return {"factorization.r2_combinations": mean, "factorization.r2_worst_pair": worst}
 
 
@@ -230,7 +240,7 @@ def _record_pairs(results: Results, inputs: Inputs, true: _Model) -> None:
         interactions = _with_names(targets, found)
         angles = [
             {"concepts": [targets.names[concept] for concept in pair], "degrees": degrees}
-            for pair, degrees in principal_angles(true.factors).items()
+            for pair, degrees in principal_angles(true.settled).items()
         ]
     results.put("factorization.variance.pairs", interactions, undefined=_TOO_MANY)
     results.put("orthogonality.principal_angles", angles, undefined=_TOO_MANY)
@@ -250,10 +260,10 @@ def _record_shares(results: Results, targets: Grid, fit: AdditiveFit) -> None:
         results.note(Notice("faint_concepts", "factorization.r2", message))
 
 
-def _record_factors(results: Results, inputs: Inputs, factors: Factors) -> None:
-    names, features = inputs.dataset.targets.names, inputs.features
+def _record_factors(results: Results, inputs: Inputs, true: _Model) -> None:
+    names, features, factors = inputs.dataset.targets.names, inputs.features, true.factors
     ranks, spectra = factor_ranks(factors), factor_spectra(factors)
-    within = np.diagonal(orthogonality(factors).matrix)
+    within = np.diagonal(orthogonality(true.settled).matrix)
     results.put("rank", dict(zip(names, ranks, strict=True)))
     for concept, name in enumerate(names):
         place = ("per_concept", name)

@@ -110,11 +110,13 @@ def test_float32_features_of_large_norm_and_tiny_variance_give_the_float64_answe
     assert exact.forward_r2 > 0.9
 
 
-def test_an_alpha_at_the_grids_edge_is_flagged_only_where_it_costs():
+def test_a_loud_column_does_not_silence_the_forward_probe():
     rng = np.random.default_rng(0)
     factors, noise = rng.normal(size=(2, 200, 1))
-    assert metrics.linearity(np.hstack([factors, 1e5 * noise]), factors).at_edge == ("forward",)
-    assert metrics.linearity(np.hstack([factors, noise]), factors).at_edge == ()
+    for loudness in (1, 1e5, 5e5):
+        found = metrics.linearity(np.hstack([factors, loudness * noise]), factors)
+        assert found.forward_r2 > 0.999
+        assert found.at_edge == ()
 
 
 def test_groups_stay_on_one_side():
