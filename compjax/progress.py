@@ -15,7 +15,7 @@ Advance = Callable[[int], None]
 
 _Item = TypeVar("_Item")
 # The silence between lines doubles up to a limit, so that a run of hours leaves a short log.
-_FIRST_SILENCE_SECONDS = 5.0
+_FIRST_SILENCE_SECONDS = 10.0
 _LONGEST_SILENCE_SECONDS = 60.0
 _log = logging.getLogger("compjax")
 
@@ -49,7 +49,7 @@ def _logged_progress(total: int, what: str) -> Advance:
 def progress_bar(
     total: int, *, shown: bool | None, title: str = "Supports and controls"
 ) -> Iterator[Advance]:
-    """Show a bar on standard error.
+    """Show a bar on standard error, until the work is done.
 
     With `shown=None` it shows only in a terminal or a notebook, and elsewhere progress is logged.
     """
@@ -62,10 +62,11 @@ def progress_bar(
         title,
         BarColumn(),
         MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
+        TimeRemainingColumn(),
         console=console,
         disable=shown is False,
         redirect_stdout=False,
+        transient=True,
         refresh_per_second=4,
     ) as bar:
         task = bar.add_task("", total=total)

@@ -19,7 +19,7 @@ def test_redirected_progress_is_logged_ever_less_often(caplog, capsys):
     with progress_bar(1000, shown=None, title="Supports") as advance:
         for _ in range(40):
             advance(25)
-    assert caplog.messages == [f"Supports: {done} of 1,000." for done in (150, 425, 950)]
+    assert caplog.messages == [f"Supports: {done} of 1,000." for done in (275, 800)]
     assert capsys.readouterr().err == ""
 
 
@@ -34,5 +34,5 @@ def test_progress_that_is_turned_off_is_silent(caplog, capsys):
 def test_only_a_long_loop_logs(caplog):
     assert list(with_progress(range(3), 3, "Rows")) == [0, 1, 2]
     assert caplog.messages == []
-    assert len(list(with_progress(range(10), 10, "Rows"))) == 10
-    assert caplog.messages == ["Rows: 6 of 10."]
+    assert len(list(with_progress(range(20), 20, "Rows"))) == 20
+    assert caplog.messages == ["Rows: 11 of 20."]

@@ -40,8 +40,8 @@ VERDICTS = {
         meaning="The encoder is to blame: it puts the two concepts along the same axes.",
         cost="That costs {loss}.",
         advice=(
-            "No linear readout and no more data will help. Try another layer or encoder, or train "
-            "the encoder."
+            "No linear readout and no more data will undo that. Try another layer or encoder, "
+            "or train the encoder."
         ),
     ),
     "mixed": Verdict(
@@ -49,7 +49,7 @@ VERDICTS = {
         advice="Follow the advice for each.",
     ),
     "noise": Verdict(
-        meaning="A random split does better, but neither readout nor encoder is clearly to blame.",
+        meaning="Neither readout nor encoder is clearly to blame for the error.",
         advice="Collect more rows.",
     ),
     "unreadable": Verdict(
@@ -57,8 +57,8 @@ VERDICTS = {
         advice="Check its labels, or try another layer or encoder.",
     ),
     "inconclusive": Verdict(
-        meaning="The test can neither show transfer nor name a cause.",
-        advice="Go by the accuracy and its interval alone.",
+        meaning="The test shows neither transfer nor a main cause.",
+        advice="Go by the accuracy alone.",
     ),
 }
 
@@ -72,6 +72,7 @@ class Diagnosis(NamedTuple):
     mixed: int
     """How many have it as one cause of several."""
     text: str
+    worst: Direction
 
     @property
     def counts(self) -> str:
@@ -90,7 +91,7 @@ def answer(results: Results) -> Iterator[str]:
     else:
         among = f"{counted(len(tested), 'direction')} (one concept across another)"
     transferring = verdicts.count("transfers")
-    yield f"Readouts clearly transfer to unseen combinations in {transferring:,} of {among}."
+    yield f"In {transferring:,} of {among}, readouts clearly transfer to new combinations."
 
     mean = estimate(results, "composition.unseen_accuracy")
     lowest, highest = (f"{direction.accuracy:.1%}" for direction in (tested[0], tested[-1]))
@@ -151,6 +152,7 @@ def notes(results: Results) -> Iterator[str]:
 
 
 def _diagnosis(name: str, blamed: Sequence[Direction]) -> Diagnosis:
+    """What to say of the directions with this verdict, which stand worst first."""
     verdict = VERDICTS[name]
     sentences = [verdict.meaning]
     losses = [loss for direction in blamed if (loss := direction.loss(name)) is not None]
@@ -159,7 +161,7 @@ def _diagnosis(name: str, blamed: Sequence[Direction]) -> Diagnosis:
         sentences.append(verdict.cost.format(loss=f"{in_points(fmean(losses))} points{on_average}"))
     sentences.append(verdict.advice)
     alone = sum(direction.verdict == name for direction in blamed)
-    return Diagnosis(name, alone, len(blamed) - alone, " ".join(sentences))
+    return Diagnosis(name, alone, len(blamed) - alone, " ".join(sentences), worst=blamed[0])
 
 
 def _named(some: Sequence[Direction]) -> str:

@@ -75,7 +75,7 @@ def failures(results: Results, find: Finder) -> list[Failure]:
 def _failure(results: Results, case: _Case, samples: Mapping[int, Sample]) -> Failure:
     arrays = results.arrays
     concept = results.get("data.concepts")[case.concept]
-    held_out = int(arrays["row_times_held_out"][case.row])
+    held_out = int(_times_scored(results)[case.row, case.concept])
     hits = float(arrays["row_hits"][case.row, case.concept])
     return Failure(
         combination=case.combination,
@@ -92,7 +92,7 @@ def _failure(results: Results, case: _Case, samples: Mapping[int, Sample]) -> Fa
 def _cases(results: Results) -> Iterator[_Case]:
     """For each hard combination, the row and concept that were wrong most often."""
     arrays = results.arrays
-    times = arrays["row_times_held_out"][:, None]
+    times = _times_scored(results)
     errors = (times - arrays["row_hits"]) * (arrays["row_mistaken_for"] >= 0)
     combinations = [entry["combination"] for entry in hardest_combinations(results)]
     if not combinations:
@@ -109,13 +109,22 @@ def _cases(results: Results) -> Iterator[_Case]:
         if not wrong.any():
             continue
         # The largest share of errors, and among those the most.
-        shares = wrong / np.maximum(times[rows], 1)
+        shares = wrong / np.maximum(times[rows][:, concepts], 1)
         worst = np.lexsort((wrong.ravel(), shares.ravel()))[-1]
         row_place, concept_place = divmod(worst, len(concepts))
         row = int(rows[row_place])
         concept = concepts[concept_place]
         is_shown[row] = True
         yield _Case(combination, row, concept, _likeness(results, row, concept))
+
+
+def _times_scored(results: Results) -> np.ndarray:
+    """For each row and concept, on how many supports it was scored."""
+    arrays = results.arrays
+    if "row_times_scored" in arrays:
+        return arrays["row_times_scored"]
+    # Under this rule, a support scores every concept of the rows that it holds out.
+    return np.broadcast_to(arrays["row_times_held_out"][:, None], arrays["row_hits"].shape)
 
 
 def _has_combination(results: Results, combination: Mapping[str, str]) -> np.ndarray:

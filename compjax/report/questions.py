@@ -67,7 +67,7 @@ def null(results: Results) -> Iterator[str]:
     doubtful = [
         f"“{name}”"
         for name in results.concepts
-        if results.get("null.p_value", "per_concept", name) > _SIGNIFICANT
+        if (results.get("null.p_value", "per_concept", name) or 0) > _SIGNIFICANT
     ]
     if len(results.concepts) > 1 and doubtful:
         yield f"Taken alone, p is above {_SIGNIFICANT} for {listing(doubtful, 6)}."

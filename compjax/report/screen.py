@@ -97,7 +97,7 @@ def _verdict_table(heading: str, rows: Sequence[Direction], *, intervals: bool) 
         above = "" if place else "lost to"
         table.add_column(f"{above}\n{cause}", justify="right", no_wrap=True)
     for row in rows:
-        interval = span(row.intervals.get("unseen_accuracy"), ".0%") if intervals else ""
+        interval = span(row.intervals.get("unseen_accuracy"), ".1%") if intervals else ""
         chance = row.figures["chance"]
         table.add_row(
             Text(printable(row.name)),
@@ -143,8 +143,10 @@ def _readout_parts(results: Results) -> Parts:
         f"Mean accuracy on held-out rows: {figure('transfer.accuracy')}; spread over supports "
         f"{figure('transfer.accuracy_std')}, worst {figure('transfer.worst_accuracy')}."
     )
+    is_of_pairs = results.get("transfer.joint_concepts") == "pair"
+    concepts = "Both concepts of the pair" if is_of_pairs else "All concepts"
     yield (
-        f"All concepts right: {figure('transfer.joint_accuracy')}. On training rows, accuracy is "
+        f"{concepts} right: {figure('transfer.joint_accuracy')}. On training rows, accuracy is "
         f"{figure('transfer.train_accuracy')}."
     )
     if results.get("transfer.auroc") is not None:

@@ -33,14 +33,15 @@ def test_json_is_alone_on_standard_output_and_equals_python(command):
         "color (4), shape (3), size (2)",
         "24 of 24",
         "Left out 'Unnamed: 0': it is a row index",
-        "identifying:12 (chosen by auto)",
+        "combinations (chosen by auto)",
     ):
         assert understood in err
 
 
 def test_the_summary_and_a_new_folder_for_each_run(command):
     for folder in ("compjax-results", "compjax-results-2"):
-        _, out, err = command(*INPUT, "--supports", 5, "--where", "color!=0", "--verbose")
+        options = ("--supports", 5, "--only", "readouts", "--where", "color!=0", "--verbose")
+        _, out, err = command(*INPUT, *options)
         assert f"{compjax.load(folder)['transfer.accuracy']:.3f}" in out
         assert "Rows dropped by --where: 24" in err
 

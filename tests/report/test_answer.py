@@ -4,6 +4,7 @@ import re
 from html import unescape
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import compjax
@@ -90,7 +91,7 @@ def test_a_mixed_verdict_names_its_causes_and_gives_each_cure():
     for text in views(analysis_with(FINE, mixed)):
         assert "mixed: overlap, readout 40.0%" in text
         assert "recovers at least 22.0 points. Use --readout factor." in text
-        assert "That costs 28.0 points. No linear readout and no more data will help." in text
+        assert "That costs 28.0 points. No linear readout and no more data will undo that." in text
 
 
 def test_without_an_effect_of_its_own_the_remainder_is_not_noise():
@@ -111,7 +112,7 @@ def test_a_sample_of_pairs_is_named_and_the_screened_stand_apart():
     for text in views(analysis):
         assert "a random sample of all 66" in text
         assert "The worst is “c” across “d”, at 20.0% (interaction)" in text
-        assert "in 1 of 1 direction " in text
+        assert "In 1 of 1 direction " in text
     assert "c across d interaction" in views(analysis)[2].partition("outside the sample")[2]
     assert "sample" not in analysis_with(FINE).summary()
 
@@ -130,7 +131,7 @@ def test_results_of_the_first_method_say_so_and_give_no_advice():
 @pytest.mark.parametrize(
     ("analysis", "opening"),
     [
-        (analyses.plain, "Readouts clearly transfer"),
+        (analyses.plain, r"In \d of 6 directions"),
         (analyses.with_a_split, "With the given split"),
         (analyses.with_negation, "Readouts reach a mean accuracy"),
         (lambda: compjax.load(RELEASED / "continuous"), "A linear probe reads"),
@@ -141,9 +142,9 @@ def test_results_of_the_first_method_say_so_and_give_no_advice():
 )
 def test_each_kind_of_analysis_has_a_short_answer_of_its_own(analysis, opening):
     found = analysis()
-    assert found.summary().startswith(opening)
+    assert re.match(opening, found.summary())
     assert len(found.summary().splitlines()) <= 22
-    assert found.summary(verbose=True).startswith(opening)
+    assert re.match(opening, found.summary(verbose=True))
 
 
 def test_the_diagnostics_stand_below_the_answer_and_off_the_first_screen():
@@ -153,7 +154,16 @@ def test_the_diagnostics_stand_below_the_answer_and_off_the_first_screen():
     assert "Additive R²" in analysis.summary(verbose=True)
     page = analysis.report()
     landmarks = [
-        *("Readouts clearly transfer", "<h2>Transfer and stability", "disagree on"),
+        *("readouts clearly transfer", "<h2>Transfer and stability", "disagree on"),
         *("<h2>Geometry", "factorization.r2", "<h2>Linearity", "linearity.reverse_r2"),
     ]
     assert sorted(landmarks, key=page.index) == landmarks
+
+
+def test_the_boxes_are_of_the_supports_that_score_each_concept():
+    analysis = analyses.plain()
+    scores = analysis.supports.dropna(subset="accuracy").query("concept == 'color'")["accuracy"]
+    assert 0 < len(scores) < analysis["readouts.supports"]
+    box = analysis.figure("accuracy", concepts=["color"]).axes[0].patches[0]
+    ends = [box.get_x(), box.get_x() + box.get_width()]
+    assert ends == pytest.approx(np.percentile(scores, [25, 75]))

@@ -9,7 +9,7 @@ from compjax import InputError
 from compjax.report import figures
 from compjax.results import Results
 from tests import analyses
-from tests.references import additive
+from tests.references import additive, toy
 
 pytestmark = pytest.mark.slow
 
@@ -87,7 +87,7 @@ def test_a_comparisons_figures_are_legible(monkeypatch):
 
 
 def test_the_map_shows_each_combinations_error_under_its_names():
-    analysis = analyses.plain()
+    analysis = compjax.analyze(*toy(1.5), rule="identifying:12", only="readouts", **analyses.QUICK)
     axes = analysis.figure("combinations", concepts=["color", "shape"]).axes[0]
     cells = analysis.cells
     cells["hits"] = cells["times_held_out"] * (cells["accuracy.color"] + cells["accuracy.shape"])

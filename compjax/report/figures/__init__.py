@@ -43,8 +43,8 @@ KINDS = {
         directions.tested,
         "The dot is the accuracy on unseen combinations, and its line is the 95% interval. The "
         "bars to its right split the error by cause. A better linear readout recovers at least "
-        "the blue part, and the orange and purple parts are the encoder's. A thin line below a "
-        "bar is a loss that came out negative.",
+        "the blue part, and the orange and pink parts are the encoder's. A thin line below a bar "
+        "is a loss that came out negative.",
     ),
     "accuracy": Kind(
         "Accuracy over supports",

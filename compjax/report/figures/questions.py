@@ -63,6 +63,7 @@ def split(results: Results, names: list[str]) -> Figure:
 
 def null(results: Results, names: list[str]) -> Figure:
     """Each concept's accuracy, against the spread of those on shuffled labels."""
+    names = [name for name in names if results.get("null.p_value", "per_concept", name)]
     rows = np.arange(len(names))
     columns = [results.concepts.index(name) for name in names]
     shuffled = results.arrays["null_accuracies"][:, columns]

@@ -27,9 +27,10 @@ def accuracy(results: Results, names: list[str]) -> Figure:
         return canvas.numbers([results.get(key, "per_concept", name, *below) for name in names])
 
     table = results.tables["supports"]
+    # A support may score only some of the concepts. Pandas skips the others' empty fields.
     scores = [table[lead][table["concept"] == name] for name in names]
     worst, low, middle, high, best = np.array(
-        [np.percentile(column, [0, 25, 50, 75, 100]) for column in scores]
+        [column.quantile([0, 0.25, 0.5, 0.75, 1]) for column in scores]
     ).T
     width = max(9, 7.5 + canvas.inches(map(label, names)))
     figure = canvas.new_figure(width, 1.3 + canvas.ROW_INCHES * max(len(names), 4))
