@@ -3,7 +3,6 @@
 import threading
 import warnings
 from dataclasses import field, replace
-from functools import cache
 from typing import Any, ClassVar
 
 import jax
@@ -22,6 +21,7 @@ from compjax.readouts.status import FitInfo, Status
 # The filters of warnings belong to the process, and scikit-learn swaps them even to predict.
 # liblinear's random generator is shared too.
 _one_fit_at_a_time = threading.Lock()
+_already_warned: set[str] = set()
 _SEEDS = 2**31 - 1
 
 
@@ -172,13 +172,12 @@ def _fit_quietly(
         classifier.fit(features, codes, **keywords)
     others = [each for each in caught if not issubclass(each.category, ConvergenceWarning)]
     for warning in others:
-        _warn_once(str(warning.message), warning.category)
+        if str(warning.message) not in _already_warned:
+            _already_warned.add(str(warning.message))
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
     return len(others) == len(caught)
-
-
-@cache
-def _warn_once(message: str, category: type[Warning]) -> None:
-    warnings.warn(message, category, stacklevel=1)
 
 
 def _steps_of(classifier: Any) -> int:

@@ -120,6 +120,18 @@ def test_fits_that_stop_early_are_counted_and_reported_once():
     assert analyze(RidgeClassifier())["readouts.converged"] == 12
 
 
+def test_any_other_warning_is_passed_on_once():
+    class Complaining(RidgeClassifier):
+        def fit(self, rows, labels):
+            warnings.warn("A complaint.", UserWarning, stacklevel=1)
+            return super().fit(rows, labels)
+
+    with pytest.warns(UserWarning, match="A complaint") as caught:
+        analysis = analyze(Complaining())
+    assert len(caught) == 1
+    assert analysis["readouts.converged"] == 12
+
+
 def test_one_vs_one_is_linear_for_two_values_and_refused_for_three():
     analysis = analyze(SVC(kernel="linear"), target="shiny")
     expected = plain_loop(SVC(kernel="linear"), "shiny")
