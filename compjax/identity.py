@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from compjax.options import Scope
 from compjax.results import Results
-from compjax.settings import SCOPES, Settings
+from compjax.settings import SCOPES, Settings, left_open
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,10 @@ class Identity:
     @classmethod
     def of(cls, results: Results) -> Self:
         """The run that gave these results."""
-        defaults = Settings().to_dict()
-        # An option that was added since has a default that does what was done without it.
-        settings = defaults | results.get("settings")
+        # An option that was added since counts as left at its default.
+        settings = Settings().to_dict() | results.get("settings")
         for name, meaning in settings.get("earlier_defaults", {}).items():
-            if settings[name] == defaults[name]:
+            if settings[name] == left_open(name, meaning):
                 settings[name] = meaning
         read = SCOPES.keys() - set(settings.get("unread", ()))
         return cls(

@@ -273,16 +273,22 @@ class Settings:
         return {field.name for field in fields(self) if not _is_default(self, field)}
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
-        """These settings, with other values for the options that were left at their defaults."""
-        given = self.given()
-        changed = {name: value for name, value in defaults.items() if name not in given}
-        if isinstance(self.readout, Learner):
-            # An instance has its own options. A built-in one leaves a choice open with None.
-            own = self.readout.options
-            left_open = {name: changed[name] for name in changed.keys() & own if own[name] is None}
-            changed = {name: value for name, value in changed.items() if name not in own}
-            if left_open and _built_in_name(self.readout):
-                changed["readout"] = replace(self.readout, **left_open)
+        """These settings, with these values for the options that the user left to compjax."""
+        changed = {
+            name: value
+            for name, value in defaults.items()
+            if getattr(self, name) == left_open(name, value)
+        }
+        if not isinstance(self.readout, Learner):
+            return replace(self, **changed)
+
+        # What the settings leave at None, an instance decides. It may have None there itself.
+        own = self.readout.options
+        decided = (own.keys() & changed.keys()) - self.given()
+        of_instance = {name: changed.pop(name) for name in decided}
+        unset = {name: value for name, value in of_instance.items() if own[name] is None}
+        if unset and _built_in_name(self.readout):
+            changed["readout"] = replace(self.readout, **unset)
         return replace(self, **changed)
 
     def learner(self, name: str | None = None) -> Learner:
@@ -380,6 +386,15 @@ SCOPES: dict[str, Scope] = {field.name: field.metadata["scope"] for field in fie
 """What each option bears on."""
 LISTS = tuple(field.name for field in fields(Settings) if field.metadata["values"].listed)
 """The options whose one value is a list."""
+
+
+def left_open(name: str, choice: object) -> object:
+    """The value of an option that lets compjax make this choice.
+
+    That is its default, or `auto` for a particular way to choose, such as `auto:fixed`.
+    """
+    is_kind_of_auto = isinstance(choice, str) and choice.startswith("auto:")
+    return "auto" if is_kind_of_auto else getattr(Settings, name)
 
 
 def _is_default(settings: Settings, field: Field) -> bool:

@@ -22,4 +22,6 @@ def as_released(embeddings, labels=None, **options):
         for name, value in DEFAULTS.items()
         if name in read_today and name not in of_instance
     }
+    if options.get("l2") == "auto":
+        options["l2"] = "auto:fixed"
     return {"embeddings": embeddings, "labels": labels} | spelt_out | options

@@ -121,7 +121,8 @@ def test_a_given_split_takes_no_count_of_supports_or_controls():
 
 def test_results_record_the_options_that_were_used_and_no_others():
     settings = analyses.plain()["settings"]
-    assert (settings["readout"], settings["l2"], settings["pairs"]) == ("logistic", 1e-4, 21)
+    assert (settings["readout"], settings["l2"], settings["pairs"]) == ("logistic", None, 21)
+    assert (settings["used_l2"], settings["used_weight"]) == (1e-4, "rows")
     assert settings["readout_options"] == {"l2": 1e-4, "tolerance": 1e-3, "max_steps": 5000}
     assert {"epochs", "learning_rate", "batch_size"} <= set(settings["unread"])
     assert [settings[name] for name in settings["unread"]] == [None] * len(settings["unread"])

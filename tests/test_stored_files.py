@@ -14,6 +14,7 @@ import pytest
 
 import compjax
 from compjax.earlier_work import going_on_in
+from compjax.readouts import Factor
 from compjax.results.folder import load_results
 from compjax.study import Study
 from tests import released
@@ -105,7 +106,7 @@ def test_a_comparison_loads_the_same_summary_and_terms(folder):
     [
         ("version-1/results", "cells", {"l2": 1e-4, "tolerance": 1e-3, "max_steps": 5000}),
         ("version-1/paper", "cells", {"epochs": 30, "learning_rate": 0.01, "batch_size": 256}),
-        ("released/split", "given", {"l2": "auto", "tolerance": 1e-9, "max_steps": 5000}),
+        ("released/split", "given", {"l2": "auto:fixed", "tolerance": 1e-9, "max_steps": 5000}),
         ("released/masks", "masks", {"l2": 1e-4, "tolerance": 1e-9, "max_steps": 5000}),
         ("released/folds", "folds", {"shrinkage": "oracle"}),
     ],
@@ -122,9 +123,27 @@ def test_old_results_say_which_defaults_they_used_and_which_method_of_compositio
     analysis = compjax.load(DATA / "released/grid")
     assert analysis["settings.earlier_defaults"] == released.DEFAULTS
     assert analysis["composition.method"] == 1
-    # This run named its penalty and its weights.
-    tuned = compjax.load(DATA / "released/tuned")
-    assert released.DEFAULTS.keys() - tuned["settings.earlier_defaults"] == {"l2", "weight"}
+    # This run named its weights, and had its penalty chosen.
+    of_tuned = compjax.load(DATA / "released/tuned")["settings.earlier_defaults"]
+    assert released.DEFAULTS.keys() - of_tuned == {"weight"}
+    assert of_tuned["l2"] == "auto:fixed"
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "kept"),
+    [
+        ("tuned", {}, {"l2": "auto:fixed"}),
+        ("folds", {}, {"shrinkage": "oracle"}),
+        ("folds", {"readout": Factor()}, {"shrinkage": "oracle"}),
+    ],
+)
+def test_a_finished_run_keeps_its_way_of_choosing(case, options, kept):
+    folder = DATA / "released" / case
+    stored = json.loads((folder.parent / "cases.json").read_text("utf-8"))[case]
+    embeddings = folder.parent / stored.pop("embeddings")
+    study = going_on_in(folder, Study(embeddings, None, compjax.Settings(**stored | options)))
+    assert study.kept_defaults.items() >= kept.items()
+    assert study.identity.is_finished_in(load_results(folder))
 
 
 @pytest.mark.parametrize("folder", BY_THE_PAPER)

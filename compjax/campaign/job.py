@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from compjax.campaign.patterns import Match
 from compjax.inputs.copies import LayersCopies
 from compjax.messages import InputError
-from compjax.settings import Settings
+from compjax.settings import Settings, left_open
 from compjax.study import Measured, Study
 
 ALWAYS_SHOWN = ("rule", "l2", "seed")
@@ -54,7 +54,11 @@ class Job(NamedTuple):
 
     def digest_under(self, earlier_defaults: Mapping[str, Any]) -> str:
         """Its digest at a time when these were the defaults."""
-        return _digest(self.axes["file"], self.settings.to_dict(), earlier_defaults)
+        values = self.settings.to_dict()
+        for option, default in earlier_defaults.items():
+            if values[option] == default:
+                values[option] = left_open(option, default)
+        return _digest(self.axes["file"], values)
 
     @property
     def stem(self) -> str:
@@ -86,7 +90,7 @@ def job_of(
     conditions = [f"{option}={value}" for option, value in own_values.items()]
     return Job(
         name=" ".join([file.name, *conditions]),
-        folder=_folder_name(file.name, own_values, _digest(file.name, values, earlier_defaults={})),
+        folder=_folder_name(file.name, own_values, _digest(file.name, values)),
         embeddings=embeddings,
         labels=labels,
         settings=settings,
@@ -95,7 +99,7 @@ def job_of(
     )
 
 
-def _digest(file_name: str, values: Mapping[str, Any], earlier_defaults: Mapping[str, Any]) -> str:
+def _digest(file_name: str, values: Mapping[str, Any]) -> str:
     defaults = Settings().to_dict()
     # Defaults stay out, so that an option added later renames no folder.
     chosen = {
@@ -103,9 +107,6 @@ def _digest(file_name: str, values: Mapping[str, Any], earlier_defaults: Mapping
         for option, value in values.items()
         if option not in NOT_IN_DIGEST and value != defaults[option]
     }
-    for option, default in earlier_defaults.items():
-        if chosen.get(option) == default:
-            del chosen[option]
     if "readout" in chosen:
         chosen["recipe"] = chosen.pop("readout")  # Stored folders' digests spell it so.
     text = json.dumps([file_name, chosen], sort_keys=True)

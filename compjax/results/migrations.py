@@ -8,7 +8,7 @@ Version 1 comes in two kinds. The first release had neither the test of composit
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,26 @@ _ROW_PARTS = "row_parts."
 ARRAYS_READ = (_ROW_PARTS,)
 """How the names of the arrays start that a migration reads, even where few arrays are loaded."""
 
-# Each default that has changed since: how it was stored, and today's value for what it did.
-_CHANGED_DEFAULTS = {
-    "rule": ("auto", "auto:cells"),
-    "l2": (1e-4, 1e-4),
-    "shrinkage": (None, "oracle"),
-    "weight": ("rows", "rows"),
-    "label_scale": (None, "raw"),
-    "far_rows": (None, "keep"),
-}
+
+class _Changed(NamedTuple):
+    """A choice that the releases made for the user, and that is made otherwise today."""
+
+    option: str
+    stored: object
+    """The option's value in their files. None also stands for an option that they lacked."""
+    meaning: object
+    """Today's value for what they did."""
+
+
+_CHANGED_DEFAULTS = (
+    _Changed("rule", "auto", "auto:cells"),
+    _Changed("l2", 1e-4, 1e-4),
+    _Changed("l2", "auto", "auto:fixed"),
+    _Changed("shrinkage", None, "oracle"),
+    _Changed("weight", "rows", "rows"),
+    _Changed("label_scale", None, "raw"),
+    _Changed("far_rows", None, "keep"),
+)
 _FIRST_METHOD_OF_COMPOSITION = 1
 
 # What the first release did, in terms of the options that came later.
@@ -74,9 +85,9 @@ def migrate(results: Results) -> None:
 def released_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
     """What the defaults among the options of either release stood for, where that has changed."""
     return {
-        name: meaning
-        for name, (default, meaning) in _CHANGED_DEFAULTS.items()
-        if options.get(name, default) == default
+        changed.option: changed.meaning
+        for changed in _CHANGED_DEFAULTS
+        if options.get(changed.option) == changed.stored
     }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from compjax.concepts.splits import Splits
 from compjax.messages import Occupied, listing
-from compjax.settings import Settings
+from compjax.settings import left_open
 from compjax.sweep import checkpoint_folder, cluster
 from compjax.sweep.checkpoint_folder import START_AGAIN
 from compjax.sweep.checkpoint_record import About, Checkpoint, differing_keys
@@ -123,7 +123,8 @@ class Checkpoints:
 
     def _would_keep(self, name: str, about: About) -> bool:
         """Whether this is an option that the run leaves at a default which has changed."""
-        return name in about.earlier_defaults and self._identity[name] == getattr(Settings, name)
+        earlier = about.earlier_defaults
+        return name in earlier and self._identity[name] == left_open(name, earlier[name])
 
 
 class Found(StrEnum):

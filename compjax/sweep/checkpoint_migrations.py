@@ -102,7 +102,8 @@ def _identity_of_analysis(old: dict[str, Any]) -> dict[str, Any]:
 
 def _identity_of_sweep_run(old: dict[str, Any]) -> dict[str, Any]:
     """`readout` was the hash of the user's own code, or else the learner's repr."""
-    identity = old | {"own_code": ""}
+    # It did not record its rule. If that was `auto`, it stood for what it did in an analysis.
+    identity = old | {"own_code": "", "rule": "auto"}
     if old["readout"].isalnum():
         identity["own_code"] = identity.pop("readout")
     elif (learner := _built_in_learner(old["readout"])) is not None:
