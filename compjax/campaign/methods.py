@@ -40,7 +40,12 @@ class _Aspect(NamedTuple):
 
 def methods_of(named: Mapping[str, Results], roster: Roster) -> Methods:
     """Describe how each analysis measured those keys that another measured otherwise."""
-    aspects = [_test_of_composition(named), *_rules(named, roster), *_defaults(named, roster)]
+    aspects = [
+        _Aspect(("composition.",), _recorded(named, "composition.method", "method {}")),
+        *_rules(named, roster),
+        _Aspect(("transfer.joint",), _recorded(named, "transfer.joint_concepts", "concepts: {}")),
+        *_defaults(named, roster),
+    ]
     methods: Methods = {name: {} for name in named}
     for key in KEYS:
         section = key.partition(".")[0]
@@ -86,22 +91,17 @@ def _parts_any(ways: Mapping[str, list[str]], aspect: _Aspect) -> bool:
     return any(len(found) > 1 for found in among_alike.values())
 
 
-def _test_of_composition(named: Mapping[str, Results]) -> _Aspect:
-    ways = {
-        name: f"method {results.summary['composition'].get('method')}"
-        for name, results in named.items()
-        if "composition" in results.summary
-    }
-    return _Aspect(("composition.",), ways)
+def _recorded(named: Mapping[str, Results], entry: str, words: str) -> dict[str, str]:
+    """What this entry holds, put into these words, for each analysis that has it."""
+    values = {name: results.get(entry) for name, results in named.items()}
+    return {name: words.format(value) for name, value in values.items() if value is not None}
 
 
 def _rules(named: Mapping[str, Results], roster: Roster) -> Iterator[_Aspect]:
     """The rules that were used, unless an axis of the comparison tells them apart already."""
-    used = {name: results.get("readouts.rule") for name, results in named.items()}
-    ways = {name: f"rule {rule}" for name, rule in used.items() if rule is not None}
     by = ["rule"] if "rule" in roster.axes else []
     asked = dict(zip(roster.table["name"], axes.codes(roster.table, by), strict=True))
-    aspect = _Aspect(_OF_THE_RULE, ways)
+    aspect = _Aspect(_OF_THE_RULE, _recorded(named, "readouts.rule", "rule {}"))
     if _parts_any({name: [str(rule)] for name, rule in asked.items()}, aspect):
         yield aspect
 

@@ -82,7 +82,7 @@ def _table(grid: Grid) -> Table:
 
 def _spelt(cell: Cell) -> str:
     value = f"{cell.value}*" if cell.clear else cell.value
-    return f"{cell.note} {value}".strip()
+    return f"{value}\n{cell.note}".strip()
 
 
 def _caption(name: str) -> tuple[str, str]:

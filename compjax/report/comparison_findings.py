@@ -48,10 +48,11 @@ def best_layers(tables: Tables) -> Iterator[Finding]:
 def _where_highest(tables: Tables, best: Best) -> str:
     assert best.name is not None
     level = listing(f"“{tables.short_names[name]}”" for name in best.level_with)
+    text = f"is highest for “{tables.short_names[best.name]}”, at {best.value:.3f}."
+    if level:
+        text += f" Allowing for the number of layers, it is not clearly lower for {level}."
     return (
-        f"is highest for “{tables.short_names[best.name]}”, at {best.value:.3f}"
-        f"{f', but not clearly lower for {level}' if level else ''}. "
-        f"The best of {best.analyses} is optimistic by about {best.optimism:z.3f}, so "
+        f"{text} The best of {best.analyses} is optimistic by about {best.optimism:z.3f}, so "
         f"expect {best.corrected:.3f} on new data."
     )
 

@@ -60,7 +60,8 @@ def grids(tables: Tables, *, brief: bool) -> list[Grid]:
             heads = {measure: measure.about for measure in group}
             title = f"{label}, {_BY[scope]}{_shortfall(tables, list(heads))}"
             of_values.append(_of_values(tables, heads, title, "With 95% intervals."))
-            if not brief or next(iter(heads)).key == "across.accuracy":
+            stands_in = not tables.headlines and next(iter(heads)).is_accuracy
+            if stands_in or not brief:
                 of_differences.append(_of_differences(tables, heads, f": {title}"))
     found = [*of_values, *of_differences, *_of_correlations(tables.correlations)]
     return [part for grid in found if grid.rows for part in _narrowed(grid)]
@@ -106,8 +107,7 @@ def _of_correlations(correlations: pd.DataFrame) -> Iterator[Grid]:
     heads = {Measure(key): KEYS[key].short for key in OUTCOMES}
     reading = (
         "Spearman's correlation of each diagnostic with transfer and stability, over the "
-        "analyses. Intervals resample analyses, or their clusters, and take at least four. "
-        "Of fewer than about ten they are too narrow."
+        "analyses. Intervals resample analyses, or their clusters, and take at least four."
     )
     for (rule, method), entries in correlations.groupby(["rule", MEASURED_BY], sort=False):
         cells = {}

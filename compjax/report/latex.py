@@ -74,7 +74,7 @@ def tabular(
         [
             r"\begin{tabular}{" + "l" * len(labels) + "r" * len(figures) + "}",
             r"\toprule",
-            *_head(down, blocks),
+            *_head(down, across, blocks),
             r"\midrule",
             *map(_line, zip(*labels, *figures, strict=True)),
             r"\bottomrule",
@@ -225,23 +225,29 @@ def _labels(lines: pd.DataFrame, columns: list[str]) -> list[str]:
     ]
 
 
-def _head(down: list[str], blocks: list[_Block]) -> Iterator[str]:
+def _head(down: list[str], across: list[str], blocks: list[_Block]) -> Iterator[str]:
     """The lines above the figures."""
     labels = [{"name": "analysis", _ABOUT: "about"}.get(column, column) for column in down]
     measures = [measure for block in blocks for measure in block.measures]
     heads = [measure.short for measure in measures]
-    has_titles = any(block.title for block in blocks)
-    if has_titles and len(set(measures)) == 1 and not measures[0].method:
+    if across and len(set(measures)) == 1 and not measures[0].method:
+        if across == [_ABOUT]:
+            yield from _spans(len(down), [_Block(heads[0], measures)])
         heads = [block.title for block in blocks]
-    elif has_titles:
-        spans, rules, start = [], [], len(down) + 1
-        for title, own in blocks:
-            spans.append(rf"\multicolumn{{{len(own)}}}{{c}}{{{escape(title)}}}")
-            rules.append(rf"\cmidrule(lr){{{start}-{start + len(own) - 1}}}")
-            start += len(own)
-        yield _line([""] * len(down) + spans)
-        yield " ".join(rules)
+    elif across:
+        yield from _spans(len(down), blocks)
     yield _line(map(escape, labels + heads))
+
+
+def _spans(skipped: int, blocks: list[_Block]) -> Iterator[str]:
+    """Each block's title over its columns, which follow `skipped` others, and a rule below it."""
+    titles, rules, start = [], [], skipped + 1
+    for title, measures in blocks:
+        titles.append(rf"\multicolumn{{{len(measures)}}}{{c}}{{{escape(title)}}}")
+        rules.append(rf"\cmidrule(lr){{{start}-{start + len(measures) - 1}}}")
+        start += len(measures)
+    yield _line([""] * skipped + titles)
+    yield " ".join(rules)
 
 
 def _column(

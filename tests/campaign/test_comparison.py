@@ -151,16 +151,18 @@ def test_the_reference_is_subtracted_from_each_other_analysis(comparison):
     assert set(found.index.levels[0]) == named.keys() - {"noise 3.0"}
     usual = comparison.differences.set_index(["name", "reference", "key"])
     mirrored = usual.loc["noise 3.0", "noise 1.5", "transfer.accuracy"]
-    assert found.loc["noise 1.5", "transfer.accuracy"].tolist()[1:] == pytest.approx(
-        (-mirrored[["difference", "high", "low"]]).tolist()
-    )
+    assert found.loc["noise 1.5", "transfer.accuracy"][
+        ["difference", "low", "high"]
+    ].tolist() == pytest.approx((-mirrored[["difference", "high", "low"]]).tolist())
     with pytest.raises(InputError, match=r"Unknown reference 'noise'. Give one of noise 0\.5"):
         compjax.compare(named, reference="noise")
 
 
 def test_the_long_table_holds_every_number_once(comparison):
     long, analysis = comparison.long, analyses.plain(1.5)
-    assert not long.duplicated(["kind", "name", "key", "concept", "reference"]).any()
+    assert not long.duplicated(
+        ["kind", "name", "key", "concept", "other_concept", "reference"]
+    ).any()
     kinds = dict(list(long.groupby("kind")))
     pooled = kinds["value"][kinds["value"]["concept"].isna()]
     table = comparison.table.set_index("name")
@@ -173,10 +175,12 @@ def test_the_long_table_holds_every_number_once(comparison):
         ("correlation", comparison.correlations),
     ):
         np.testing.assert_equal(
-            kinds[kind][["value", "low", "high"]].to_numpy(),
+            kinds[kind][kinds[kind]["concept"].isna()][["value", "low", "high"]].to_numpy(),
             frame[[kind, "low", "high"]].to_numpy(),
         )
-    own = long.query("name == 'noise 1.5' and key == 'transfer.accuracy' and concept == 'shape'")
+    own = long.query(
+        "kind != 'difference' and name == 'noise 1.5' and key == 'transfer.accuracy' and concept == 'shape'"
+    )
     assert own.set_index("kind")["value"].to_dict() == {
         "value": analysis["per_concept.shape.transfer.accuracy"],
         "baseline": analysis["per_concept.shape.baselines.transfer.accuracy"],

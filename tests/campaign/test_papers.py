@@ -14,7 +14,9 @@ import pytest
 
 import compjax
 from compjax import InputError
+from compjax.report.comparison_tables import Tables
 from compjax.report.figures.curves import all_curves
+from compjax.report.measures import Measure, Reading
 from tests import analyses
 from tests.report.test_figures import assert_legible
 
@@ -141,6 +143,20 @@ def has_tex():
     return tools and subprocess.run(lookup, capture_output=True).returncode == 0
 
 
+def compiled_text(tables, folder):
+    """What pdfLaTeX prints of these tables, without spaces."""
+    opening = r"\documentclass{article}\usepackage{booktabs}\pdfpagewidth=60cm\begin{document}"
+    (folder / "t.tex").write_text("\n".join([opening, *tables, r"\end{document}"]), "utf-8")
+
+    def run(*arguments):
+        done = subprocess.run(arguments, cwd=folder, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stdout
+        return done.stdout
+
+    run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex")
+    return "".join(run("pdftotext", "-layout", "t.pdf", "-").split())
+
+
 @pytest.mark.skipif(not has_tex(), reason="needs pdflatex, booktabs and pdftotext")
 def test_tables_compile_and_names_come_out_as_written(comparison, tmp_path):
     names = ["β-VAE", "org--model", "[5%] $a$ & #1 {x} <b>", "*é"]
@@ -150,16 +166,7 @@ def test_tables_compile_and_names_come_out_as_written(comparison, tmp_path):
         comparison.to_latex("unseen,forward R²", pivot="dataset", intervals=True, bold=True),
         hostile.to_latex(pivot="data"),
     ]
-    opening = r"\documentclass{article}\usepackage{booktabs}\pdfpagewidth=60cm\begin{document}"
-    (tmp_path / "t.tex").write_text("\n".join([opening, *tables, r"\end{document}"]), "utf-8")
-
-    def run(*arguments):
-        done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, encoding="utf-8")
-        assert done.returncode == 0, done.stdout
-        return done.stdout
-
-    run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex")
-    text = "".join(run("pdftotext", "-layout", "t.pdf", "-").split())
+    text = compiled_text(tables, tmp_path)
     for name in ("β-VAE", "org--model", "[5%]$a$&#1{x}<b>"):
         assert text.count(name) == 2
     low, high = analyses.plain(3.0)[f"intervals.{UNSEEN}"]
@@ -179,17 +186,21 @@ def test_curves_are_legible_and_geometry_has_its_own(comparison, monkeypatch):
     x, y = panel.collections[1].get_paths()[0].vertices.T
     assert [y[x == 10].min(), y[x == 10].max()] == analyses.plain(3.0)[f"intervals.{key}"]
     # Nothing lies between two models.
-    assert {line.get_linestyle() for line in figures["model"].axes[0].lines} == {"None"}
+    *models, chance = figures["model"].axes[0].lines
+    assert {line.get_linestyle() for line in models} == {"None"}
+    assert chance.get_linestyle() == "--"
 
 
 def test_only_rules_of_one_family_are_joined_against_support_size():
     rules = ["size:20", "holdout:a=1", "size:5", "holdout:a=2"]
-    table = pd.DataFrame(
-        {"rule": rules, "train_rows": [80, 72, 20, 72], "transfer.accuracy": [0.9, 0.2, 0.5, 0.4]}
-    )
-    (panel,) = all_curves(table, ["rule"], ["rule"], ["transfer.accuracy"], None, None)[
-        "support size"
-    ].axes
+    accuracies = [0.9, 0.2, 0.5, 0.4]
+    table = pd.DataFrame({"name": rules, "rule": rules, "train_rows": [80, 72, 20, 72]})
+    accuracy = Measure("transfer.accuracy")
+    readings = {
+        rule: {accuracy: Reading(value)} for rule, value in zip(rules, accuracies, strict=True)
+    }
+    tables = Tables(table, readings, [accuracy], [], [], pd.DataFrame(), [], ["rule"], ["rule"])
+    (panel,) = all_curves(tables, None, None)["support size"].axes
     drawn = [line.get_xydata().tolist() for line in panel.lines]
     assert drawn == [[[20, 0.5], [80, 0.9]], [[72, 0.2]], [[72, 0.4]]]
 
