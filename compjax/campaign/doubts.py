@@ -12,7 +12,7 @@ from compjax.messages import listing
 from compjax.report.measures import KEYS, WORST_PARTS, Readings, hidden_extremes
 from compjax.report.terminal import printable
 from compjax.results import Results
-from compjax.results.estimates import WHOLE
+from compjax.results.keys import WHOLE
 
 _PASSED_ON = {
     "narrow_intervals": "Intervals come from an earlier compjax, and are too narrow,",

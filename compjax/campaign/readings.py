@@ -8,8 +8,7 @@ import numpy as np
 from compjax.report.headlines import headline
 from compjax.report.measures import KEYS, WORST_PARTS, Measure, Reading, Readings, parts_of
 from compjax.results import Results
-from compjax.results.estimates import WHOLE, Subject
-from compjax.results.keys import COMPARED, HEADLINES
+from compjax.results.keys import COMPARED, HEADLINES, WHOLE, Subject
 
 _CHANCE = "chance"
 _AUROC_BY_CHANCE = 0.5

@@ -16,8 +16,7 @@ from compjax.report.axes import Names
 from compjax.report.comparison_tables import Tables
 from compjax.report.measures import KEYS, Measure
 from compjax.report.terminal import printable
-from compjax.results.estimates import WHOLE
-from compjax.results.keys import OUTCOMES
+from compjax.results.keys import OUTCOMES, WHOLE
 
 _MOST_DIGITS = 10
 # A column of subjects. No capture can have this name, which starts with no letter.

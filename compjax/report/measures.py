@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from compjax.messages import InputError, listing, unknown
 from compjax.report.axes import Names
-from compjax.results.estimates import WHOLE, Subject
-from compjax.results.keys import COMPARED, Key
+from compjax.results.keys import COMPARED, WHOLE, Key, Subject
 
 UNSEEN = "composition.unseen_accuracy"
 ACCURACY = "transfer.accuracy"

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from compjax.arrays import row_codes
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.intervals import FEWEST_UNITS
 from compjax.metrics.uncertainty import Family, Sampling, Terms, combined
-from compjax.results.keys import FIGURES, HEADLINES, Limits
+from compjax.results.keys import FIGURES, HEADLINES, WHOLE, Limits, Subject
 from compjax.results.store import TERMS, Results
 
 # The most bits in the masks of a family of supports. A longer family is known by its first ones.
@@ -29,21 +29,6 @@ _TOO_FEW_UNITS = f"An interval takes at least {FEWEST_UNITS} scored rows or grou
 
 Place = tuple[str, ...]
 """Where in the results a key lies: () at the top, or below as ("per_concept", "color")."""
-
-
-class Subject(NamedTuple):
-    """What a figure is about. Where all is None, that is the whole analysis."""
-
-    concept: str | None = None
-    other: str | None = None
-    """Of a direction: the concept across whose values `concept` is read."""
-    source: str | None = None
-    """The domain that trains."""
-    target: str | None = None
-    """The domain that is scored."""
-
-
-WHOLE = Subject()
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,20 @@ class Key(NamedTuple):
         return self.limits in (Limits.SHARE, Limits.RATE)
 
 
+class Subject(NamedTuple):
+    """What a figure is about. Where all is None, that is the whole analysis."""
+
+    concept: str | None = None
+    other: str | None = None
+    """Of a direction: the concept across whose values `concept` is read."""
+    source: str | None = None
+    """The domain that trains."""
+    target: str | None = None
+    """The domain that is scored."""
+
+
+WHOLE = Subject()
+
 _GUESSING = "guessing"
 _CHANCE = "chance"
 _SHUFFLED = "shuffled labels"

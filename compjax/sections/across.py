@@ -18,7 +18,8 @@ from compjax.metrics.uncertainty import Sampling, Terms, jackknife
 from compjax.numerics.scaling import in_range
 from compjax.numerics.stacking import first_values
 from compjax.results import Results
-from compjax.results.estimates import Subject, bounds, store_terms
+from compjax.results.estimates import bounds, store_terms
+from compjax.results.keys import Subject
 from compjax.sections.fitting import TASK, any_failed, options_of_chosen
 from compjax.sections.inputs import Inputs
 from compjax.sections.section import Running, Section, too_few_concepts

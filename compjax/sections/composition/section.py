@@ -12,8 +12,8 @@ from compjax.messages import Notice, listing
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.uncertainty import Sampling, Terms, combined
 from compjax.results import Results
-from compjax.results.estimates import Estimate, Subject, bounds, record, store_terms
-from compjax.results.keys import HEADLINES
+from compjax.results.estimates import Estimate, bounds, record, store_terms
+from compjax.results.keys import HEADLINES, Subject
 from compjax.sections.composition.directions import Direction, has_fixed_cells
 from compjax.sections.composition.hits import follows_the_rule
 from compjax.sections.composition.means import Means
