@@ -79,6 +79,10 @@ def test_the_worst_row_stands_beside_what_it_was_taken_for(tmp_path, where, show
     # On one support, the right value was level with two others.
     results.arrays["row_hits"][results.arrays["row_hits"] == 1] += 1 / 3
     assert "and wrong in 2.67." in page.render("failures.html", failures=found(results, file))
+    # Only three of the four supports that held the row out scored this concept.
+    results.arrays["row_times_scored"] = np.full(results.arrays["labels"].shape, 3)
+    (failure,) = found(results, file)
+    assert (failure.held_out, failure.wrong) == (3, 1.67)
     del results.arrays["row_mistaken_for"]
     assert found(results, file) == []
 
