@@ -35,10 +35,15 @@ def default_sizes(design: Design) -> list[int]:
     return np.unique(sizes).tolist()
 
 
+def score_of(inputs: Inputs) -> str:
+    """The accuracy that the curve measures. Skewed labels would flatter the plain one."""
+    return "balanced_accuracy" if inputs.skewed.any() else "accuracy"
+
+
 def learning_curve(
     inputs: Inputs, sizes: Sequence[int] | None, progress: bool | None
 ) -> pd.DataFrame:
-    """Measure the `transfer.accuracy` of both rules at each number of cells.
+    """Measure the held-out accuracy of both rules at each number of cells.
 
     The interval of a point is over its supports alone.
     """
@@ -94,7 +99,7 @@ def _accuracies(inputs: Inputs, splits: Splits, progress: bool | None) -> np.nda
     if failed.any():
         message = "%d of %d fits found no optimum, and the curve includes them. %s"
         log.warning(message, failed.sum(), failed.size, learner.advice)
-    return fits["accuracy"].mean(axis=1, dtype=float)
+    return fits[score_of(inputs)].mean(axis=1, dtype=float)
 
 
 def _summary(accuracies: np.ndarray) -> dict[str, float]:

@@ -21,7 +21,7 @@ from compjax.inputs.formats.table_files import is_label_table
 from compjax.messages import InputError, check_known
 from compjax.planning import wording
 from compjax.planning.coverage import Choice, Coverage, choose_cells
-from compjax.planning.curve import DEFAULT_SUPPORTS, RULES, enough_cells, learning_curve
+from compjax.planning.curve import DEFAULT_SUPPORTS, RULES, enough_cells, learning_curve, score_of
 from compjax.planning.entries import Entries
 from compjax.planning.request import read_request
 from compjax.report.terminal import as_text
@@ -66,7 +66,10 @@ class Plan:
     """Given embeddings, a row for each number of cells, random and chosen."""
     _accuracy: float | None
     options: dict[str, Any]
-    """The seed, the options for data that were given, and all that the curve was fitted with."""
+    """The seed, the options for data that were given, and all that the curve was fitted with.
+
+    Its "score" says whether the curve's accuracy is the plain or the balanced one.
+    """
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -100,13 +103,13 @@ class Plan:
         """The learning curve."""
         from compjax.report.figures import planning
 
-        return planning.learning_curve(self._curve(), self._accuracy)
+        return planning.learning_curve(self._curve(), self._accuracy, self._score_name())
 
     def summary(self, width: int = 100) -> str:
         """What the command prints."""
         parts = [*wording.coverage(self._concepts, self._choice, self._pairs(wording.SHOWN_PAIRS))]
         if self.curve is not None:
-            parts += wording.curve(self.curve)
+            parts += wording.curve(self.curve, self._score_name())
         if self._accuracy is not None:
             parts.append(wording.enough(self._curve(), self._accuracy, self.enough(self._accuracy)))
         return as_text(parts, width)
@@ -142,6 +145,9 @@ class Plan:
         if self.curve is None:
             raise InputError("This plan has no learning curve, which needs embeddings.")
         return self.curve
+
+    def _score_name(self) -> str:
+        return str(self.options["score"]).replace("_", " ").capitalize()
 
     def _pairs(self, most: int | None) -> pd.DataFrame:
         """The first unseen pairs by name, or all."""
@@ -207,10 +213,9 @@ def plan(
     dataset = None if data is None else read_dataset(data, labels, settings)
     request = read_request(dataset or labels, values, pool, exclude, settings)
     choice = choose_cells(request, count, settings.seed)
-    curve = None
-    if dataset is not None:
-        curve = learning_curve(Inputs(dataset, settings), curve_sizes, progress)
-    used = _used_options(settings, has_curve=curve is not None)
+    inputs = None if dataset is None else Inputs(dataset, settings)
+    curve = None if inputs is None else learning_curve(inputs, curve_sizes, progress)
+    used = _used_options(settings, inputs)
     result = Plan(request.concepts, choice, curve, accuracy, used)
     if out is not None:
         result.save(out)
@@ -223,13 +228,17 @@ def _read_sizes(sizes: str | Sequence[int] | None) -> list[int]:
     return sorted({whole(number, "sizes", 1) for number in numbers})
 
 
-def _used_options(settings: Settings, *, has_curve: bool) -> dict[str, Any]:
+def _used_options(settings: Settings, curve_inputs: Inputs | None) -> dict[str, Any]:
     """The values in force. An option that was given is used, or the plan would have refused it."""
     values = settings.to_dict() | {"supports": settings.supports or DEFAULT_SUPPORTS}
     used = settings.given() | {"seed"}
-    if has_curve:
-        used |= _CURVE_OPTIONS | options_of_chosen(settings)
-    return {name: values[name] for name in OPTIONS if name in used}
+    if curve_inputs is not None:
+        used |= _CURVE_OPTIONS | options_of_chosen(settings) | {"score"}
+        values["score"] = score_of(curve_inputs)
+        values["weight"] = curve_inputs.weight_of(settings.learner())
+        if "l2" in used and not settings.tunes_l2:
+            values["l2"] = curve_inputs.l2
+    return {name: values[name] for name in (*OPTIONS, "score") if name in used}
 
 
 def _check_destination(out: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> None:

@@ -43,8 +43,8 @@ def coverage(
         yield f"To determine every cell takes {counted(lacking, 'more cell')}{beyond}."
 
 
-def curve(points: pd.DataFrame) -> Iterator[str | Table]:
-    yield "\nAccuracy on the other observed cells (95% intervals over supports in brackets):"
+def curve(points: pd.DataFrame, score: str) -> Iterator[str | Table]:
+    yield f"\n{score} on the other observed cells (95% intervals over supports in brackets):"
     table = Table(box=box.SIMPLE, pad_edge=False)
     for title in ("cells", *points["choice"].unique()):
         table.add_column(title, justify="right")

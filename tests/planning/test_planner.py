@@ -195,7 +195,7 @@ def test_the_learning_curve_is_the_accuracy_of_both_rules(tmp_path):
 
     scaling = {"unit_norm": False, "standardize": False, "precision": "float32"}
     fitting = {"readout": "means", "weight": "rows", "supports": 6, "memory": None}
-    assert found.options == {"seed": 3} | fitting | scaling
+    assert found.options == {"seed": 3, "score": "accuracy"} | fitting | scaling
     assert json.loads((tmp_path / "plan-options.json").read_text()) == found.options
     with pytest.raises(InputError, match="--l2 needs --readout logistic"):
         plan(embeddings, labels, l2=0.1, **options)
@@ -203,6 +203,16 @@ def test_the_learning_curve_is_the_accuracy_of_both_rules(tmp_path):
     assert (tmp_path / "plan-curve.png").exists()
     assert plan(values="a=2,b=2", add=1, out="plan.csv").options == {"seed": 0}
     assert not list(tmp_path.glob("plan-curve*"))
+
+
+def test_guessing_skewed_labels_reaches_no_accuracy():
+    cells = full_grid((4, 4, 4))
+    labels = np.repeat(cells, 4 ** np.sum(cells == 0, axis=1), axis=0)
+    noise = np.random.default_rng(0).normal(size=(len(labels), 4))
+    found = plan(noise, labels, sizes=[32], supports=4)
+    assert found.curve["accuracy"].between(0.15, 0.35).all()
+    assert "Balanced accuracy" in found.summary()
+    assert (found.options["l2"], found.options["weight"]) == (1e-4, "classes")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from compjax.report import canvas
 
 
-def learning_curve(curve: pd.DataFrame, wanted: float | None) -> Figure:
+def learning_curve(curve: pd.DataFrame, wanted: float | None, score: str) -> Figure:
     """Accuracy against the number of cells, both chosen and random, and the accuracy wanted."""
     with canvas.style():
         figure = canvas.new_figure(4.8, 3.2)
@@ -19,7 +19,7 @@ def learning_curve(curve: pd.DataFrame, wanted: float | None) -> Figure:
             )
         if wanted is not None:
             axes.axhline(wanted, color=canvas.GREY, ls=":", label="wanted")
-        axes.set(xscale="log", xlabel="Cells trained on", ylabel="Accuracy on the other cells")
+        axes.set(xscale="log", xlabel="Cells trained on", ylabel=f"{score} on the other cells")
         sizes = curve["cells"].unique()
         sizes = sizes[canvas.spaced(len(sizes), 10)]
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
