@@ -20,7 +20,7 @@ LABELS = full_grid((4, 3), repeats=40)
 ROWS = np.arange(len(LABELS))
 PLAIN = additive(LABELS, 32, noise=1)
 LOUD = np.hstack([1000 * np.random.default_rng(1).normal(size=(len(ROWS), 3)), PLAIN[:, 3:]])
-LONG = PLAIN * np.where(ROWS % 100 == 7, 300, 1)[:, None]
+LONG = PLAIN * np.where(ROWS % 100 == 7, 1000, 1)[:, None]
 HALVES = np.where(ROWS % 2, "train", "test")
 
 
@@ -58,7 +58,7 @@ def test_only_training_rows_decide_the_penalty():
 def test_loud_directions_and_long_rows_do_not_silence_the_concepts(embeddings):
     found, usual = analyze(embeddings), analyze(embeddings, l2=1e-4)
     assert found["transfer.accuracy"] > 0.97 > usual["transfer.accuracy"]
-    assert found["readouts.converged"] == 1
+    assert found["readouts.converged"] == found["readouts.fits"]
     assert found["settings.l2"] is None
     assert found["settings.used_l2"] == found["settings.readout_options.l2"] < 1e-4
     assert usual["settings.l2"] == usual["settings.used_l2"] == 1e-4

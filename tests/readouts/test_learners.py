@@ -1,5 +1,6 @@
 """Each named readout against a reference that shares no code with it."""
 
+import re
 from functools import partial
 
 import jax
@@ -11,7 +12,7 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.svm import SVC
 
 import compjax
-from compjax.readouts import MLP, Status, fit_factor
+from compjax.readouts import MLP, Status, fit_factor, fit_max_margin
 from tests.references import additive, full_grid, named, normalised, one_hot, toy, warning_codes
 
 EMBEDDINGS, COLUMNS = toy()
@@ -85,7 +86,16 @@ def test_max_margin_is_a_hard_svm_and_reads_concepts_of_any_scale():
 
 def test_max_margin_names_its_limit_before_it_starts():
     with pytest.raises(compjax.InputError, match="up to 76 rows"):
-        compjax.analyze(compjax.demo_path(), readout="max-margin", supports=2)
+        compjax.analyze(compjax.demo_path(), readout="max-margin", rule="fraction:0.1", supports=2)
+
+
+def test_max_margin_hands_lapack_one_matrix_at_a_time():
+    """Batches from all threads at once deadlock XLA's pool on a CPU."""
+    with jax.enable_x64(True):
+        fit = jax.jit(partial(fit_max_margin, sizes=SIZES))
+        program = fit.trace(EMBEDDINGS, LABELS).lower(lowering_platforms=("cpu",)).as_text()
+    shapes = re.findall(r"@lapack_dgetrf.* : \(tensor<([\dx]+)xf64>", program)
+    assert {len(shape.split("x")) for shape in shapes} == {2}
 
 
 def test_the_network_is_adam_on_its_loss():

@@ -91,7 +91,14 @@ def fit_max_margin(
         valid = known & jnp.all(jnp.isfinite(mean)) & jnp.isfinite(radius)
         return _fit(Constraints(points, own), valid, jnp.asarray(tolerance), jnp.asarray(max_steps))
 
-    padded, info = jax.vmap(fit_concept)(labels.T, jnp.asarray(sizes))
+    # On a CPU, a batch of decompositions waits for XLA's other threads. With a fit running on each
+    # of them, all would wait for ever. So there the concepts take turns.
+    padded, info = jax.lax.platform_dependent(
+        labels.T,
+        jnp.asarray(sizes),
+        cpu=lambda *concepts: jax.lax.map(lambda concept: fit_concept(*concept), concepts),
+        default=jax.vmap(fit_concept),
+    )
     concept = concept_of_value(sizes)
     code = code_of_value(sizes)
     weights = padded.weights[concept, code] / scale
