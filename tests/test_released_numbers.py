@@ -1,6 +1,7 @@
 """Today's results against those that release 3ca219a stored for the same input and options.
 
 tests/data/released/cases.json has the options of each case. Never remake the stored results.
+The defaults of that release are spelt out, and figures whose method has changed are named below.
 
 Numbers must agree to rounding, unless they rest on a fit that stopped at a loose tolerance. Most
 cases run in float64 to a tolerance of 1e-9, so all of their numbers agree to rounding. The others
@@ -48,6 +49,7 @@ def any_of(*patterns: str) -> re.Pattern[str]:
 NOT_RESULTS = any_of(
     r"^(data\.source|warnings)",
     r"^settings\.(versions|devices|processes|supports_from|unread)",
+    r"^settings\.(earlier_defaults|used_l2|used_weight)",
     r"^readouts\.(mean_steps|max_steps|chunk_size)$",
     r"^divisibility\.(by_rank|sampled_supports|sampled_cells|programmes)$",
     r"^supports\.csv:(steps|error|tied_rows)$",
@@ -55,6 +57,13 @@ NOT_RESULTS = any_of(
 )
 # Whether these are given depends on the solver's own estimate of its error, or on the machine.
 NOT_RESULT_WARNINGS = ("tied_predictions", "over_budget")
+# Composition draws other supports than it did. Its chance follows from the labels alone.
+BY_METHOD_OF_COMPOSITION = any_of(r"(^|\.)composition(?!\.chance$)")
+# The interval of the worst of many now allows for that choice. These bounds are not touched by it.
+UNCHANGED_BOUNDS = {
+    "intervals.factorization.r2_worst_pair": slice(0, 1),
+    "intervals.split.worst_group_accuracy": slice(0, 0),
+}
 FROM_PREDICTIONS = any_of(
     r"(^|[.:])(transfer|stability|composition|null|across|divisibility)\.",
     r"\.csv:.*(accuracy|auroc|disagreement|js_divergence)",
@@ -103,7 +112,12 @@ def leaves(entry: object, key: str) -> Iterator[tuple[str, object]]:
 
 def contents(analysis: compjax.Analysis) -> dict[str, object]:
     """Every result of an analysis: its summary, the columns of its tables, and its arrays."""
-    found = dict(leaves(analysis.to_dict(), ""))
+    summary = analysis.to_dict()
+    summary["settings"] |= summary["settings"]["earlier_defaults"]
+    found = dict(leaves(summary, ""))
+    for key, bounds in UNCHANGED_BOUNDS.items():
+        if found.get(key) is not None:
+            found[key] = found[key][bounds]
     found |= {f"arrays:{name}": array for name, array in analysis.arrays.items()}
     if "readouts.supports" in found:
         for name, table in (("supports", analysis.supports), ("cells", analysis.cells)):
@@ -160,6 +174,8 @@ def beyond_slack(
 def differences(then: compjax.Analysis, now: compjax.Analysis) -> list[str]:
     """A line for each stored result that is now missing or different. New results are welcome."""
     stored, found = contents(then), contents(now)
+    if stored.get("composition.method") != found.get("composition.method"):
+        stored = {key: stored[key] for key in stored if not BY_METHOD_OF_COMPOSITION.search(key)}
     is_loose = "readouts.supports" in stored and then["settings.precision"] == "float32"
     # The migration says why it has no figure here. Today's version computes it.
     never_measured = {w["key"] for w in then["warnings"] if "did not measure" in w["message"]}

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
@@ -132,7 +131,9 @@ def run(
             Resources(settings.memory_bytes(), chunk_size),
         )
 
-    identity_of = partial(_identity, embeddings=rows, precision=precision)
+    def goes_on(setup: Setup, folder: Path) -> bool:
+        return find(folder, _identity(setup, rows, precision), setup.splits) is Found.OWN
+
     setup = set_up({})
     with ExitStack() as held:
         if out is not None:
@@ -140,12 +141,12 @@ def run(
             cluster.on_primary(lambda: held.enter_context(claim(folder)))
             earlier = {} if restart else earlier_defaults(folder)
             as_begun = set_up(earlier) if earlier else None
-            if as_begun and find(folder, identity_of(as_begun), as_begun.splits) is Found.OWN:
+            if as_begun and goes_on(as_begun, folder) and not goes_on(setup, folder):
                 _log.warning(_KEEPS_DEFAULTS)
                 setup = as_begun
             checkpoints = Checkpoints(
                 folder,
-                identity_of(setup),
+                _identity(setup, rows, precision),
                 setup.splits,
                 checkpoint_every,
                 restart=restart,
