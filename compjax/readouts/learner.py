@@ -25,6 +25,7 @@ class Needs(NamedTuple):
     axes: Axes
     precision: str | None
     joint: bool
+    separable: bool
     shares_rows: bool
     random: bool
     linear: bool
@@ -72,6 +73,10 @@ class Learner(Pytree):
     """'float64', if the fit needs it whatever the sweep's precision."""
     joint: ClassVar[bool] = False
     """Whether a linear readout of the targets needs the labels of the other concepts too."""
+    separable: ClassVar[bool] = False
+    """Whether a concept's linear readout is the same whichever other concepts are fitted, and
+    whichever of its values no row has. A support may then fit only the concepts that it scores.
+    A subclass with a `fit` of its own does not inherit this."""
     shares_rows: ClassVar[bool] = False
     """Whether its work is products with the features, so that large supports are better given as
     weights on all rows: under `vmap` they then share one matrix."""
@@ -84,8 +89,10 @@ class Learner(Pytree):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "fit" in vars(cls) and "backends" not in vars(cls):
-            cls.backends = cls.backends[:1]
+        # What holds for a parent's `fit` need not hold for another.
+        if "fit" in vars(cls):
+            cls.backends = vars(cls).get("backends", cls.backends[:1])
+            cls.separable = vars(cls).get("separable", False)
 
     def fit(
         self,

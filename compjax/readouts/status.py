@@ -36,6 +36,8 @@ class Status(IntEnum):
     """Gradient descent ran all its epochs. It has no optimum to converge to."""
     INSEPARABLE = 4
     """No readout labels all rows rightly, so none has the largest margin."""
+    SKIPPED = 5
+    """The sweep did not fit this concept, since the support does not score it."""
 
 
 class FitInfo(NamedTuple):

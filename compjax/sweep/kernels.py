@@ -45,6 +45,8 @@ class Jobs(NamedTuple):
     seeds: Numbers
     options: dict[str, Numbers]
     """The learner's options that differ between supports."""
+    concepts: Numbers | None = None
+    """The positions of the concepts to fit; or None, for all."""
 
 
 class Fitting(NamedTuple):
@@ -117,9 +119,13 @@ def _fit_support(learner: Learner, data: Data, fitting: Fitting, job: Jobs) -> F
         label_rows = rows if job.sources is None else job.sources[rows]
 
     labels = data.labels if label_rows is None else data.labels[label_rows]
+    if job.concepts is not None:
+        labels = labels[:, job.concepts]
     weights = trained.astype(fitting.dtype)
     if data.classes is not None:
         classes = data.classes if label_rows is None else data.classes[label_rows]
+        if job.concepts is not None and classes.shape[1] > 1:
+            classes = classes[:, job.concepts]
         weights = _balanced(weights, classes, fitting.class_codes)
 
     model, info = fit_with_context(

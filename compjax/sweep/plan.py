@@ -13,6 +13,7 @@ import numpy as np
 from compjax import compiling
 from compjax.limits import CACHE_BYTES, frugal_bytes, host_cores, host_memory
 from compjax.readouts.learner import Needs
+from compjax.sweep.only_scored import pair_sizes
 from compjax.sweep.workload import Workload
 
 
@@ -53,6 +54,8 @@ class Plan(NamedTuple):
     """Whether all fits look their labels up, so that shuffled ones need no code of their own."""
     scores_on_host: bool
     """Whether NumPy is done with the tallies before their code would be compiled."""
+    skips_unscored: bool
+    """Whether a program that fits only a support's two scored concepts is worth compiling."""
     resident: bool
     """Whether large results stay on the devices, since copying them is what takes time."""
 
@@ -193,6 +196,7 @@ def make_plan(
             pads_columns=pads,
             always_shuffles=small,
             scores_on_host=on_cpu and logits <= _MOST_HOST_LOGITS,
+            skips_unscored=on_cpu and not masked_batch and _pays_to_skip(work),
             resident=not on_cpu and results >= _LEAST_RESIDENT_NUMBERS,
         )
         plan = _with_bytes(plan, work, hosts)
@@ -235,6 +239,13 @@ def _is_cheaper_masked(work: Workload, appetite: _Appetite) -> bool:
     free = _free_values(work)
     gathered = max(free, appetite.full_product) + softmax + _GATHERING
     return work.rows * (free + softmax) < work.support_rows * gathered
+
+
+def _pays_to_skip(work: Workload) -> bool:
+    """Whether a CPU saves more by fitting two concepts in place of all than compiling costs."""
+    skipped_share = 1 - sum(pair_sizes(work.sizes)) / sum(work.sizes)
+    rows = max(work.supports, _USUAL_SUPPORTS) * work.support_rows
+    return skipped_share * _multiplications(work, rows) > _CPU.spare_multiplications
 
 
 def _filling_batch(work: Workload, appetite: _Appetite) -> int:
@@ -289,7 +300,7 @@ def _with_bytes(plan: Plan, work: Workload, hosts: int) -> Plan:
     rows, dim = plan.rows, work.dim
     values, concepts = sum(work.sizes), len(work.sizes)
     supports = plan.chunk // plan.devices
-    row_totals = rows * (6 * values + 4 * concepts + 2 + 6 * work.targets)
+    row_totals = rows * (6 * values + 6 * concepts + 2 + 6 * work.targets)
 
     curvature = _CURVATURE if dim >= _CURVATURE else _CURVATURE // 4
     solver = values * (12 * dim + 4 * curvature)

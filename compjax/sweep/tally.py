@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import PyTree
@@ -37,8 +37,8 @@ class Block:
     info: FitInfo
     sizes: tuple[int, ...]
     scored_concepts: Numbers
-    """(concepts, supports) booleans. Under the rule `combinations`, a support fits every concept
-    but scores only those of its pair. Under other rules it scores all."""
+    """(concepts, supports) booleans. Under the rule `combinations`, a support scores only those of
+    its pair. Under other rules it scores all."""
     shuffled_labels: Numbers | None = None
     """(supports, rows, concepts), if the supports have labels of their own."""
 
@@ -141,6 +141,10 @@ class Chunk(NamedTuple):
 
 class Tally(Pytree):
     """Subclass it with an `update`. The sweep does the adding up, over devices and hosts too."""
+
+    reads_unscored: ClassVar[bool] = True
+    """Whether it reads the concepts that a support does not score. If no tally does, they need not
+    be fitted. Any tally with a method of your own counts as reading them."""
 
     def update(self, block: Block) -> Counts:
         """On the device, for one block of rows. It must be a pure function of JAX arrays."""

@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 import compjax
 from compjax import compiling
 from tests.references import additive, full_grid, normalised
-from tests.sweep.runs import analyze, assert_identical, programs
+from tests.sweep.runs import analyze, assert_close, assert_identical, programs
 
 NAMES = ["color", "shape", "size"]
 LABELS = full_grid((4, 3, 2), repeats=5)[:-13]
@@ -160,6 +160,26 @@ def test_a_device_counts_as_the_host_does_and_once_for_the_controls_too(analysis
         assert on_device[f"intervals.{key}"] == pytest.approx(analysis[f"intervals.{key}"], 1e-4)
     for name in ("pair_accuracy", "row_times_scored", "row_hits"):
         np.testing.assert_allclose(on_device.arrays[name], analysis.arrays[name])
+
+
+@pytest.mark.slow
+def test_fitting_only_the_pair_changes_no_figure():
+    labels = full_grid((2, 8, 6, 7, 9))[:-500]
+    embeddings = additive(labels, 256, 8.0)
+    columns = dict(zip("abcde", labels.T, strict=True))
+    # The supports of a pair with e score one concept.
+    options = {"rule": "combinations", "supports": 10, "weight": "classes", "target": [*"abcd"]}
+    whole = analyze(embeddings, columns, **options)
+    with programs() as launches:
+        pairs = analyze(embeddings, columns, keep_weights=False, **options)
+    fittings = [launch.static.get("fitting") for launch in launches.values()]
+    assert {fitting.sizes for fitting in fittings if fitting} == {(8, 7), (2, 8, 6, 7)}
+
+    scored = whole.supports.dropna(subset="accuracy").reset_index(drop=True)
+    assert pairs.supports[["support", "concept"]].equals(scored[["support", "concept"]])
+    assert pairs["readouts.converged"] == pairs["readouts.fits"] == len(scored)
+    np.testing.assert_allclose(pairs.supports["accuracy"], scored["accuracy"], atol=2e-3)
+    assert_close(pairs, whole, embeddings)
 
 
 def test_a_target_that_no_support_scores_leaves_the_others_their_figures():

@@ -25,6 +25,7 @@ class Logistic(Learner):
     """`fit_logistic`: the optimum of a penalised softmax, to within `tolerance`."""
 
     axes: ClassVar = "principal"
+    separable: ClassVar = True
     shares_rows: ClassVar = True
     random: ClassVar = False
     advice: ClassVar = "Raise --max-steps or --l2, or use --precision float64."

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class PairHits(Tally):
     Its fields serve on the host alone, so all such tallies share their compiled code.
     """
 
+    reads_unscored: ClassVar = False
     kept: int = 0
     score: Score | None = None
 

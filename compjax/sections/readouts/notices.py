@@ -23,8 +23,7 @@ def of_runs(inputs: Inputs, runs: Runs) -> Iterator[Notice]:
     targets, settings = inputs.dataset.targets, inputs.settings
     main, advice = runs.main, settings.learner().advice
     holds_out_pairs = settings.rule == "pairs"
-    fits = "fits" if main.scored_concepts.all() else "scored fits"
-    yield from _failures(targets, main, fits, "readouts.converged", advice)
+    yield from _failures(targets, main, "fits", "readouts.converged", advice)
     if runs.control is not None:
         key = "readouts.control_converged"
         yield from _failures(targets, runs.control, "control fits", key, advice)

@@ -96,7 +96,11 @@ class Run:
     @property
     def has_optimum(self) -> bool:
         """Whether the fits have one to converge to."""
-        return not np.isin(self.table["status"], (Status.FINISHED, Status.NOT_FINITE)).all()
+        return not np.isin(self.of_fits("status"), (Status.FINISHED, Status.NOT_FINITE)).all()
+
+    def of_fits(self, column: str) -> np.ndarray:
+        """A column of the table, with an entry for each support and concept that it scores."""
+        return np.asarray(self.table[column][self.scored_concepts])
 
     @cached_property
     def concept_supports(self) -> np.ndarray:

@@ -42,6 +42,8 @@ from compjax.weights import Weights, weights_by_concept
 _OWN = "own_"
 # What is counted for composition, by this name, so that it need not fit the same readouts again.
 _SHARED = "pairs"
+# Divisibility needs the readouts of all concepts. Where pairs take turns, so many supports give it.
+_DIVIDED_SUPPORTS = 16
 _NO_OPTIMUM = "This readout claims no optimum that it could converge to."
 
 Tallies = dict[str, dict[str, Tally]]
@@ -110,7 +112,13 @@ class ReadoutSweep(Section):
         transfer.record_transfer(results, inputs.dataset.targets, runs)
         stability.record_stability(results, inputs.dataset.targets, runs)
         self._record_divisibility(results, runs)
-        tables.record_tables(results, inputs.dataset, runs.main, self.splits)
+        tables.record_tables(
+            results,
+            inputs.dataset,
+            runs.main,
+            self.splits,
+            keeps_weights=inputs.settings.keep_weights,
+        )
         results.note(*notices.of_runs(inputs, runs))
         if inputs.dataset.continuous:
             ridge.record_ridge(results, inputs, self.setup.tasks[ridge.TASK], runs)
@@ -179,7 +187,7 @@ class ReadoutSweep(Section):
             tallies[TASK][_SHARED] = shared
         for name, tally in self.inputs.tallies.items():
             tallies[TASK][_OWN + name] = tally
-        if settings.learner().linear:
+        if settings.learner().linear and self.splits.pairs is None:
             tallies[TASK]["divisibility"] = Divisibility()
         if settings.keep_weights:
             tallies[TASK] |= {"weights": Readouts(), "masks": Masks()}
@@ -223,6 +231,9 @@ class ReadoutSweep(Section):
 
     def _record_divisibility(self, results: Results, runs: Runs) -> None:
         inputs, found = self.inputs, runs.main.found[TASK]
+        if self.splits.pairs is not None and inputs.settings.learner().linear:
+            first = self.splits.first(_DIVIDED_SUPPORTS)
+            found = sweep.run(self.setup.on(first, {TASK: {"divisibility": Divisibility()}}))[TASK]
         divided = found.get("divisibility", Divided(np.nan, 0, 0, 0, 0))
         dim = self.setup.tasks[TASK].features.values.shape[1]
         fraction = Estimate(
@@ -242,16 +253,16 @@ def _record_fits(results: Results, runs: Runs) -> None:
     main, control, table = runs.main, runs.control, runs.main.table
     converged = control_converged = None
     if main.has_optimum:
-        converged = table["converged"].sum()
+        converged = main.of_fits("converged").sum()
         control_converged = control.table["converged"].sum() if control else 0
     results.put("readouts.supports", main.supports)
-    results.put("readouts.fits", table["converged"].size)
+    results.put("readouts.fits", main.scored_concepts.sum())
     results.put("readouts.converged", converged, undefined=_NO_OPTIMUM)
     results.put("readouts.control_supports", control.supports if control else 0)
     results.put("readouts.control_converged", control_converged, undefined=_NO_OPTIMUM)
-    results.put("readouts.absent_values", table["absent_values"].sum())
+    results.put("readouts.absent_values", main.of_fits("absent_values").sum())
     results.put("readouts.mean_train_rows", table["train_rows"].mean())
-    results.put("readouts.mean_steps", table["steps"].mean())
-    results.put("readouts.max_steps", table["steps"].max())
+    results.put("readouts.mean_steps", main.of_fits("steps").mean())
+    results.put("readouts.max_steps", main.of_fits("steps").max())
     if "l2" in table:
         results.put("readouts.l2", statistics.median_low(table["l2"].ravel()))

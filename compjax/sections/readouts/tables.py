@@ -26,9 +26,13 @@ _MOST_MAPPED_VALUES = 2048
 _WIDE_TYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
 
 
-def record_tables(results: Results, dataset: Dataset, run: Run, splits: Splits) -> None:
+def record_tables(
+    results: Results, dataset: Dataset, run: Run, splits: Splits, *, keeps_weights: bool
+) -> None:
     targets = dataset.targets
-    results.tables["supports"] = _support_table(targets, run, splits)
+    # Only kept weights need the concepts that are not scored, which may not even be fitted.
+    shown = run.scored_concepts | keeps_weights
+    results.tables["supports"] = _support_table(targets, run, splits, shown)
     results.tables["cells"] = _cell_table(dataset.grid, targets.names, run)
     results.put("transfer.worst_cells", _worst_cells(dataset.grid, results.tables["cells"]))
     if splits.held_out is not None:
@@ -66,26 +70,28 @@ def _can_map_pairs(targets: Grid) -> bool:
     return len(targets.sizes) > 1 and sum(targets.sizes) <= _MOST_MAPPED_VALUES
 
 
-def _support_table(targets: Grid, run: Run, splits: Splits) -> pd.DataFrame:
-    """A row for each support and concept."""
-    concepts = len(targets.names)
+def _support_table(targets: Grid, run: Run, splits: Splits, shown: np.ndarray) -> pd.DataFrame:
+    """A row for each support and concept that the (supports, concepts) mask shows."""
+    supports, concepts = np.nonzero(shown)
     columns: dict[str, Any] = {
-        "support": np.repeat(np.arange(run.supports), concepts),
-        "concept": pd.Index(targets.names).take(np.tile(np.arange(concepts), run.supports)).array,
+        "support": supports,
+        "concept": pd.Index(targets.names).take(concepts).array,
     }
     if splits.held_out is not None:
         texts = [
             ",".join(f"{concept}={value}" for concept, value in splits.held_out(support).items())
             for support in range(run.supports)
         ]
-        columns["held_out"] = np.repeat(np.array(texts, object), concepts)
+        columns["held_out"] = np.array(texts, object)[supports]
     if splits.pairs is not None:
         texts = [",".join(splits.pairs.names(support)) for support in range(run.supports)]
-        columns["pair"] = np.repeat(np.array(texts, object), concepts)
+        columns["pair"] = np.array(texts, object)[supports]
+    shows_all = shown.all()
     for name, column in run.table.items():
         # The table shares what it can with the totals: at 100,000 supports, a copy shows.
-        whole = column if column.shape[1] == concepts else np.repeat(column, concepts)
-        columns[name] = whole.astype(_WIDE_TYPES[column.dtype.kind], copy=False).ravel()
+        is_whole = shows_all and column.shape == shown.shape
+        entries = column.ravel() if is_whole else np.broadcast_to(column, shown.shape)[shown]
+        columns[name] = entries.astype(_WIDE_TYPES[column.dtype.kind], copy=False)
     return pd.DataFrame(columns, copy=False)
 
 

@@ -1,5 +1,7 @@
 """What each support says of each row, for questions that have few supports or other labels."""
 
+from typing import ClassVar
+
 from compjax.metrics.transfer import accuracies
 from compjax.readouts import FitInfo
 from compjax.sweep.tally import Block, Chunk, Counts, Tally
@@ -11,6 +13,8 @@ class Accuracies(Tally):
 
     They are NaN for a concept that the support does not score.
     """
+
+    reads_unscored: ClassVar = False
 
     def update(self, block: Block) -> Counts:
         scored = block.own_targets & block.scored[None]

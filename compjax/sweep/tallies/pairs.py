@@ -1,5 +1,7 @@
 """Accuracy on a pair of concepts, from only the supports that lack combinations of that pair."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from compjax.arrays import like_numpy
@@ -12,6 +14,7 @@ class ByPair(Tally):
     A hit is the mean credit on the pair's two concepts.
     """
 
+    reads_unscored: ClassVar = False
     pairs: np.ndarray
     """(pairs, 2) positions of concepts."""
 

@@ -1,7 +1,7 @@
 """How far the supports' readouts agree on each row."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Agreed(NamedTuple):
 
 class Agreement(Tally):
     """The stability of posteriors and labels. It gives an `Agreed`."""
+
+    reads_unscored: ClassVar = False
 
     def update(self, block: Block) -> Counts:
         predictions = block.predictions

@@ -1,6 +1,6 @@
 """How often each support is right on its held-out rows, and each row over the supports."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -45,6 +45,8 @@ class Transferred(NamedTuple):
 
 class Transfer(Tally):
     """Accuracy on held-out rows, and how each fit ended. It gives a `Transferred`."""
+
+    reads_unscored: ClassVar = False
 
     @like_numpy()
     def update(self, block: Block) -> Counts:
@@ -112,7 +114,7 @@ class Transfer(Tally):
             "balanced_accuracy": balanced,
             "joint_accuracy": safe_divide(sums["joint"][:, None], held_out),
             "train_accuracy": accuracy_in(Role.TRAINED),
-            "auroc": chunk.where_scored(_areas(counts, chunk, task)),
+            "auroc": _areas(counts, chunk, task),
             "baseline_accuracy": baseline,
             "baseline_balanced_accuracy": balanced_baseline,
             "baseline_joint_accuracy": safe_divide(_guessed(chunk, task, held_out), held_out),
@@ -181,11 +183,17 @@ def _areas(counts: Counts, chunk: Chunk, task: Task) -> np.ndarray:
         positive = np.zeros(odds.shape[1:], bool)
         positive[:, : len(task.labels)] = task.labels[:, binary].T == 1
         doubt = lead_doubt(chunk.info.error[:, binary])
-        areas[:, binary] = fetch(_aurocs, odds, scored, doubt, shared=(positive,))[: len(areas)]
-    return areas
+        wanted = chunk.where_scored(np.ones(areas.shape), 0)[:, binary] > 0
+        found = fetch(_aurocs, odds, scored, doubt, wanted, shared=(positive,))
+        areas[:, binary] = found[: len(areas)]
+    return chunk.where_scored(areas)
 
 
-def _aurocs(odds: Numbers, scored: Numbers, doubt: Numbers, positive: Numbers) -> Numbers:
+def _aurocs(
+    odds: Numbers, scored: Numbers, doubt: Numbers, wanted: Numbers, positive: Numbers
+) -> Numbers:
+    """Those that are not `wanted` may be left out."""
+
     def of_support(odds: Numbers, positive: Numbers, doubt: Numbers, counted: Numbers) -> Numbers:
         # The fit's error moves both rows of a pair.
         margin = 2 * doubt[:, None] + rounding(odds)
@@ -199,9 +207,13 @@ def _aurocs(odds: Numbers, scored: Numbers, doubt: Numbers, positive: Numbers) -
         supports = {"odds": odds, "doubt": doubt, "counted": scored}
         return jax.lax.map(of_all_rows, supports, batch_size=_SORTED_TOGETHER)
     # On a CPU, NumPy sorts many times faster than XLA, and need not sort the training rows.
-    areas = []
-    for own_odds, own_scored, own_doubt in zip(odds, scored, doubt, strict=True):
-        rows = np.flatnonzero(own_scored)
-        held_out = own_odds.take(rows, axis=1)
-        areas.append(of_support(held_out, positive.take(rows, axis=1), own_doubt, None))
-    return np.array(areas)
+    areas = np.full(wanted.shape, np.nan)
+    for support, concepts in enumerate(wanted):
+        rows = np.flatnonzero(scored[support])
+        areas[support, concepts] = of_support(
+            odds[support, concepts].take(rows, axis=1),
+            positive[concepts].take(rows, axis=1),
+            doubt[support, concepts],
+            None,
+        )
+    return areas

@@ -1,7 +1,7 @@
 """Tallies of linear readouts' weights."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class Masks(Tally):
 
 class Directions(Tally):
     """For each concept, the mean cosine between the weights of two supports that score it."""
+
+    reads_unscored: ClassVar = False
 
     @resident
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
