@@ -20,6 +20,9 @@ SUPPORTS = 20
 
 def analyze(embeddings=EMBEDDINGS, labels=COLUMNS, **options):
     defaults = {"supports": SUPPORTS, "controls": 4, "only": "readouts"}
+    if "supports_from" not in options:
+        # Each support then scores all concepts. tests/sweep/test_pairs.py has the default rule.
+        defaults["rule"] = "auto:cells"
     return compjax.analyze(embeddings, labels, **(defaults | options))
 
 

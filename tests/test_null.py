@@ -17,7 +17,7 @@ def analyze(embeddings=EMBEDDINGS, labels=COLUMNS, **options):
 
 
 def test_each_shuffle_is_scikit_learns_refit_with_the_same_cells_held_out():
-    analysis = analyze(permutations=3, supports=4)
+    analysis = analyze(rule="auto:cells", permutations=3, supports=4)
     masks, expected = np.array([analysis.support(j) for j in range(4)]), []
     for shuffle in range(1, 4):
         sources = shuffled_sources(np.arange(96), generator(0, Stream.PERMUTATIONS, shuffle))
@@ -31,6 +31,24 @@ def test_each_shuffle_is_scikit_learns_refit_with_the_same_cells_held_out():
     np.testing.assert_allclose(analysis.arrays["null_accuracies"], expected, atol=0.005)
     assert analysis["null.observed_accuracy"] == pytest.approx(analysis["transfer.accuracy"])
     assert analysis["null.p_value"] == analysis["per_concept.color.null.p_value"] == 1 / 4
+
+
+def test_pairs_are_shuffled_in_whole_rounds_and_score_their_own_concepts():
+    analysis = analyze(permutations=1, supports=9)
+    sources = shuffled_sources(np.arange(96), generator(0, Stream.PERMUTATIONS, 1))
+    labels, scores = LABELS[sources], {name: [] for name in COLUMNS}
+    for j, names in analysis.supports.groupby("support")["concept"]:
+        mask, pair = analysis.support(j)[sources], [[*COLUMNS].index(name) for name in names]
+        combination = labels[:, pair] @ [10, 1]
+        unseen = ~np.isin(combination, combination[mask])
+        fitted = sklearn_posteriors(normalised(EMBEDDINGS), labels[:, pair], mask, 1e-4)
+        for name, concept, posteriors in zip(names, pair, fitted, strict=True):
+            right = posteriors.argmax(axis=1) == labels[:, concept]
+            scores[name].append(right[unseen].mean())
+    assert analysis["null.supports"] == 9
+    expected = [[np.mean(own) for own in scores.values()]]
+    np.testing.assert_allclose(analysis.arrays["null_accuracies"], expected, atol=0.005)
+    assert analysis["null.observed_accuracy"] == pytest.approx(analysis["transfer.accuracy"])
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -49,7 +49,7 @@ def test_a_function_gets_the_embeddings_own_axes_and_a_tally_every_row():
     assert analysis["tallies.hits.by_support"] == np.sum(hits, axis=1).tolist()
     assert analysis["tallies.hits.by_row"] == np.sum(hits, axis=0).tolist()
     assert not analysis.weights(0).weights["color"][:, 2:].any()
-    assert "means_of_two_columns (own)" in analysis.summary()
+    assert "means_of_two_columns (own)" in analysis.summary(verbose=True)
 
 
 def test_the_sweep_runs_a_nonlinear_learner_and_resumes(tmp_path):
