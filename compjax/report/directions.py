@@ -70,7 +70,7 @@ class Direction(NamedTuple):
 
 def by_first_method(results: Results) -> bool:
     """Whether composition was tested by method 1, which has pairs and no directions."""
-    return results.get("composition.method") != 2
+    return bool(results.get("composition.method") == 1)
 
 
 def tested(results: Results) -> list[Direction]:

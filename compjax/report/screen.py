@@ -90,7 +90,7 @@ def _verdict_table(heading: str, rows: Sequence[Direction], *, intervals: bool) 
     causes = directions.measured_causes(rows)
     table = Table(box=None, padding=(0, 1), collapse_padding=True, pad_edge=False)
     table.add_column(f"\n{heading}", overflow="fold")
-    table.add_column("\nverdict")
+    table.add_column("\nverdict", overflow="fold")
     table.add_column("\naccuracy", justify="right", no_wrap=True)
     table.add_column("\nchance", justify="right", no_wrap=True)
     for place, cause in enumerate(causes):
@@ -115,7 +115,8 @@ def _ladder_table(rows: Sequence[Direction]) -> Table:
     table = Table(box=None, padding=(0, 1), collapse_padding=True, pad_edge=False)
     table.add_column("", overflow="fold")
     for title in columns:
-        table.add_column(title.replace(" ", "\n").replace("-", "-\n"), justify="right")
+        in_two_lines = title.replace(" ", "\n").replace("-", "-\n")
+        table.add_column(in_two_lines, justify="right", overflow="fold")
     for row in rows:
         figures = (number(row.figures.get(key), "z.2f") for key in columns.values())
         table.add_row(Text(printable(row.name)), *figures)

@@ -1,6 +1,7 @@
 """The test of composition, for all directions at a glance."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ _MOST_DIRECTIONS = 60
 _LONGEST_TITLE = 48
 _BAR_HEIGHT = 0.56
 _COLOURS = {"readout": MAIN, "interaction": CONTROL, "overlap": "#cc79a7", "noise": "#b8bec8"}
+_HATCHED: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": GREY, "lw": 0, "zorder": 1}
 
 
 def losses(results: Results, names: list[str]) -> Figure:
@@ -62,14 +64,20 @@ def _draw_losses(axes: Axes, shown: Sequence[Direction]) -> None:
         colour = _COLOURS[cause]
         if is_named.any():
             named = lost * is_named
-            bars = {"color": colour, "label": f"lost to {cause}", "zorder": 3 - place / 2}
-            axes.barh(rows, np.maximum(named, 0), _BAR_HEIGHT, start, **bars)
+            axes.barh(
+                rows,
+                np.maximum(named, 0),
+                _BAR_HEIGHT,
+                start,
+                color=colour,
+                label=f"lost to {cause}",
+                zorder=3 - place / 2,
+            )
             # A negative loss runs back over the others, so it is a thin line below them.
             axes.barh(rows + 0.36, np.minimum(named, 0), 0.1, start, color=colour)
         unnamed = np.maximum(lost, 0) * ~is_named
         if unnamed.any():
-            hatched = {"fill": False, "hatch": "////", "edgecolor": GREY, "lw": 0, "zorder": 1}
-            axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **hatched)
+            axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **_HATCHED)
         start = start + lost
 
 
