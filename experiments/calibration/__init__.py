@@ -1,0 +1,1 @@
+"""Simulations with a known truth, for the intervals and for the verdicts of composition."""
