@@ -108,7 +108,7 @@ def of_rule(
     splits = replace(splits, notices=(*of_choice, *splits.notices))
     splits = dealt(splits, groups, deals, seed)
     unstructured = parsed is not None and parsed.name in rules.UNSTRUCTURED
-    return completed(splits, grid, design, pooled, unstructured=unstructured)
+    return _completed(splits, grid, design, pooled, unstructured=unstructured)
 
 
 def _of_family(
@@ -186,10 +186,10 @@ def of_masks(
     )
     splits = replace(splits, kind=Kind.MASKS if cutting else Kind.CELLS, notices=notices)
     splits = dealt(splits, groups, deals, seed)
-    return completed(splits, grid, design, pooled, unstructured=False)
+    return _completed(splits, grid, design, pooled, unstructured=False)
 
 
-def completed(
+def _completed(
     splits: Splits, grid: Grid, design: Design, pooled: Pooled, *, unstructured: bool
 ) -> Splits:
     """Add the summaries while all processes are here, the notices, and the grades of the roles."""

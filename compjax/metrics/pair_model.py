@@ -67,7 +67,9 @@ class PairModel:
     """From coordinates to the additive model's coefficients, one for each column of the design."""
 
     @classmethod
-    def of(cls, combinations: np.ndarray, design: sparse.csr_array, scales: np.ndarray) -> "PairModel":
+    def of(
+        cls, combinations: np.ndarray, design: sparse.csr_array, scales: np.ndarray
+    ) -> "PairModel":
         """Build the bases from each row's combination. They get the type of `scales`."""
         members = orthonormal_members(combinations, scales.astype(float))
         scaled = (sparse.diags_array(scales.astype(float)) @ design).tocsr()

@@ -43,6 +43,8 @@ class Terms:
     """For each family of supports, what each one's training rows add. NaN where it is unknown."""
     refits: np.ndarray = field(default_factory=lambda: np.zeros(1))
     """Deviations from refitting, whose squares add to the variance."""
+    slack: float = 0.0
+    """How far the method itself may be off, as a standard deviation."""
 
     @classmethod
     def of_ratio(cls, parts: np.ndarray) -> "Terms":
@@ -74,6 +76,7 @@ def combined(figures: Sequence[Terms], factors: Sequence[float] | None = None) -
             for name in families
         },
         refits=weighted_sum(terms.refits for terms in figures),
+        slack=float(weighted_sum(terms.slack for terms in figures)),
     )
 
 
@@ -125,10 +128,14 @@ class _Overlaps(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Some supports, of `total` in all: for 'cells' or 'units', which ones each trains on."""
+    """Some supports, of `total` in all: for 'cells' or 'units', which ones each trains on.
+
+    Supports that differ mostly by design have no `holds`. Their overlaps would show that design,
+    and not what single rows do, so those are taken to do the usual.
+    """
 
     total: int
-    holds: Mapping[str, np.ndarray]
+    holds: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, total: int, trained: np.ndarray, codes: Mapping[str, np.ndarray]) -> "Family":
@@ -198,13 +205,18 @@ class Sampling:
             for name, own in terms.supports.items()
         ]
         scored = _clustered_variance(terms.rows, clusterings)
-        # What one support does on one row is in the spread of both the rows and the supports.
-        # It makes up most of either where they are alike, and little where the rows' is larger.
-        alike = min(float(safe_divide(sum(part.size for part in parts), scored, 0)), 1)
-        scored *= 1 - _COUNTED_TWICE * alike**2
-        of_rows = self._with_training(terms, scored, clusterings, min(known.values(), default=0))
+        if known and not any(self.families[name].holds for name in known):
+            of_rows = scored * (1 + self.training + 2 * _USUAL_CORRELATION * self.training**0.5)
+        else:
+            # What one support does on one row is in the spread of both the rows and the supports.
+            # It makes up most of either where they are alike, and little where the rows' is larger.
+            alike = min(float(safe_divide(sum(part.size for part in parts), scored, 0)), 1)
+            scored *= 1 - _COUNTED_TWICE * alike**2
+            fewest = min(known.values(), default=0)
+            of_rows = self._with_training(terms, scored, clusterings, fewest)
         parts.append(_Variance(of_rows, min(way.freedom for way in clusterings if way.sign > 0)))
         parts.append(_Variance(float(np.sum(terms.refits**2)), len(terms.refits)))
+        parts.append(_Variance(terms.slack**2, np.inf))
 
         # Welch and Satterthwaite's degrees of freedom.
         total = sum(part.size for part in parts)

@@ -19,8 +19,6 @@ from compjax.readouts import fit_factor
 CLEAN_ACCURACY = 0.85
 """Without a fault. It stays below 1, since a ceiling would hide a twin's bias."""
 PLANTED_LOSS = 0.3
-# Parallel factors of equal length cannot cost that much on a grid of 2 x 2.
-_SECOND_STRENGTH = 1.5
 _DEGREES_OF_HEAVY_TAILS = 3
 # The seeds of the data sets that set the strengths, and of those that then measure the truth.
 _TUNING = range(10**6, 10**6 + 12)
@@ -42,6 +40,8 @@ class Planted:
     values: int = 5
     width: int = 16
     rows_in_a_cell: int = 24
+    second_strength: float = 1.5
+    """The length of the second concept's factors, over that of the first's."""
     heavy_tails: bool = False
     unbalanced: bool = False
     groups: str | None = None
@@ -69,8 +69,9 @@ class Planted:
         corners, free = self._corners, self.values - 1
         apart = np.sqrt(1 - strengths.overlap**2)
         signal = np.zeros((len(first), self.width))
-        signal[:, :free] = corners[first] + strengths.overlap * _SECOND_STRENGTH * corners[second]
-        signal[:, free : 2 * free] = apart * _SECOND_STRENGTH * corners[second]
+        of_second = self.second_strength * corners[second]
+        signal[:, :free] = corners[first] + strengths.overlap * of_second
+        signal[:, free : 2 * free] = apart * of_second
         signal[:, :free] += strengths.interaction * self._interaction[first, second]
         return strengths.signal * signal + self._noise(np.random.default_rng(seed))
 

@@ -1,7 +1,13 @@
-"""Does the test of composition find a planted fault, at its size, and no fault where there is none?"""
+"""Does the test of composition find a planted fault, at its size, and none where there is none?
+
+Each data set is analysed twice. With the factor readout, the planted fault is the only cause, and
+must give the verdict its name. The default readout loses as much again by itself, or more, so
+`mixed` or `readout` is often the truth. The fault must then be among the direction's `causes`.
+"""
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,13 +24,14 @@ DESIGNS = {
     "groups within cells": Planted(groups="nested"),
     "groups across cells": Planted(groups="crossed"),
     "unbalanced cells": Planted(unbalanced=True),
-    "2 x 2, 16 wide": Planted(values=2, rows_in_a_cell=100),
-    "2 x 2, 256 wide": Planted(values=2, rows_in_a_cell=100, width=256),
+    # On so small a grid, only much longer factors can cost that much by their overlap.
+    "2 x 2, 16 wide": Planted(values=2, rows_in_a_cell=100, second_strength=3),
+    "2 x 2, 256 wide": Planted(values=2, rows_in_a_cell=100, second_strength=3, width=256),
 }
 FAULTS = ("none", "interaction", "overlap")
 FIGURES = ("factor_accuracy", "interaction_loss", "overlap_loss", "noise_loss")
 ENCODERS_LOSSES = ("interaction_loss", "overlap_loss")
-_SUPPORTS = 64
+_SUPPORTS = 32
 
 MOST_BIAS = 0.03
 MOST_BLAME = 0.08
@@ -45,12 +52,10 @@ def calibrate(name: str, runs: range, out: Path) -> pd.DataFrame:
             for run in runs
         ]
         figures = np.stack([run["figures"] for run in found])
-        verdicts = np.array([run["verdict"] for run in found])
-        rates = {
-            "right_verdicts": np.mean(verdicts == fault) if fault != "none" else np.nan,
-            "blamed": np.mean([run["blamed"] for run in found]) if fault == "none" else np.nan,
-        }
-        for figure, true, own in zip(FIGURES, truth["figures"], figures.swapaxes(0, 1), strict=True):
+        rates = _rates(found, fault)
+        for figure, true, own in zip(
+            FIGURES, truth["figures"], figures.swapaxes(0, 1), strict=True
+        ):
             estimates, lows, highs = own.T
             rows.append(
                 {
@@ -74,12 +79,13 @@ def by_design(table: pd.DataFrame) -> pd.DataFrame:
     summaries = {}
     for name, rows in table.groupby("design", sort=False):
         absent = rows[rows["figure"].isin(ENCODERS_LOSSES) & (rows["truth"] == 0)]
-        power = rows.groupby("fault")["right_verdicts"].first()
+        by_fault = rows.groupby("fault").first(numeric_only=True)
         summaries[name] = {
             "largest_bias_at_0": absent["bias"].abs().max(),
             "blamed": rows["blamed"].max(),
-            "interaction_found": power["interaction"],
-            "overlap_found": power["overlap"],
+            "interaction_found": by_fault["found"]["interaction"],
+            "overlap_found": by_fault["found"]["overlap"],
+            "named_by_default": by_fault["named_by_default"].min(),
             "coverage": rows["coverage"].mean(),
             "lowest": rows["coverage"].min(),
         }
@@ -88,10 +94,11 @@ def by_design(table: pd.DataFrame) -> pd.DataFrame:
 
 def passes(summary: pd.DataFrame) -> bool:
     """Whether every design of `by_design` keeps to the limits."""
+    powers = summary[["interaction_found", "overlap_found", "named_by_default"]]
     return bool(
         summary["largest_bias_at_0"].max() <= MOST_BIAS
         and summary["blamed"].max() <= MOST_BLAME
-        and summary[["interaction_found", "overlap_found"]].min(axis=None) >= LEAST_POWER
+        and powers.min(axis=None) >= LEAST_POWER
         and summary["coverage"].min() >= LEAST_COVERAGE
     )
 
@@ -102,9 +109,27 @@ def _truth(design: Planted, fault: str) -> Arrays:
     return {"strengths": np.array(strengths), "figures": np.array([figures[f] for f in FIGURES])}
 
 
+def _rates(runs: list[Arrays], fault: str) -> dict[str, float]:
+    """The share of data sets in which the verdicts do each thing."""
+    verdicts = np.stack([run["verdicts"] for run in runs])
+    named = np.stack([run["named"] for run in runs])
+    if fault == "none":
+        return {"blamed": named.any(axis=(2, 3)).mean(axis=0).max()}
+    by_default, by_factor = (verdicts == fault).mean(axis=0)
+    return {
+        "found": by_factor,
+        "found_by_default": by_default,
+        "named_by_default": named[:, 0, 0, FAULTS[1:].index(fault)].mean(),
+    }
+
+
 def _simulate(design: Planted, strengths: Strengths, run: int) -> Arrays:
-    """The first direction's figures and verdict, and whether either one blames the encoder."""
-    analysis = compjax.analyze(
+    """The first direction's figures by default, and its verdict with each of the two readouts.
+
+    `named` is (readouts, directions, faults): whether that fault is among the causes.
+    """
+    analyse = partial(
+        compjax.analyze,
         design.embeddings(strengths, run),
         design.labels,
         group="group" if design.groups else None,
@@ -112,10 +137,14 @@ def _simulate(design: Planted, strengths: Strengths, run: int) -> Arrays:
         supports=_SUPPORTS,
         seed=run,
     )
-    directions = analysis["composition.directions"]
-    first = directions[0]
+    found = [analyse(readout=name)["composition.directions"] for name in (None, "factor")]
+    first = found[0][0]
     return {
         "figures": np.array([[first[name], *first["intervals"][name]] for name in FIGURES]),
-        "verdict": np.array(first["verdict"]),
-        "blamed": np.array(any(set(each["causes"]) - {"readout"} for each in directions)),
+        "verdicts": np.array([directions[0]["verdict"] for directions in found]),
+        "named": np.array([[_faults_named(each) for each in directions] for directions in found]),
     }
+
+
+def _faults_named(direction: dict[str, Any]) -> list[bool]:
+    return [fault in direction["causes"] for fault in FAULTS[1:]]

@@ -14,6 +14,10 @@ from compjax.sections.composition.ladder import Ladder
 from compjax.sections.composition.scoring import HINT, SEEN, UNSEEN, Scoring, chance_of, hint_credit
 from compjax.sections.inputs import Inputs
 
+# A twin's error, over accuracy · (1 - accuracy). It was set by simulation, on other seeds than
+# those of `python -m experiments.calibration`.
+_SLACK_OF_A_TWIN = 0.05
+
 
 class Chosen(NamedTuple):
     """What the chosen readout gets right. Credit is (supports, the concepts read, rows)."""
@@ -78,13 +82,19 @@ def directions_of(
             ),
             "unseen_accuracy": unseen,
             "factor_accuracy": unseen if inputs.settings.readout_name == "factor" else factor,
-            "twin_accuracy": twin,
-            "orthogonal_accuracy": orthogonal,
+            "twin_accuracy": _with_slack(twin, twins=1),
+            "orthogonal_accuracy": _with_slack(orthogonal, twins=2),
             "cross_condition_accuracy": _in_turns(on_halves.accuracy(chosen.cross_credit[:, slot])),
         }
         figures = accuracies | _losses(accuracies)
         directions.append(Direction(concept, pair[1 - side], figures, chance_of(observed, side)))
     return directions, sampling
+
+
+def _with_slack(accuracy: Terms, twins: int) -> Terms:
+    """Allow for the errors of so many twins, each made from the one before."""
+    variance = accuracy.estimate * (1 - accuracy.estimate)
+    return replace(accuracy, slack=twins * _SLACK_OF_A_TWIN * variance)
 
 
 def _losses(accuracies: Mapping[str, Terms]) -> dict[str, Terms]:
@@ -112,24 +122,17 @@ def _sampling(
     inputs: Inputs, pair: tuple[int, int], chosen: Chosen, ladder: Ladder
 ) -> tuple[Sampling, dict[str, str]]:
     """The sampling of a pair's figures, and the name of each kind of supports in it."""
-    codes, dataset = inputs.sampling.codes, inputs.dataset
+    codes = inputs.sampling.codes
     if has_fixed_cells(inputs):
         codes = {"units": codes["units"]}
-    wholes = codes
-    if "cells" in codes and dataset.grid.cell_rows.max() == 1 and dataset.groups is None:
-        wholes = {"cells": codes["cells"]}  # The units are the same again.
-
-    def family(sides: Sides, total: int | None = None) -> Family:
-        return Family.of(total or len(sides.trained), sides.trained, wholes)
-
-    families = {
-        "chosen": family(chosen.sides, total=len(chosen.scores)),
-        "twins": family(ladder.sides),
-        "random": family(chosen.controls.random),
-        "cross": family(chosen.controls.cross_condition),
+    totals = {
+        "chosen": len(chosen.scores),
+        "twins": len(ladder.sides.trained),
+        "random": len(chosen.random_credit),
+        "cross": len(chosen.cross_credit),
     }
-    names = {kind: f"{kind}_{pair[0]}_{pair[1]}" for kind in families}
-    return Sampling(codes, {names[kind]: own for kind, own in families.items()}), names
+    names = {kind: f"{kind}_{pair[0]}_{pair[1]}" for kind in totals}
+    return Sampling(codes, {names[kind]: Family(total) for kind, total in totals.items()}), names
 
 
 def _repeats(observed: Combinations, codes: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -114,8 +114,8 @@ class Composition(Section):
         self, results: Results, all_tested: Iterable[Tested], sample: Sample
     ) -> list[Pair]:
         """Record each direction, each pair and their means, and return the pairs."""
-        count = max(len(sample.tested), 1)
-        means = Means(len(self.inputs.units), count, count + len(sample.over_budget))
+        missed = len(sample.over_budget)
+        means = Means(untested_share=missed / max(missed + len(sample.tested), 1))
         tests = self._count_directions(sample.tested)
         done, directions, pairs, failed = [], [], [], []
         for tested in all_tested:
@@ -134,7 +134,7 @@ class Composition(Section):
 
         results.put("composition.directions", directions)
         results.put("composition.pairs", pairs)
-        _record_means(results, means, directions, pairs, is_sample=bool(sample.over_budget))
+        _record_means(results, means, directions, pairs)
         if failed:
             message = (
                 f"Some fits for {self._named(failed)} did not converge or were inseparable, and "
@@ -248,7 +248,7 @@ def _intervals(figures: dict[str, Terms], sampling: Sampling) -> dict[str, list[
 
 
 def _record_means(
-    results: Results, means: Means, directions: list[Entry], pairs: list[Entry], *, is_sample: bool
+    results: Results, means: Means, directions: list[Entry], pairs: list[Entry]
 ) -> None:
     """Each figure's mean over the directions that have it."""
     if not directions:
@@ -257,23 +257,11 @@ def _record_means(
                 f"composition.{name}", None, undefined="No pair of concepts could be tested."
             )
         return
-    sampling = means.sampling()
     for name in FIGURES:
         key, terms = f"composition.{name}", means.terms(name)
         undefined = _NO_HALVES if name == "cross_condition_accuracy" else _NO_SEEN_ROWS
         estimate = Estimate(np.nan if terms is None else terms.estimate, None, terms, undefined)
-        record(results, key, estimate, sampling)
-        if not is_sample:
-            _narrow_to_parts(results, key, [entry["intervals"][name] for entry in directions])
+        record(results, key, estimate, means.sampling)
     parallelism = defined_mean(np.array([pair["parallelism"] for pair in pairs]))
     results.put("composition.parallelism", parallelism, undefined=_NO_SEEN_ROWS)
     results.put("composition.chance", np.mean([entry["chance"] for entry in directions]))
-
-
-def _narrow_to_parts(results: Results, key: str, of_parts: list[list[float] | None]) -> None:
-    """A mean is no less sure than its parts. Parts of very unlike spread can make it seem so."""
-    interval = results.get(key, "intervals")
-    if interval is None or None in of_parts:
-        return
-    low, high = np.array(of_parts).mean(axis=0)
-    results.put(key, [max(interval[0], low), min(interval[1], high)], "intervals")

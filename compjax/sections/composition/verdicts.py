@@ -68,7 +68,8 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
         return Verdict(causes[0], causes, has_own_effect)
     if len(causes) > 1:
         return Verdict("mixed", causes, has_own_effect)
-    is_noise = has_own_effect and np.isfinite(figures["noise_loss"].estimate)
-    if not causes and is_noise and below_random.low > 0:
+    # A large loss that is merely unsure must not pass for noise.
+    noise_leads = figures["noise_loss"].estimate > max(costs.values(), default=0)
+    if not causes and has_own_effect and noise_leads and below_random.low > 0:
         return Verdict("noise", [], has_own_effect)
     return Verdict("inconclusive", causes, has_own_effect)
