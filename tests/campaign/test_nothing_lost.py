@@ -82,7 +82,7 @@ def test_a_checkpoint_of_other_input_is_kept_where_it_can_go_on(tmp_path, caplog
     [
         ('readout = ["logistic", "means"]\nepochs = 7', "epochs"),
         ('readout = "means"\nl2 = [1e-4, 1e-2]', "l2"),
-        ("seed = [0, 1]\npairs = 3", "pairs"),
+        ("rule = 'cross'\nseed = [0, 1]\npairs = 3", "pairs"),
     ],
 )
 def test_an_option_that_no_job_uses_is_refused(lines, option, tmp_path):
@@ -109,4 +109,4 @@ def test_an_option_differs_only_between_analyses_that_use_it():
     readouts = 'The setting readout differs: "means" in means; "logistic" in strong.'
     assert compjax.compare(named).warnings == [readouts]
     warnings = compjax.compare(named | {"weak": analyze()}).warnings
-    assert "The setting l2 differs: 0.1 in strong; 0.0001 in weak." in warnings
+    assert "The setting l2 differs: 0.1 in strong; the default in weak." in warnings

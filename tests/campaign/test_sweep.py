@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -9,7 +10,6 @@ import compjax
 from compjax.campaign.config import read_jobs
 from compjax.sections.composition.section import Composition
 from compjax.study import Study
-from tests import analyses
 from tests.references import toy
 from tests.report.test_figures import assert_legible
 
@@ -132,15 +132,23 @@ def test_new_folders_spell_out_their_settings_and_old_ones_keep_their_names(
     )
 
 
+@pytest.mark.parametrize(
+    ("varied", "times_geometry"),
+    [
+        ({"l2": [1e-2, 1e-4], "rule": ["size:12", "auto:cells"]}, 2),
+        # Under `auto`, composition takes the rule's supports, and under another rule its own.
+        ({"rule": ["size:12", "auto"], "keep_weights": [True, False]}, 1),
+    ],
+)
 def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(
-    tmp_path, monkeypatch, caplog
+    varied, times_geometry, tmp_path, monkeypatch, caplog
 ):
     np.savez(tmp_path / "x.npz", embeddings=toy()[0], **toy()[1])
-    (config := tmp_path / "sweep.toml").write_text(
-        'embeddings = "x.npz"\nsupports = 16\ncontrols = 2\n'
-        'l2 = [1e-2, 1e-4]\nrule = ["size:12", "auto"]'
-    )
-    alone = analyses.plain()
+    options = {"supports": 24, "controls": 2}
+    config = tmp_path / "sweep.toml"
+    entries = {"embeddings": "x.npz", **options, **varied}
+    config.write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in entries.items()))
+    alone = compjax.analyze(*toy(), **options, **{key: tried[-1] for key, tried in varied.items()})
     measured = []
     measure = Composition.measure
 
@@ -153,8 +161,9 @@ def test_jobs_share_sections_and_get_the_numbers_of_an_analysis_alone(
     caplog.clear()
     with caplog.at_level("INFO", "compjax"):
         table = compjax.run_sweep(config, tmp_path / "out").table
-    # Of four jobs: once for each penalty, and once for all.
-    assert len(measured) == caplog.messages.count("Measuring geometry.") == 2
+    # There are four jobs.
+    assert len(measured) == 2
+    assert caplog.messages.count("Measuring geometry.") == times_geometry
     assert caplog.messages.count("Measuring linearity.") == 1
     # The last job measured none of the three itself.
     last = compjax.load(tmp_path / "out" / table["folder"].iloc[-1])
