@@ -185,11 +185,9 @@ def test_a_kernel_machine_fails_beyond_its_region_and_a_linear_code_does_not():
 
 
 def test_ridge_readouts_of_each_support_are_scikit_learns():
-    analysis, (embeddings, _), depth = (
-        analyses.with_everything(),
-        analyses.with_depth(),
-        analyses.DEPTH,
-    )
+    (embeddings, labels), depth = analyses.with_depth(), analyses.DEPTH
+    options = {"only": "readouts", "rule": "fraction:0.5", "alpha": 0.5}
+    analysis = compjax.analyze(embeddings, labels, **options, **analyses.QUICK)
     masks = [analysis.support(j) for j in range(16)]
     predicted = np.array(
         [Ridge(0.5).fit(embeddings[m], depth[m]).predict(embeddings) for m in masks]

@@ -116,7 +116,8 @@ def test_a_value_that_never_trains_is_named():
 
 @pytest.mark.parametrize("readout", ["logistic", "factor"])
 def test_a_target_gets_what_it_gets_among_all(readout):
-    options = {"readout": readout, "supports": 16, "only": "readouts,composition"}
+    options = {"readout": readout, "rule": "fraction:0.5", "supports": 16}
+    options["only"] = "readouts,composition"
     one, every = analyze(target="shape", **options), analyze(**options)
     assert list(one["per_concept"]) == ["shape"]
     assert one["readouts.fits"] == 16
@@ -262,7 +263,8 @@ def test_the_penalty_is_chosen_by_validation_rows_or_by_folds_of_the_training_ro
 def test_a_penalty_at_the_edge_is_warned_of():
     embeddings = toy(noise=0.1)[0]
     embeddings[:, :2] = 500 * np.random.default_rng(0).normal(size=(96, 2))
-    analysis = analyze(embeddings, COLUMNS | {"part": ROWS % 4 % 3}, split="part", l2="auto")
+    columns = COLUMNS | {"part": ROWS % 4 % 3}
+    analysis = analyze(embeddings, columns, split="part", l2="auto:fixed")
     assert analysis["readouts.l2"] == pytest.approx(min(PENALTIES))
     assert "l2_at_edge" in warning_codes(analysis)
 

@@ -34,7 +34,7 @@ def analysis():
         ("linearity.spectral_concentration", 0.466, 0.015),
         ("composition.seen_accuracy", 0.95, 0.03),
         ("composition.unseen_accuracy", 0.56, 0.03),
-        ("composition.factor_accuracy", 0.79, 0.03),
+        ("composition.factor_accuracy", 0.83, 0.03),
         ("composition.twin_accuracy", 0.93, 0.03),
         ("baselines.factorization.r2", 0.004, 0.001),
         ("baselines.factorization.r2_projected", 0.03, 0.005),

@@ -57,6 +57,8 @@ def test_folders_from_before_the_record_of_files_can_be_used_again(tmp_path):
     comparison = compjax.compare({"a": STORED, "b": STORED})
     comparison.save(tmp_path)
     (tmp_path / ".compjax-files").unlink()
+    # This table had other columns then.
+    (tmp_path / "differences.csv").write_text("name,reference,key,difference,low,high\n")
     comparison.save(tmp_path)
     for name in ("a.png", "b.png"):
         (tmp_path / name).write_bytes(b"Software: Matplotlib")
