@@ -21,7 +21,7 @@ from compjax.files.spreadsheet import write_csv
 from compjax.messages import InputError, listing
 from compjax.report import axes, latex
 from compjax.report import comparison as views
-from compjax.report.comparison_tables import Tables
+from compjax.report.comparison_tables import Best, Difference, Tables
 from compjax.report.measures import in_order
 from compjax.results import Results
 from compjax.results.folder import load_results, replace_files
@@ -246,7 +246,8 @@ def tabulate(
     table = frames.table(roster.table, named, readings, methods)
 
     ranked = contrasts.ranked_by(measures) if "layer" in roster.axes else []
-    differences, best = [], []
+    differences: list[Difference] = []
+    best: list[Best] = []
     for group in alike(named, readings, measures):
         differences += contrasts.differences(group, references)
         if group.measure in ranked:

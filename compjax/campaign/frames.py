@@ -50,7 +50,7 @@ def best(tables: Tables) -> pd.DataFrame:
 
 
 def long(tables: Tables) -> pd.DataFrame:
-    frame = pd.DataFrame(_numbers(tables), columns=[*_LONG, "rule"])
+    frame = pd.DataFrame(list(_numbers(tables)), columns=[*_LONG, "rule"])
     frame = frame.astype({"value": float, "low": float, "high": float, "paired": "boolean"})
     frame = frame.astype({"analyses": "Int64", "clusters": "Int64"})
     rule_of_correlation = frame.pop("rule")

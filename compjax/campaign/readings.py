@@ -32,9 +32,11 @@ def _worst_parts(readings: Readings) -> _Found:
     """The lowest of many is not covered by its own interval, so it gets none."""
     for mean in readings:
         if mean.subject == WHOLE and mean.key in WORST_PARTS:
-            values = [readings[part].value for part in parts_of(mean, readings)]
-            if len(values) > 1:
-                yield mean._replace(key=WORST_PARTS[mean.key]), Reading(min(values))
+            parts = [readings[part] for part in parts_of(mean, readings)]
+            if len(parts) > 1:
+                worst = min(parts, key=lambda part: part.value)
+                key = WORST_PARTS[mean.key]
+                yield mean._replace(key=key), Reading(worst.value, chance=worst.chance)
 
 
 def _of_summaries(results: Results) -> _Found:

@@ -73,8 +73,8 @@ def text(tables: Tables, width: int) -> str:
 def _table(grid: Grid) -> Table:
     table = Table(box=box.SIMPLE, collapse_padding=True, pad_edge=False)
     for place, head in enumerate(grid.heads):
-        justify = "right" if place else "left"
-        table.add_column(Text(terminal.printable(head)), justify=justify, overflow="fold")
+        title = Text(terminal.printable(head))
+        table.add_column(title, justify="right" if place else "left", overflow="fold")
     for row in grid.rows:
         table.add_row(Text(terminal.printable(row.name)), *map(_spelt, row.cells))
     return table

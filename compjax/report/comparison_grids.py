@@ -20,6 +20,7 @@ _UNPAIRED = (
     "An unpaired interval takes the two analyses' errors to be independent, so it is usually too "
     "wide. It stands in where an analysis did not store what pairing takes."
 )
+_LOSSES = [f"composition.{cause}_loss" for cause in ("readout", "interaction", "overlap")]
 _BY = {
     Scope.CONCEPTS: "by concept",
     Scope.DIRECTIONS: "by direction",
@@ -56,7 +57,10 @@ def grids(tables: Tables, *, brief: bool) -> list[Grid]:
     of_values = [_of_values(tables, heads, "Each analysis", reading)]
     of_differences = [_of_differences(tables, heads, "")]
     for scope in (Scope.DIRECTIONS, Scope.DOMAINS) if brief else _BY:
-        for label, group in groupby(tables.details(scope), lambda measure: measure.label):
+        details = tables.details(scope)
+        if scope is Scope.DIRECTIONS and not brief:
+            details += [measure._replace(key=loss) for loss in _LOSSES for measure in details]
+        for label, group in groupby(details, lambda measure: measure.label):
             heads = {measure: measure.about for measure in group}
             title = f"{label}, {_BY[scope]}{_shortfall(tables, list(heads))}"
             of_values.append(_of_values(tables, heads, title, "With 95% intervals."))

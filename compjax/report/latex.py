@@ -258,14 +258,16 @@ def _column(
     better = KEYS[measure.key].better
     # As printed, so that a reader finds no figure in bold beside an equal one that is not.
     scores = better * block[key].map(lambda value: float(format(value, form)))
-    has_a_best = bold and better != 0 and scores.count() > 1
+    # Only figures about the same subject compete.
+    rivals = scores.groupby(axes.codes(block, [_ABOUT] if _ABOUT in block else []))
+    is_best = (scores == rivals.transform("max")) & (rivals.transform("count") > 1)
     cells = []
-    for value, low, high, score in zip(
-        block[key], block[f"{key}.low"], block[f"{key}.high"], scores, strict=True
+    for value, low, high, wins in zip(
+        block[key], block[f"{key}.low"], block[f"{key}.high"], is_best, strict=True
     ):
         if pd.isna(value):
             cell = "n/a"
-        elif has_a_best and score == scores.max():
+        elif bold and better != 0 and wins:
             cell = rf"$\mathbf{{{value:{form}}}}$"
         else:
             cell = f"${value:{form}}$"

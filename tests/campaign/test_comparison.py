@@ -178,9 +178,8 @@ def test_the_long_table_holds_every_number_once(comparison):
             kinds[kind][kinds[kind]["concept"].isna()][["value", "low", "high"]].to_numpy(),
             frame[[kind, "low", "high"]].to_numpy(),
         )
-    own = long.query(
-        "kind != 'difference' and name == 'noise 1.5' and key == 'transfer.accuracy' and concept == 'shape'"
-    )
+    own = long.query("name == 'noise 1.5' and key == 'transfer.accuracy' and concept == 'shape'")
+    own = own[own["kind"] != "difference"]
     assert own.set_index("kind")["value"].to_dict() == {
         "value": analysis["per_concept.shape.transfer.accuracy"],
         "baseline": analysis["per_concept.shape.baselines.transfer.accuracy"],

@@ -45,9 +45,10 @@ def reversed_truth():
 
 
 def lines_of(panel):
-    """By their names in the legend. Chance is drawn last."""
-    names = [text.get_text() for text in panel.get_legend().texts]
-    return {name: line.get_ydata() for name, line in zip(names, panel.lines, strict=True)}
+    """By their names in the legend. The usual chance is drawn last."""
+    *names, chance = [text.get_text() for text in panel.get_legend().texts]
+    lines = {name: line.get_ydata() for name, line in zip(names, panel.lines, strict=False)}
+    return lines | {chance: panel.lines[-1].get_ydata()}
 
 
 def test_one_command_gives_train_on_plain_test_on_negated_by_layer(command, tmp_path, monkeypatch):
@@ -234,6 +235,8 @@ def test_brackets_pick_subjects_and_about_places_them():
         ["about", "clean", "noisy"],
         *([one, number("clean", one), number("noisy", one)] for one in ("shape", "size")),
     ]
+    _, *lines = cells(found.to_latex("accuracy[s*]", rows="about,name", bold=True))
+    assert ["mathbf" in line[-1] for line in lines] == [True, False, True, False]
     _, head, *_ = cells(found.to_latex("unseen[color]"))
     assert head[1:] == ["color across shape", "color across size"]
     with pytest.raises(InputError, match="Did you mean 'color across shape'"):

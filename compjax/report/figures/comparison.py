@@ -21,7 +21,8 @@ _MOST_ANALYSES = 200
 def overviews(tables: Tables, chosen: list[Measure] | None) -> dict[str, Figure]:
     """The figures that need no axis, by name. `chosen` takes the place of the usual measures."""
     main = [measure for measure in tables.usual if measure.key in (*OUTCOMES, *DIAGNOSTICS)]
-    shown = chosen or tables.with_worst_parts((main or tables.usual)[:_MOST_PANELS])
+    main = main or [measure for measure in tables.usual if measure.is_accuracy]
+    shown = chosen or tables.with_worst_parts(main[:_MOST_PANELS])
     drawn = {}
     if shown and len(tables.table) <= _MOST_ANALYSES:
         drawn["overview"] = _side_by_side(tables, shown)

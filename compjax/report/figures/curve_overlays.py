@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import pandas as pd
@@ -46,9 +47,12 @@ def overlaid(means: pd.DataFrame, x_axis: XAxis, measures: list[Measure]) -> Fig
 
     for place, (heading, own) in enumerate(panels.items(), 1):
         panel = figure.add_subplot(rows, columns, place)
-        legend = _draw(panel, means, x_axis, dict(zip(own, names[heading], strict=True)))
+        # A name has one colour in all panels of a quantity.
+        of_quantity = [names[other] for other in panels if other.quantity == heading.quantity]
+        palette = list(dict.fromkeys(chain.from_iterable(of_quantity)))
+        legend = _draw(panel, means, x_axis, dict(zip(own, names[heading], strict=True)), palette)
         is_alone = len(own) == 1
-        quantity = own[0].label if is_alone else heading.quantity
+        quantity = own[0].label if len({one.label for one in own}) == 1 else heading.quantity
         curve_panels.mark_x(panel, x_axis)
         curve_panels.mark_y(panel, quantity, whole_range=own[0].is_score)
         panel.set_title(wrapped(own[0].about if is_alone else heading.title, 36), size=9)
@@ -69,12 +73,14 @@ def overlaid(means: pd.DataFrame, x_axis: XAxis, measures: list[Measure]) -> Fig
 
 
 def _draw(
-    panel: Axes, means: pd.DataFrame, x_axis: XAxis, names: dict[Measure, str]
+    panel: Axes, means: pd.DataFrame, x_axis: XAxis, names: dict[Measure, str], palette: list[str]
 ) -> list[Line2D]:
     """Draw the measures and chance, and return a named sample of each line."""
     samples, chances = [], []
     for place, (measure, name) in enumerate(names.items()):
-        style, shift = style_of(place, len(names)), shift_of(place, len(names))
+        style = style_of(palette.index(name), len(palette))
+        style["zorder"] = 3 - place / len(names)  # The first measure matters most.
+        shift = shift_of(place, len(names))
         curve_panels.draw_line(panel, means, x_axis, measure.column, style, shift)
         chances.append(Chance.of(means, x_axis, measure.column, style["color"]))
         samples.append(Line2D([], [], label=name, **style))

@@ -20,8 +20,8 @@ _MOST_TICKS = 16
 _MOST_LAYER_TICKS = 12
 _MOST_LETTERS = 80
 _CHANCE_STYLE: dict[str, Any] = {"linestyle": (0, (4, 2)), "lw": 1, "zorder": 1}
-# Levels of chance that are this close share one line, at the highest.
-_SAME_CHANCE = 0.03
+# Levels of chance this close to their median share one line, at the highest.
+_SAME_CHANCE = 0.02
 
 
 class XAxis(NamedTuple):
@@ -97,20 +97,22 @@ class Chance(NamedTuple):
 
 
 def draw_chance(panel: Axes, chances: list[Chance], x_axis: XAxis) -> dict[str, Line2D]:
-    """Draw chance in grey, or in each line's colour where it differs. Returns its legend."""
+    """Draw the usual chance in grey, and any other in its line's colour. Returns the legend."""
     known = [chance for chance in chances if np.isfinite(chance.levels).any()]
     if not known:
         return {}
-    levels = np.concatenate([chance.levels for chance in known])
-    if np.nanmax(levels) - np.nanmin(levels) <= _SAME_CHANCE:
-        panel.axhline(np.nanmax(levels), color=GREY, **_CHANCE_STYLE)
-    else:
-        for places, levels, colour in known:
-            if x_axis.is_joined:
-                order = np.argsort(places)
-                panel.plot(places[order], levels[order], color=colour, **_CHANCE_STYLE)
-            else:
-                panel.hlines(levels, places - 0.4, places + 0.4, colour, **_CHANCE_STYLE)
+    middle = np.nanmedian(np.concatenate([chance.levels for chance in known]))
+    usual = []
+    for places, levels, colour in known:
+        if np.nanmax(np.abs(levels - middle)) <= _SAME_CHANCE:
+            usual.append(np.nanmax(levels))
+        elif x_axis.is_joined:
+            order = np.argsort(places)
+            panel.plot(places[order], levels[order], color=colour, **_CHANCE_STYLE)
+        else:
+            panel.hlines(levels, places - 0.4, places + 0.4, colour, **_CHANCE_STYLE)
+    if usual:
+        panel.axhline(max(usual), color=GREY, **_CHANCE_STYLE)
     return {"chance": Line2D([], [], color=GREY, **_CHANCE_STYLE)}
 
 
@@ -130,6 +132,9 @@ def mark_x(panel: Axes, x_axis: XAxis) -> None:
     names, values = x_axis.names, x_axis.values
     of_layers = x_axis.column == "layer"
     of_sizes = x_axis.column == ROWS
+    if not names:
+        # All panels span the same values, also where their measure is undefined.
+        panel.update_datalim([(values.min(), 0), (values.max(), 0)], updatey=False)
     if names:
         ticks = canvas.spaced(len(names), _MOST_LAYER_TICKS if of_layers else _MOST_TICKS)
         texts = [label(names[tick]) for tick in ticks]
