@@ -21,6 +21,8 @@ class Model:
     """Only the world model reads all. Prompts go to a model that has 'projected'."""
     revision: str = ""
     """A branch, tag or commit on the hub. Left out, it is the main branch."""
+    word_vectors: bool = False
+    """Read layer 0. In a model that adds no positions there, its mean is blind to order."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Data:
     depths: int = 1
     """How many evenly spaced layers to keep, ending with the last."""
     prompts: str = ""
+    pair: list[str] = field(default_factory=list)
+    """The two concepts whose test of composition is reported. Left out, it is all pairs' mean."""
+    supports: int = 0
+    """For the test of composition. Left out, it is compjax's default."""
 
     def prompts_for(self, model: Model) -> str | None:
         return (self.prompts or None) if "projected" in model.pools else None
@@ -51,6 +57,8 @@ class Survey:
     composition: list[str] = field(default_factory=list)
     roles: str = ""
     role_supports: int = 32
+    coin: list[str] = field(default_factory=list)
+    """The data sets whose embeddings are also tested for a label that a coin has given."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,8 @@ class Predictors:
     data: list[str] = field(default_factory=list)
     rules: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each adds an outcome to those of the test of composition: its held-out accuracy."""
+    paper_rule: str = "fraction:0.1"
+    """The support of the readout behind the first paper's own R²."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +88,9 @@ class Config:
     @property
     def uses(self) -> dict[str, list[str]]:
         """The data sets of each experiment."""
+        survey = self.survey
         named = {
-            "survey": [*self.survey.data, *self.survey.composition, self.survey.roles],
+            "survey": [*survey.data, *survey.composition, *survey.coin, survey.roles],
             "world-model": [*self.world_model.data, self.world_model.trajectory],
             "predictors": self.predictors.data,
         }
@@ -103,6 +114,8 @@ def read_config(path: Path) -> Config:
     for name, entry in data.items():
         _check_known(entry.models, models, f"model in [data.{name}]")
         _check_known(entry.controls, entry.models, f"model in [data.{name}]")
+        if entry.pair and len(set(map(str, entry.pair))) != 2:
+            raise InputError(f"pair in [data.{name}] must name two concepts.")
         seeds = entry.control_seeds
         # A repeated seed would pass for a control that does not vary.
         if not all(type(seed) is int and seed >= 0 and seeds.count(seed) == 1 for seed in seeds):
@@ -119,6 +132,7 @@ def read_config(path: Path) -> Config:
     for options in (
         *_named(vars(survey), "recipes").values(),
         *_named(vars(predictors), "rules").values(),
+        {"rule": predictors.paper_rule},
         world_model.analysis,
     ):
         Settings.from_options(options)

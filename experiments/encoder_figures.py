@@ -13,7 +13,7 @@ from compjax.metrics import Interval
 
 Row = Mapping[str, Any]
 Panels = Mapping[str, Sequence[Row]]
-_COLORS = {"pretrained": "C0", "random": "C1", "pixels": "0.3"}
+_COLORS = {"pretrained": "C0", "random": "C1", "pixels": "0.3", "word vectors": "C2"}
 _MARKERS = "osD^vP*X"
 
 
@@ -55,21 +55,45 @@ def r2_and_accuracy(panels: Panels) -> Figure:
     return figure
 
 
-def against_diagnostics(panels: Panels, diagnostics: Sequence[str], outcome: str) -> Figure:
-    """Markers grow with the layer."""
-    size = 2 + 1.7 * len(diagnostics), 0.6 + 2.3 * len(panels)
+def _depths(rows: Sequence[Row]) -> dict[str, int]:
+    """Each model's last layer."""
+    return {row["model"]: row["layer"] for row in sorted(rows, key=lambda row: row["layer"])}
+
+
+def against_diagnostics(panels: Panels, plots: Sequence[tuple[str, str]]) -> Figure:
+    """Each plot names a diagnostic and an outcome. Markers grow with the layer."""
+    size = 1.8 + 3 * len(plots), 0.3 + 2.7 * len(panels)
     figure, styles = Figure(size, layout="constrained"), _styles(panels)
-    grid = figure.subplots(len(panels), len(diagnostics), sharey="row", squeeze=False)
+    grid = figure.subplots(len(panels), len(plots), squeeze=False)
     for line, (title, rows) in zip(grid, panels.items(), strict=True):
-        depths = {row["model"]: row["layer"] for row in sorted(rows, key=lambda row: row["layer"])}
-        for axes, name in zip(line, diagnostics, strict=True):
+        depths = _depths(rows)
+        for axes, (diagnostic, outcome) in zip(line, plots, strict=True):
             for row in rows:
-                style = styles[row["encoder"]] | {
-                    "ms": 2.5 + 4 * row["layer"] / depths[row["model"]]
-                }
-                axes.plot(row[name].estimate, row[outcome].estimate, alpha=0.8, **style)
-            axes.set_xlabel(name)
-        line[0].set_ylabel(f"{outcome.capitalize()} ({title})")
+                marker_size = 2.5 + 4 * row["layer"] / depths[row["model"]]
+                x, y = row[diagnostic].estimate, row[outcome].estimate
+                axes.plot(x, y, alpha=0.8, ms=marker_size, **styles[row["encoder"]])
+            axes.set(title=title, xlabel=diagnostic, ylabel=outcome)
+    _legend(figure, styles)
+    return figure
+
+
+def by_layer(panels: Panels, measures: Sequence[str]) -> Figure:
+    """A line for each model, with a band for its intervals, against the share of its depth."""
+    size = 1.8 + 3 * len(measures), 0.3 + 2.7 * len(panels)
+    figure, styles = Figure(size, layout="constrained"), _styles(panels)
+    grid = figure.subplots(len(panels), len(measures), sharey="col", squeeze=False)
+    for line, (title, rows) in zip(grid, panels.items(), strict=True):
+        for axes, name in zip(line, measures, strict=True):
+            for model, depth in _depths(rows).items():
+                own = [row for row in rows if row["model"] == model]
+                shares = [row["layer"] / depth for row in own]
+                estimate, low, high = np.transpose([row[name] for row in own])
+                style = styles[model]
+                axes.plot(shares, estimate, ms=4, lw=1.2, **style)
+                axes.fill_between(shares, low, high, color=style["color"], alpha=0.1, lw=0)
+            axes.set(title=f"{title}: {name}", xlabel="Layer, as a share of the depth")
+            axes.title.set_fontsize("medium")
+            axes.tick_params(labelleft=True)
     _legend(figure, styles)
     return figure
 
@@ -102,7 +126,8 @@ def by_model(panels: Panels, measures: Sequence[str], *, one_scale: bool = False
                 )
         line[0].set_yticks(range(len(lines[title])), lines[title])
         line[0].set_ylim(len(lines[title]) - 0.5, -0.5)
-    _legend(figure, {kind: {"color": color, "marker": "o"} for kind, color in _COLORS.items()})
+    kinds = dict.fromkeys(row["kind"] for rows in panels.values() for row in rows)
+    _legend(figure, {kind: {"color": _COLORS[kind], "marker": "o"} for kind in kinds})
     return figure
 
 

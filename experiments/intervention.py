@@ -36,7 +36,8 @@ _SIDE, _SHIFT, _BATCH, _WIDTH = 24, 4, 64, 32
 # Each combination has this many variations. Only the first ones train, and the others are scored.
 _VARIATIONS, _KNOWN = 48, 36
 
-_fit_factor = jax.jit(readouts.fit_factor, static_argnames="sizes")
+# The published table was made with this shrinkage.
+_fit_factor = jax.jit(partial(readouts.fit_factor, shrinkage="oracle"), static_argnames="sizes")
 
 
 class Run(NamedTuple):

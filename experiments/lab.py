@@ -9,7 +9,7 @@ import json
 import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,8 +19,13 @@ import pandas as pd
 
 import compjax
 from compjax import Analysis, InputError, datasets, encoders
+from compjax.encoders.outputs import POOLED
 from experiments.config import PIXELS, TEXT_GRID, Config
 from experiments.store import Arrays, stored
+
+WORD_VECTORS = "word vectors"
+# Raised whenever compjax's defaults change, so that results of the former ones are not reused.
+_DEFAULTS = 2
 
 
 class Features(NamedTuple):
@@ -39,7 +44,11 @@ class Features(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return PIXELS if self.model == PIXELS else "pretrained" if self.seed is None else "random"
+        if self.model == PIXELS:
+            return PIXELS
+        if self.seed is not None:
+            return "random"
+        return WORD_VECTORS if self.layer == 0 else "pretrained"
 
     def about(self) -> dict[str, Any]:
         """The same for all seeds of a control."""
@@ -95,10 +104,14 @@ class Lab:
 
     def check_concepts(self, names: Iterable[str], fewest: int = 1) -> None:
         for data in names:
-            if (count := len(self.rows(data).concepts)) < fewest:
+            concepts = self.rows(data).concepts
+            if (count := len(concepts)) < fewest:
                 raise InputError(
                     f"[data.{data}] needs {fewest} or more concepts for this, and has {count}."
                 )
+            for name in self.config.data[data].pair:
+                if name not in concepts:
+                    raise InputError(f"pair in [data.{data}] names {name!r}, which is no concept.")
 
     def check_share(self, names: Iterable[str]) -> None:
         known = [_encoder_name(*each) for data in names for each in self._encoders(data)]
@@ -146,12 +159,17 @@ class Lab:
 
     def layers(self, data: str) -> list[Features]:
         """Each pretrained model at the data set's `depths`, under its first pooling."""
-        return [
-            last._replace(layer=layer)
-            for last in self.outputs(data)
-            if last.kind == "pretrained"
-            for layer in spaced_layers(last.layer, self.config.data[data].depths)
-        ]
+        found = []
+        for last in self.outputs(data):
+            if last.kind != "pretrained":
+                continue
+            # Only the last layer has a model's own pooling, so the earlier ones take the next.
+            pools = [pool for pool in self.config.models[last.model].pools if pool != POOLED]
+            *earlier, _ = spaced_layers(last.layer, self.config.data[data].depths)
+            if pools:
+                found += [last._replace(layer=layer, pool=pools[0]) for layer in earlier]
+            found.append(last)
+        return found
 
     def file(self, features: Features) -> Path:
         """One pass makes all of an encoder's layers and poolings."""
@@ -177,16 +195,25 @@ class Lab:
         name, options = self._model(features)
         return encoders.load(name, **options).features(pictures)[features.layer, features.pool]
 
-    def analyse(self, features: Features, **options: Any) -> Analysis:
-        """A finished analysis is loaded, and a begun one resumed."""
-        folder = self._folder(features, options)
+    def analyse(
+        self, features: Features, labels: Mapping[str, np.ndarray] | None = None, **options: Any
+    ) -> Analysis:
+        """A finished analysis is loaded, and a begun one resumed. `labels` replace the file's."""
+        folder = self._folder(features, options | ({"labels": labels} if labels else {}))
         if not (folder / "results.json").exists():
-            file = self.file(features)
+            source = self.read(features, "embeddings")[0] if labels else self.file(features)
             print(f"Analysing {folder.relative_to(self.out)}.", file=sys.stderr)
-            compjax.analyze(file, out=folder, report=False, progress=False, **options)
+            compjax.analyze(source, labels, out=folder, report=False, progress=False, **options)
         analysis = compjax.load(folder)
         self.warnings.update({warning["code"] for warning in analysis["warnings"]} - {"undefined"})
         return analysis
+
+    def composition(
+        self, features: Features, labels: Mapping[str, np.ndarray] | None = None
+    ) -> Analysis:
+        """The test of composition, which the survey and the predictors share."""
+        supports = self.config.data[features.data].supports or None
+        return self.analyse(features, labels, only="composition", supports=supports)
 
     def measure(self, features: Features, name: str, compute: Callable[[], Arrays]) -> Arrays:
         """For a result of these features that is no analysis. It is kept as one is."""
@@ -196,7 +223,7 @@ class Lab:
         rows, entry = self.rows(features.data), self.config.data[features.data]
         by_row = pd.util.hash_pandas_object(rows.labels).to_numpy()
         labels = hashlib.sha256(by_row.tobytes()).hexdigest()
-        made_from: list[Any] = [rows.fingerprint(), labels, entry.options]
+        made_from: list[Any] = [_DEFAULTS, rows.fingerprint(), labels, entry.options]
         made_from += [*self._model(features), options]
         if features.kind != PIXELS:
             prompts = entry.prompts_for(self.config.models[features.model])
@@ -230,12 +257,13 @@ class Lab:
 
     def _options(self, data: str, label: str) -> dict[str, Any]:
         entry, model = self.config.data[data], self.config.models[label]
-        return {
+        options = {
             "revision": model.revision or None,
             "pool": model.pools,
             "size": entry.size or None,
             "crop": entry.crop or self._is_text(data),
         }
+        return options | {"layer": 0} if model.word_vectors else options
 
     def _model(self, features: Features) -> tuple[str, dict[str, Any]]:
         if features.kind == PIXELS:

@@ -30,6 +30,12 @@ def figure_of(analysis: Analysis, key: str) -> Interval:
     return point(entry(key))._replace(low=float(low), high=float(high))
 
 
+def figure_in(entry: Mapping[str, Any], key: str) -> Interval:
+    """Like `figure_of`, for one pair or direction of the test of composition."""
+    low, high = entry["intervals"].get(key) or (nan, nan)
+    return point(entry[key])._replace(low=float(low), high=float(high))
+
+
 def above(interval: Interval, level: float) -> Interval:
     return Interval(*(value - level for value in interval))
 
@@ -91,6 +97,11 @@ def by_encoder(figures: Mapping[Features, Mapping[str, Interval]]) -> list[dict[
         }
         for features, seeds in alike.items()
     ]
+
+
+def of_pretrained(rows: Sequence[Mapping[str, Any]], figure: str) -> dict[str, Interval]:
+    """One figure of a table's pretrained encoders, by name."""
+    return {row["encoder"]: row[figure] for row in rows if row["kind"] == "pretrained"}
 
 
 def jackknife(values: np.ndarray, freedom: int | None = None) -> Interval:

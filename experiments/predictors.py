@@ -1,5 +1,8 @@
 """Over models and layers, which diagnostic tells whether readouts work on unseen combinations?
 
+It also shows where in a network the losses to interaction and to overlap arise, and whether the
+first paper's measures of additivity and orthogonality predict them.
+
 Only pretrained encoders take part. With controls among the points, any measure that tells trained
 weights from random ones would seem to predict.
 """
@@ -11,8 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compjax import metrics
-from experiments import encoder_figures
+from compjax import Analysis, metrics
+from compjax.metrics import Interval
+from experiments import encoder_figures, unseen
 from experiments.command import command
 from experiments.correlations import Correlations
 from experiments.findings import Findings
@@ -26,19 +30,24 @@ Tables = dict[str, list[dict[str, Any]]]
 _PROBES = {"forward R²": "forward_r2", "D1": "reverse_r2", "D2": "spectral_concentration"}
 _BY_DOMAIN = {f"{name} by domain": f"linearity.{key}" for name, key in _PROBES.items()}
 _GEOMETRY = {
+    "paper's R²": "factorization.r2_projected_paper",
     "projected R²": "factorization.r2_projected_heldout",
-    "cosine across": "orthogonality.across",
     "combination R²": "factorization.r2_combinations",
 }
+_COSINE = "cosine across"
 # A plain probe's score, which a diagnostic has to beat to be worth its cost.
 _SEEN = "seen accuracy"
-_DRAWN = [*_PROBES, *_GEOMETRY, _SEEN]
-_PREDICTORS = [*_DRAWN, *_BY_DOMAIN]
-_OUTCOMES = {
-    "unseen accuracy": "composition.unseen_accuracy",
-    "interaction loss": "composition.interaction_loss",
+_PREDICTORS = [_SEEN, *_GEOMETRY, _COSINE, *_PROBES, *_BY_DOMAIN]
+_ENCODERS_LOSSES = ["interaction loss", "overlap loss"]
+_OUTCOMES = ["unseen accuracy", *_ENCODERS_LOSSES]
+_LOWER_IS_BETTER = [_COSINE, *_ENCODERS_LOSSES]
+# The paper's R² needs its readout on one support. The other diagnostics use no chosen readout.
+_DIAGNOSTICS = {
+    "only": "readouts,geometry,linearity",
+    "readout": "paper",
+    "supports": 1,
+    "controls": 0,
 }
-_LOWER_IS_BETTER = ["cosine across", "interaction loss"]
 
 
 def _pooled_probes(lab: Lab, features: Features) -> Arrays:
@@ -48,21 +57,30 @@ def _pooled_probes(lab: Lab, features: Features) -> Arrays:
     return {key: np.array(getattr(found, key)) for key in _PROBES.values()}
 
 
+def _cosine(analysis: Analysis, pair: list[str]) -> Interval:
+    """The mean absolute cosine between the pair's factors, or else between all concepts'."""
+    if not pair:
+        return figure_of(analysis, "orthogonality.across")
+    names = [concept["name"] for concept in analysis["data.concepts"]]
+    first, second = map(names.index, pair)
+    return point(analysis["orthogonality.matrix"][first][second])
+
+
 def measure(lab: Lab) -> Tables:
     config = lab.config.predictors
     lab.check_concepts(config.data, 2)
     tables: Tables = {data: [] for data in config.data}
     for data, rows in tables.items():
+        pair = lab.config.data[data].pair
         for features in lab.layers(data):
-            measured = lab.analyse(features, only="geometry,linearity")
-            tested = lab.analyse(features, only="composition")
+            measured = lab.analyse(features, rule=config.paper_rule, **_DIAGNOSTICS)
             pooled = lab.measure(features, "probes", partial(_pooled_probes, lab, features))
             row = {name: point(pooled[key].item()) for name, key in _PROBES.items()}
             row |= {
                 name: figure_of(measured, key) for name, key in (_BY_DOMAIN | _GEOMETRY).items()
             }
-            row[_SEEN] = figure_of(tested, "composition.seen_accuracy")
-            row |= {name: figure_of(tested, key) for name, key in _OUTCOMES.items()}
+            row[_COSINE] = _cosine(measured, pair)
+            row |= unseen.figures_of(lab.composition(features), pair)
             for rule, options in config.rules.items():
                 analysis = lab.analyse(features, **{"only": "readouts"} | options)
                 row[f"accuracy under {rule}"] = figure_of(analysis, "transfer.accuracy")
@@ -106,9 +124,11 @@ def judge(tables: Tables) -> Findings:
         for place, found in places.items():
             _outcome(findings, place, found, outcome)
     findings.tables |= {f"Layers ({data})": rows for data, rows in tables.items()}
-    for outcome in _OUTCOMES:
-        figure = encoder_figures.against_diagnostics(tables, _DRAWN, outcome)
-        findings.figures[outcome.split()[0]] = figure
+    findings.figures["layers"] = encoder_figures.by_layer(tables, _OUTCOMES)
+    # Each of the paper's measures against the loss that its condition should prevent.
+    expected = [("paper's R²", "interaction loss"), (_COSINE, "overlap loss")]
+    expected.append((_SEEN, "unseen accuracy"))
+    findings.figures["diagnostics"] = encoder_figures.against_diagnostics(tables, expected)
     return findings
 
 

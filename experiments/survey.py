@@ -10,24 +10,16 @@ import numpy as np
 import pandas as pd
 
 from compjax import Analysis, InputError
-from experiments import encoder_figures, factor_geometry
+from experiments import encoder_figures, factor_geometry, unseen
 from experiments.command import command
 from experiments.correlations import Correlations
 from experiments.findings import Findings
 from experiments.lab import Features, Lab
-from experiments.margins import above, by_encoder, figure_of, gap, minus, negated
+from experiments.margins import above, by_encoder, figure_of, gap, minus, negated, of_pretrained
 from experiments.store import Arrays
 
 Analyses = dict[Features, Analysis]
 _ACCURACY = "transfer.accuracy"
-_COMPOSITION = {
-    "seen": "seen_accuracy",
-    "unseen": "unseen_accuracy",
-    "fall": "fall",
-    "readout loss": "readout_loss",
-    "interaction loss": "interaction_loss",
-    "noise loss": "noise_loss",
-}
 
 
 class Results(NamedTuple):
@@ -35,9 +27,10 @@ class Results(NamedTuple):
 
     recipes: dict[str, dict[str, Analyses]]
     refits: dict[str, dict[Features, Arrays]]
-    composition: dict[str, Analyses]
-    roles: dict[str, dict[str, list[Analyses]]]
-    """On reversed supports, and on those of new pairs."""
+    composition: dict[str, unseen.Tests]
+    coins: dict[str, Analyses]
+    roles: dict[str, list[Analyses]]
+    """Under the first recipe: on reversed supports, and on those of new pairs."""
 
 
 def role_supports(top: np.ndarray, bottom: np.ndarray, count: int) -> dict[str, np.ndarray]:
@@ -63,8 +56,8 @@ def role_supports(top: np.ndarray, bottom: np.ndarray, count: int) -> dict[str, 
 
 
 def measure(lab: Lab) -> Results:
-    survey, results = lab.config.survey, Results({}, {}, {}, {})
-    lab.check_concepts(survey.data)
+    survey, results = lab.config.survey, Results({}, {}, {}, {}, {})
+    lab.check_concepts([*survey.data, *survey.coin])
     lab.check_concepts(survey.composition, 2)
 
     def analyses(data: str, options: dict) -> Analyses:
@@ -83,21 +76,19 @@ def measure(lab: Lab) -> Results:
         }
         results.refits[data] = {features: refits(features) for features in lab.outputs(data)}
     for data in survey.composition:
-        results.composition[data] = analyses(data, {"only": "composition"})
+        results.composition[data] = unseen.measure(lab, data)
+    for data in survey.coin:
+        results.coins[data] = unseen.measure_coins(lab, data)
     if data := survey.roles:
         codes = [column.cat.codes.to_numpy() for _, column in lab.rows(data).labels.items()]
         supports = role_supports(codes[0], codes[-1], survey.role_supports)
-        for recipe, given in survey.recipes.items():
-            options = {k: v for k, v in given.items() if k not in ("rule", "supports")}
-            options |= {"only": "readouts", "controls": 0}
-            results.roles.setdefault(data, {})[recipe] = [
-                analyses(data, options | {"supports_from": masks}) for masks in supports.values()
-            ]
+        recipe = next(iter(survey.recipes.values()), {})
+        options = {k: v for k, v in recipe.items() if k not in ("rule", "supports")}
+        options |= {"only": "readouts", "controls": 0}
+        results.roles[data] = [
+            analyses(data, options | {"supports_from": masks}) for masks in supports.values()
+        ]
     return results
-
-
-def _pretrained(rows: list[dict], figure: str) -> dict:
-    return {row["encoder"]: row[figure] for row in rows if row["kind"] == "pretrained"}
 
 
 def _has_papers_readout(analyses: Analyses) -> bool:
@@ -122,7 +113,7 @@ def _factorization(findings: Findings, place: str, analyses: Analyses) -> list[d
             for features, analysis in analyses.items()
         }
     )
-    gaps = _pretrained(rows, "R² minus control's")
+    gaps = of_pretrained(rows, "R² minus control's")
     findings.claim(f"Pretrained R² is above the control's ({place})", gaps)
 
     # The paper has no pixels among its points.
@@ -155,29 +146,8 @@ def _zero_shot(findings: Findings, place: str, analyses: Analyses) -> None:
         }
     )
     for name in keys:
-        gaps = _pretrained(rows, f"{name} minus control's")
+        gaps = of_pretrained(rows, f"{name} minus control's")
         findings.claim(f"Prompts' {name} is above the control's ({place})", gaps)
-
-
-def _composition(findings: Findings, data: str, analyses: Analyses) -> list[dict]:
-    figures = {}
-    for features, analysis in analyses.items():
-        own = {n: figure_of(analysis, f"composition.{key}") for n, key in _COMPOSITION.items()}
-        figures[features] = own | {
-            "readout minus interaction": minus(own["readout loss"], own["interaction loss"]),
-            "unseen minus control's": gap(features, analyses, "composition.unseen_accuracy"),
-        }
-    rows = findings.tables[f"Composition ({data})"] = by_encoder(figures)
-    claims = {
-        "Accuracy falls on unseen combinations": "fall",
-        "The factor readout recovers some of the fall": "readout loss",
-        "Interactions cause some of the fall": "interaction loss",
-        "The readout loses more than interactions do": "readout minus interaction",
-        "Accuracy on unseen combinations is above the control's": "unseen minus control's",
-    }
-    for text, figure in claims.items():
-        findings.claim(f"{text} ({data})", _pretrained(rows, figure))
-    return rows
 
 
 def _roles(findings: Findings, place: str, turned: Analyses, new: Analyses) -> None:
@@ -192,10 +162,10 @@ def _roles(findings: Findings, place: str, turned: Analyses, new: Analyses) -> N
         }
     rows = findings.tables[f"Accuracy with the roles swapped ({place})"] = by_encoder(figures)
     # Features that know both objects, and not their order, get at most half.
-    margins = {name: above(own, 0.5) for name, own in _pretrained(rows, "reversed").items()}
+    margins = {name: above(own, 0.5) for name, own in of_pretrained(rows, "reversed").items()}
     findings.claim(f"Accuracy on swapped roles is above 0.5 ({place})", margins)
     for other, figure in (("on new pairs", "new"), ("the control's", "control's")):
-        gaps = _pretrained(rows, f"reversed minus {figure}")
+        gaps = of_pretrained(rows, f"reversed minus {figure}")
         margins = {name: negated(own) for name, own in gaps.items()}
         findings.claim(f"Accuracy on swapped roles is lower than {other} ({place})", margins)
 
@@ -213,14 +183,14 @@ def judge(results: Results) -> Findings:
                 factor_geometry.judge(findings, data, analyses, results.refits[data])
     if panels:
         findings.figures["accuracy"] = encoder_figures.r2_and_accuracy(panels)
-    if panels := {d: _composition(findings, d, a) for d, a in results.composition.items()}:
-        shown = ["readout loss", "interaction loss", "noise loss"]
-        findings.figures["composition"] = encoder_figures.by_model(panels, shown, one_scale=True)
-    for data, by_recipe in results.roles.items():
-        for number, (recipe, (turned, new)) in enumerate(by_recipe.items()):
-            _roles(findings, f"{data}, {recipe}", turned, new)
-            if number == 0:
-                _zero_shot(findings, f"{data}, {recipe}", turned)
+    if panels := {d: unseen.judge(findings, d, tests) for d, tests in results.composition.items()}:
+        figure = encoder_figures.by_model(panels, unseen.LOSSES, one_scale=True)
+        findings.figures["composition"] = figure
+    for data, analyses in results.coins.items():
+        unseen.judge_coins(findings, data, analyses)
+    for data, (turned, new) in results.roles.items():
+        _roles(findings, data, turned, new)
+        _zero_shot(findings, data, turned)
     return findings
 
 

@@ -19,6 +19,7 @@ from theory_checks import (
     lemmas,
     many_values,
     necessity,
+    overlap,
     rebuilt,
     sufficiency,
     two_level_logits,
@@ -28,6 +29,7 @@ from theory_checks.check import Check, Trial, judge
 CHECKS: dict[str, Check] = (
     sufficiency.CHECKS
     | necessity.CHECKS
+    | overlap.CHECKS
     | emergence.CHECKS
     | lemmas.CHECKS
     | constructions.CHECKS

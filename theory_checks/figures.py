@@ -33,6 +33,16 @@ def _emergence(axes: Axes, outcome: Outcome) -> None:
     axes.set(xlabel="Adam steps, then the polish (dotted)", ylabel="Largest value")
 
 
+def _losses(axes: Axes, outcome: Outcome) -> None:
+    details = outcome["details"]
+    for curve in details["curves"]:
+        for i, name in enumerate(("overlap", "interaction")):
+            label = f"{name} loss" if curve is details["curves"][0] else None
+            axes.plot(details["degrees"], curve[name], f"C{i}.-", lw=1, alpha=0.7, label=label)
+    axes.invert_xaxis()
+    axes.set(xlabel="Degrees between the two concepts", ylabel="Loss of accuracy")
+
+
 def _boundaries(axes: Axes, outcome: Outcome) -> None:
     details = outcome["details"]
     points = np.array(details["embeddings"])
@@ -60,6 +70,7 @@ _FIGURES: dict[str, dict[str, Callable[[Axes, Outcome], None]]] = {
         "necessity-interaction": _growth,
         "emergence": _emergence,
     },
+    "theory-overlap.png": {"overlap-rises": _losses},
     "theory-descent.png": {"descent-uncentred": _boundaries, "descent-finite-time": _finite_time},
 }
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import compjax
 from compjax import InputError
 from compjax.metrics import Interval
-from experiments import predictors, survey, world_model
+from experiments import predictors, survey, unseen, world_model
 from experiments.config import SHIPPED, read_config
 from experiments.findings import Findings
 from experiments.lab import Features, Lab
@@ -29,6 +29,7 @@ options = { values = "top=4,bottom=4", repeats = 2, render_size = 56 }
 models = ["Tiny"]
 control_seeds = [0, 1]
 depths = 2
+supports = 8
 prompts = 'CHECKPOINT/prompts.toml'
 
 [data.svg-world]
@@ -39,6 +40,7 @@ controls = []
 [survey]
 data = ["roles"]
 composition = ["roles"]
+coin = ["roles"]
 roles = "roles"
 role_supports = 3
 recipes.default = { supports = 3, controls = 0, rule = "size:10" }
@@ -48,6 +50,7 @@ data = ["svg-world"]
 
 [predictors]
 data = ["roles"]
+paper_rule = "size:10"
 rules.default = { supports = 3, controls = 0, rule = "size:10" }
 """
 
@@ -96,7 +99,13 @@ def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path,
 
     losses = figures.query("table == 'Composition (roles)' and encoder == 'Tiny'")
     losses = losses.set_index("figure")["estimate"]
-    assert losses.filter(like=" loss").sum() == pytest.approx(losses["fall"], abs=3e-4)
+    assert losses.filter(like=" loss").sum() == pytest.approx(1 - losses["unseen accuracy"])
+    directions = figures.query("table == 'Directions (roles)' and figure == 'overlap loss'")
+    assert set(directions["direction"]) == {"top across bottom", "bottom across top"}
+    assert directions["estimate"].mean() == pytest.approx(losses["overlap loss"])
+    coin = figures.query("table == 'A coin as a label (roles)'")
+    assert set(coin["direction"]) == {"coin across top"}
+    assert set(coin["verdict"]) <= {"unreadable", "inconclusive"}
     assert {"reversed", "new pairs", "guessing"} <= set(figures["figure"])
 
     monkeypatch.setattr(compjax, "analyze", None)
@@ -126,7 +135,7 @@ def test_the_predictors_are_the_pretrained_layers_figures(folder):
     figures, verdicts = run(predictors, folder, "predictors")
     lab = Lab(read_config(folder / "config.toml"), folder)
     layers = figures.query("table == 'Layers (roles)' and figure == 'interaction loss'")
-    analyses = [lab.analyse(features, only="composition") for features in lab.layers("roles")]
+    analyses = [lab.composition(features) for features in lab.layers("roles")]
     assert list(layers["encoder"]) == ["Tiny", "Tiny"]
     expected = [analysis["composition.interaction_loss"] for analysis in analyses]
     np.testing.assert_allclose(layers["estimate"], expected, atol=1e-4)
@@ -138,24 +147,45 @@ def test_the_predictors_find_the_planted_diagnostic_for_each_outcome_apart():
     random = np.random.default_rng(0)
 
     def row(model, layer):
-        names = [*predictors._PREDICTORS, "unseen accuracy", "interaction loss", "accuracy under a"]
+        names = [*predictors._PREDICTORS, *predictors._OUTCOMES, "accuracy under a"]
         own = dict(zip(names, random.normal(size=len(names)), strict=True))
         own["unseen accuracy"] = 0.2 * own["unseen accuracy"] + own["D2"]
-        own["interaction loss"] = 0.2 * own["interaction loss"] + own["cosine across"]
+        own["interaction loss"] = 0.2 * own["interaction loss"] - own["paper's R²"]
+        own["overlap loss"] = 0.2 * own["overlap loss"] + own["cosine across"]
         own["accuracy under a"] = 0.2 * own["accuracy under a"] - own["D2"]
         about = Features("", f"M{model}", None, layer, "cls").about()
         return about | {name: point(value) for name, value in own.items()}
 
     rows = [row(model, layer) for model in range(8) for layer in range(1, 5)]
     claims = pd.DataFrame(predictors.judge({"planted": rows}).claims).set_index(["claim", "case"])
-    for outcome, best in (("unseen accuracy", "D2"), ("interaction loss", "cosine across")):
+    planted = {
+        "unseen accuracy": "D2",
+        "interaction loss": "paper's R²",
+        "overlap loss": "cosine across",
+    }
+    for outcome, best in planted.items():
         assert claims["verdict"][f"A diagnostic predicts {outcome} (planted)", best] == "held"
         leads = claims["verdict"].xs(f"For {outcome}, {best} beats another (planted)")
-        assert list(leads) == ["held"] * 9
+        assert list(leads) == ["held"] * 10
     assert claims["verdict"]["A diagnostic predicts accuracy under a (planted)", "D2"] == "failed"
     scipy = spearmanr([(r["D1"].estimate, r["unseen accuracy"].estimate) for r in rows]).statistic
     ours = claims["estimate"]["A diagnostic predicts unseen accuracy (planted)", "D1"]
     assert ours == pytest.approx(scipy)
+
+
+def test_a_named_pair_is_reported_in_place_of_the_mean():
+    random = np.random.default_rng(0)
+    agent, verb, patient = np.repeat(compjax.concepts.full_grid((4, 3, 4)), 6, axis=0).T
+    nouns, verbs = random.normal(size=(2, 4, 16))
+    blind = nouns[agent] + verbs[verb] + nouns[patient] + random.normal(0, 0.1, (len(verb), 16))
+    labels = {"agent": agent, "verb": verb, "patient": patient}
+    analysis = compjax.analyze(
+        blind, labels, only="composition,geometry", readout="factor", supports=24
+    )
+    of_roles, of_all = (unseen.figures_of(analysis, pair) for pair in (["patient", "agent"], []))
+    assert of_roles["overlap loss"].low > of_all["overlap loss"].estimate
+    cosines = [predictors._cosine(analysis, ["agent", other]) for other in ("patient", "verb")]
+    assert cosines[0].estimate > cosines[1].estimate
 
 
 def test_the_world_model_sets_an_encoder_against_pixels(folder):
@@ -250,6 +280,7 @@ def test_shipped_configs_serve_all_three_experiments(name):
         ("[0, 1]", "[1, 1]", "distinct whole numbers"),
         ("[0, 1]", "[0, '1']", "distinct whole numbers"),
         ('composition = ["roles"]', 'composition = ["rolls"]', "Unknown data set: 'rolls'"),
+        ("depths = 2", "pair = ['top', 'top']", "must name two concepts"),
         ("Tiny = ", '"../Tiny" = ', "Rename"),
         ("pools = ", "revision = 15, pools = ", r"revision in \[models.Tiny\] must be of type str"),
         ('data = ["svg-world"]', 'data = ["faces"]', "Unknown data set: 'faces'"),

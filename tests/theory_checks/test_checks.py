@@ -35,6 +35,7 @@ def test_the_command_reports_every_check(report):
         assert result.output.count(word) == len(CHECKS)
     assert {path.name for path in out.glob("*.png")} == {
         "theory-necessity.png",
+        "theory-overlap.png",
         "theory-descent.png",
     }
 
