@@ -21,6 +21,10 @@ _FAIR_BULK = 0.1
 _MOST_LOUD_AXES = 8
 # In median distances from the middle of the rows.
 _LONGEST_ROW = 5.0
+# Beside very long rows, fits converge badly below a penalty of 1e-5. So the other rows' variance
+# counts as this much, unless that would overstate it by more than the factor below.
+_LEAST_ORDINARY_VARIANCE = 2e-2
+_MOST_OVERSTATEMENT = 100
 # The sample that the variances come from has about this many numbers, unless it is very wide.
 _SAMPLE_NUMBERS = 2**21
 _LEAST_SAMPLE_ROWS = 256
@@ -93,13 +97,17 @@ def _scaled_sample(
 
 
 def _without_long_rows(rows: np.ndarray) -> np.ndarray:
-    """The other rows, centred anew."""
+    """The other rows, centred anew, and scaled up if they have next to none of the variance."""
     # Very long rows drag the mean so far that all others seem to lie at one distance from it.
     middle = np.median(rows[:: max(len(rows) // _LEAST_SAMPLE_ROWS, 1)], axis=0)
     distances = np.linalg.norm(rows - middle, axis=1)
     longest = _LONGEST_ROW * np.median(distances)
     ordinary = rows[distances <= longest] if longest > 0 else rows
-    return ordinary - ordinary.mean(axis=0)
+    ordinary = ordinary - ordinary.mean(axis=0)
+    variance = np.vdot(ordinary, ordinary) / len(ordinary)
+    if 0 < variance < _LEAST_ORDINARY_VARIANCE:
+        ordinary *= math.sqrt(min(_LEAST_ORDINARY_VARIANCE / variance, _MOST_OVERSTATEMENT))
+    return ordinary
 
 
 def _bulk(rows: np.ndarray) -> float:

@@ -82,8 +82,8 @@ def test_geometrys_readouts_have_the_default_penalty():
 @pytest.mark.slow
 def test_auto_chooses_around_the_default():
     louder = LOUD * np.where(np.arange(32) < 3, 10, 1)
-    assert analyze(louder, l2="auto")["transfer.accuracy"] > 0.97
-    assert analyze(louder, l2="auto:fixed")["transfer.accuracy"] < 0.7
+    assert analyze(louder, l2="auto", max_steps=200)["transfer.accuracy"] > 0.97
+    assert analyze(louder, l2="auto:fixed", max_steps=200)["transfer.accuracy"] < 0.7
 
 
 RARE = np.column_stack([ROWS % 30 < 2, LABELS[:, 1]]).astype(int)
