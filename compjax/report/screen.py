@@ -20,7 +20,6 @@ from compjax.report.words import (
     leading_accuracy,
     number,
     penalty,
-    span,
 )
 from compjax.results import UNDEFINED, Results
 
@@ -65,7 +64,7 @@ def _composition_parts(results: Results, *, verbose: bool) -> Parts:
     shown = tested if verbose else tested[: directions.MOST_AT_A_GLANCE]
     heading = "worst first" if len(shown) == len(tested) else f"worst {len(shown)}"
     rows = [*shown, directions.mean(results)] if len(tested) > 1 else shown
-    yield _verdict_table(heading, rows, intervals=verbose)
+    yield _verdict_table(heading, rows)
     yield _GAP
     advice = [
         f"{diagnosis.verdict} ({diagnosis.counts}): {diagnosis.text}"
@@ -79,13 +78,13 @@ def _composition_parts(results: Results, *, verbose: bool) -> Parts:
         return
     screened = directions.screened(results)
     if screened:
-        yield _verdict_table("screened", screened, intervals=True)
+        yield _verdict_table("screened", screened)
         yield _GAP
     yield _ladder_table([*rows, *screened])
     yield _GAP
 
 
-def _verdict_table(heading: str, rows: Sequence[Direction], *, intervals: bool) -> Table:
+def _verdict_table(heading: str, rows: Sequence[Direction]) -> Table:
     """Each direction's verdict and accuracy, and its error by cause."""
     causes = directions.measured_causes(rows)
     table = Table(box=None, padding=(0, 1), collapse_padding=True, pad_edge=False)
@@ -97,12 +96,11 @@ def _verdict_table(heading: str, rows: Sequence[Direction], *, intervals: bool) 
         above = "" if place else "lost to"
         table.add_column(f"{above}\n{cause}", justify="right", no_wrap=True)
     for row in rows:
-        interval = span(row.intervals.get("unseen_accuracy"), ".1%") if intervals else ""
         chance = row.figures["chance"]
         table.add_row(
             Text(printable(row.name)),
             row.full_verdict,
-            f"{row.accuracy:.1%}{interval}",
+            f"{row.accuracy:.1%}",
             "" if chance is None else f"{chance:.1%}",
             *(in_points(row.loss(cause)) for cause in causes),
         )
@@ -111,7 +109,8 @@ def _verdict_table(heading: str, rows: Sequence[Direction], *, intervals: bool) 
 
 def _ladder_table(rows: Sequence[Direction]) -> Table:
     """The accuracies from which the verdicts follow."""
-    columns = directions.ladder(rows)
+    ladder = directions.ladder(rows)
+    columns = {title: key for title, key in ladder.items() if key.endswith("_accuracy")}
     table = Table(box=None, padding=(0, 1), collapse_padding=True, pad_edge=False)
     table.add_column("", overflow="fold")
     for title in columns:
