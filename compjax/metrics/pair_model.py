@@ -21,7 +21,7 @@ _ROUNDS = 4
 _LEAST_WEIGHT = 1e-6
 ROUNDING = 1e-10
 """Residuals with less than this share of the embeddings' squares are rounding errors."""
-# A unit with more leverage than this is fitted exactly, so its residual says nothing of its noise.
+# Rows with more leverage than this are fitted exactly, so their residuals say nothing of noise.
 _FULL_LEVERAGE = 0.99
 
 
@@ -71,7 +71,7 @@ class PairModel:
         cls, combinations: np.ndarray, design: sparse.csr_array, scales: np.ndarray
     ) -> "PairModel":
         """Build the bases from each row's combination. They get the type of `scales`."""
-        members = orthonormal_members(combinations, scales.astype(float))
+        members = _orthonormal_members(combinations, scales.astype(float))
         scaled = (sparse.diags_array(scales.astype(float)) @ design).tocsr()
         shared = (members.T @ scaled).toarray()
         gram = (scaled.T @ scaled).toarray()
@@ -110,9 +110,9 @@ class PairModel:
         """The part of a fit that lies beyond the additive model, as coordinates too."""
         return coordinates - self.additive @ (self.additive.T @ coordinates)
 
-    def kept_shares(self, units: np.ndarray) -> np.ndarray:
-        """For each unit, the share of its noise that stays in the residuals; or 0, if none does."""
-        members = orthonormal_members(units, self.scales[:, 0])
+    def kept_shares(self, codes: np.ndarray, signs: np.ndarray | float = 1.0) -> np.ndarray:
+        """For each code, how much noise the residuals keep of the signed sum of its rows."""
+        members = _orthonormal_members(codes, self.scales[:, 0] * signs)
         leverage = (members.T @ self.combinations).power(2).sum(axis=1)
         leverage += np.square(members.T @ self.others).sum(axis=1)
         return np.where(leverage < _FULL_LEVERAGE, 1 - leverage, 0)
@@ -155,7 +155,7 @@ def fit_pair(
     return PairFit(model, residuals, trust[:, None].astype(embeddings.dtype))
 
 
-def orthonormal_members(codes: np.ndarray, scales: np.ndarray) -> sparse.csr_array:
+def _orthonormal_members(codes: np.ndarray, scales: np.ndarray) -> sparse.csr_array:
     """A column of length 1 for each code, which is like `scales` on the rows that have it."""
     lengths = np.sqrt(np.bincount(codes, np.square(scales)))
     return sparse.csr_array((scales / lengths[codes], codes, np.arange(len(codes) + 1)))

@@ -1,19 +1,24 @@
 """A pair of concepts' twins: the same embeddings, made to meet the conditions for composition.
 
 The twin lacks the pair's interaction. In an orthogonal twin, one of the two concepts also has
-directions of its own. Whatever is taken out holds some noise, so as much noise is put back.
+directions of its own.
+
+Whatever is taken out holds some noise, so as much noise must be put back. It is the same term, as
+the fit finds it in the residuals once half of them have changed sign. That noise is moved, and not
+copied: a readout learns the residuals' directions, and in wide embeddings it would cancel a copy.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from compjax.arrays import row_products
+from compjax.arrays import row_products, safe_divide
 from compjax.metrics.pair_model import ROUNDING, PairFit, Predictors
 from compjax.threads import blas_threads_for
 
-# With few groups, some signs cancel all noise. So the most typical of several draws is taken.
-_DRAWS_OF_SIGNS = 7
+Term = Callable[[np.ndarray], np.ndarray]
+"""Picks one term of a fit. It takes and gives coordinates of the `PairModel`."""
 
 
 class Twins:
@@ -21,6 +26,7 @@ class Twins:
 
     Args:
         embeddings: The (rows, dim) numbers that were fitted.
+        combinations: Each row's.
         units: Each row's code from 0. The rows of a unit may share noise.
     """
 
@@ -29,30 +35,37 @@ class Twins:
         embeddings: np.ndarray,
         fit: PairFit,
         predictors: Predictors,
+        combinations: np.ndarray,
         units: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
         self._embeddings = embeddings
         self._model = fit.model
-        self._trust = fit.trust
         self._predictors = predictors
         self._rng = rng
-        self._noise = _noise_of(fit, units, rng)
+
+        signs = _balanced_signs(combinations, units, rng)
+        # The fit has taken a share of the noise, which is made up for.
+        kept_shares = fit.model.kept_shares(combinations, signs)[combinations]
+        flips = safe_divide(signs, np.sqrt(kept_shares), 0)
+        self._flips = flips[:, None].astype(embeddings.dtype)
+        noise = fit.residuals * self._flips
+        without_noise = np.flatnonzero(kept_shares == 0)
+        if len(without_noise):
+            noise[without_noise] = _borrowed_noise(fit, units, without_noise, rng)
         self._of_embeddings = fit.model.coordinates(embeddings)
-        self._of_noise = self._fit_with_random_signs(units)
+        self._of_noise = fit.model.coordinates(noise)
+
+        # The noise's factors are measured against this, so they must have no part in it.
+        in_factors = self._of_noise - fit.model.pair_term(self._of_noise)
+        others = (fit.residuals - self._in_residuals(in_factors)) * fit.trust
+        freedom = len(units) - sum(fit.model.additive.shape)
+        self._variances, self._axes = _spectrum(others, freedom, embeddings)
 
     @cached_property
     def additive(self) -> np.ndarray:
-        """The twin x - T(x) + c T(e), where T is the pair's term and e is noise.
-
-        c is 1, or less where T(x) holds less noise than that: on a balanced grid, the other pairs'
-        interactions are in the residuals, but not in T(x).
-        """
-        term = self._model.pair_term(self._of_embeddings)
-        noise = self._model.pair_term(self._of_noise)
-        if np.linalg.norm(noise) > np.linalg.norm(term):
-            noise *= np.linalg.norm(term) / np.linalg.norm(noise)
-        change = self._model.rows(noise - term)
+        """The twin x - T(x) + c T(e), where T is the pair's term and e is noise."""
+        change = self._to_noise(self._model.pair_term)
         return np.add(change, self._embeddings, out=change)
 
     def orthogonal(self, concept: int) -> np.ndarray:
@@ -60,66 +73,82 @@ class Twins:
 
         There they stand as far above the noise as they did.
         """
-        codes = self._predictors.codes[:, concept]
-        factors = self._factors(self._of_embeddings, concept)
-        removed = factors - self._factors(self._of_noise, concept)
+        model, codes = self._model, self._predictors.codes[:, concept]
+        to_factors = model.to_factors[self._predictors.columns_of(concept)]
+        to_factors = to_factors - to_factors.mean(axis=0)
+        of_values = model.coordinates(np.eye(len(to_factors), dtype=model.scales.dtype)[codes])
+        without = self._to_noise(lambda coordinates: of_values @ (to_factors @ coordinates))
+        without += self.additive
 
-        variances, axes = self._spectrum
-        whitened = factors @ axes / np.sqrt(variances)
-        strengths, directions = np.linalg.eigh(whitened @ whitened.T)
-        # Centred factors leave the first direction empty.
+        whitening = self._axes / np.sqrt(self._variances)
+        found, noise = to_factors @ np.stack([self._of_embeddings, self._of_noise]) @ whitening
+        # In wide embeddings, much of a fitted factor's length is noise.
+        strengths, directions = np.linalg.eigh(found @ found.T - noise @ noise.T)
+        # Centred factors have one direction fewer than values.
         moved = directions[:, 1:] * np.sqrt(np.maximum(strengths[1:], 0))
         new_columns = moved[codes] + self._rng.standard_normal((len(codes), moved.shape[1]))
-        new_columns *= np.sqrt(np.median(variances))
+        new_columns *= np.sqrt(np.median(self._variances))
+        return np.hstack([without, new_columns.astype(without.dtype)])
 
-        dtype = self._embeddings.dtype
-        return np.hstack([self.additive - removed.astype(dtype)[codes], new_columns.astype(dtype)])
+    def _to_noise(self, term: Term) -> np.ndarray:
+        """What must be added to the rows, so that a term of their fit holds nothing but noise."""
+        model = self._model
+        found, noise = term(self._of_embeddings), term(self._of_noise)
+        # On a balanced grid the other pairs' interactions are in the residuals, but in no term.
+        share = min(safe_divide(np.linalg.norm(found), np.linalg.norm(noise), 1), 1)
+        change = model.rows(share * noise - found)
 
-    def _factors(self, coordinates: np.ndarray, concept: int) -> np.ndarray:
-        """A concept's centred factors in the joint additive fit."""
-        factors = self._model.to_factors[self._predictors.columns_of(concept)] @ coordinates
-        return np.asarray(factors - factors.mean(axis=0))
+        # Gaussian noise fills the gap that this leaves in the residuals.
+        white = self._rng.standard_normal(noise.shape)
+        filling = term(white * np.sqrt(self._variances) @ self._axes.T)
+        filling *= safe_divide(np.linalg.norm(noise), np.linalg.norm(filling), 0)
+        change += self._in_residuals(filling - noise)
+        return change
 
-    def _fit_with_random_signs(self, units: np.ndarray) -> np.ndarray:
-        signs = self._rng.choice([-1, 1], (_DRAWS_OF_SIGNS, units.max() + 1, 1))
-        fits = [
-            self._model.coordinates(self._noise * own[units].astype(self._noise.dtype))
-            for own in signs
-        ]
-        sizes = [np.linalg.norm(self._model.pair_term(fit)) for fit in fits]
-        return fits[np.argsort(sizes)[_DRAWS_OF_SIGNS // 2]]
-
-    @cached_property
-    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues and eigenvectors of the noise's covariance."""
-        rows, dim = self._noise.shape
-        with blas_threads_for(rows * dim * dim):
-            variances, axes = np.linalg.eigh(_ledoit_wolf(self._noise * self._trust))
-        # Without noise the twin would have no scale, and the new columns no size.
-        typical = np.median(row_products(self._embeddings, self._embeddings)) / dim
-        return np.maximum(variances, ROUNDING * typical + np.finfo(np.float32).tiny), axes
+    def _in_residuals(self, coordinates: np.ndarray) -> np.ndarray:
+        """The residuals in which the fit would find this, once they have changed sign."""
+        return self._model.residuals(self._model.rows(coordinates) * self._flips)
 
 
-def _noise_of(fit: PairFit, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The residuals, enlarged by what the fit took of each unit's noise.
+def _balanced_signs(
+    combinations: np.ndarray, units: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each row, its unit's sign. Half of each combination's units get 1, and half -1.
 
-    A unit that the fit leaves no residual, such as a combination's only row, borrows another's.
+    The units that span several combinations are halved among themselves.
     """
-    kept_shares = fit.model.kept_shares(units)
-    has_noise = kept_shares > 0
-    growth = np.where(has_noise, kept_shares, 1) ** -0.5
-    noise = fit.residuals * growth[units, None].astype(fit.residuals.dtype)
+    homes = np.zeros(units.max() + 1, int)
+    homes[units] = combinations
+    homes[units[homes[units] != combinations]] = -1
+    signs = np.ones(len(homes))
+    signs[np.lexsort((rng.random(len(homes)), homes))[::2]] = -1
+    return signs[units]
 
-    borrowing = np.flatnonzero(~has_noise[units])
-    if len(borrowing):
-        # A far row would not be known for one in its new place.
-        lent = noise * fit.trust
-        lenders = rng.choice(np.flatnonzero(has_noise), len(has_noise))[units[borrowing]]
-        sizes = np.bincount(units)
-        starts = np.cumsum(sizes) - sizes
-        rows_by_unit = np.argsort(units, kind="stable")
-        noise[borrowing] = lent[rows_by_unit[starts[lenders] + rng.integers(sizes[lenders])]]
-    return noise
+
+def _borrowed_noise(
+    fit: PairFit, units: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Noise for rows that have no residual to spare. Each of their units takes another's."""
+    kept_shares = fit.model.kept_shares(units)
+    lenders = rng.choice(np.flatnonzero(kept_shares), len(kept_shares))[units[rows]]
+    sizes = np.bincount(units)
+    starts = np.cumsum(sizes) - sizes
+    lent = np.argsort(units, kind="stable")[starts[lenders] + rng.integers(sizes[lenders])]
+    # A far row would not be known for one in its new place.
+    return np.asarray(fit.residuals[lent] * fit.trust[lent] / np.sqrt(kept_shares[lenders, None]))
+
+
+def _spectrum(
+    residuals: np.ndarray, freedom: int, embeddings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors of the noise's covariance."""
+    rows, dim = embeddings.shape
+    with blas_threads_for(rows * dim * dim):
+        variances, axes = np.linalg.eigh(_ledoit_wolf(residuals))
+    variances *= rows / max(freedom, 1)
+    # Without noise the twin would have no scale, and the new columns no size.
+    typical = np.median(row_products(embeddings, embeddings)) / dim
+    return np.maximum(variances, ROUNDING * typical + np.finfo(np.float32).tiny), axes
 
 
 def _ledoit_wolf(noise: np.ndarray) -> np.ndarray:

@@ -81,7 +81,7 @@ def directions_of(
                 hint_credit(observed, seen_rows, side), scores[:, HINT, side]
             ),
             "unseen_accuracy": unseen,
-            "factor_accuracy": unseen if inputs.settings.readout_name == "factor" else factor,
+            "factor_accuracy": factor if ladder.factor else unseen,
             "twin_accuracy": _with_slack(twin, twins=1),
             "orthogonal_accuracy": _with_slack(orthogonal, twins=2),
             "cross_condition_accuracy": _in_turns(on_halves.accuracy(chosen.cross_credit[:, slot])),

@@ -14,7 +14,7 @@ from compjax.metrics.pair_model import Predictors, fit_pair
 from compjax.metrics.parallelism import parallelism
 from compjax.metrics.twin import Twins
 from compjax.sections.composition.hits import PairHits
-from compjax.sections.fitting import TASK
+from compjax.sections.fitting import TASK, any_failed
 from compjax.sections.inputs import Inputs
 from compjax.seeds import Stream
 from compjax.sweep import Setup
@@ -38,12 +38,15 @@ class Ladder(NamedTuple):
 
     sides: Sides
     factor: dict[int, np.ndarray]
-    """For each concept that is read, its (supports, rows) credit; as in the next two."""
+    """For each concept that is read, its (supports, rows) credit; as in the next two.
+
+    It is empty where the factor readout is the chosen one, which has been fitted already.
+    """
     twin: dict[int, np.ndarray]
     """Empty where an interaction cannot be told from noise."""
     orthogonal: dict[int, np.ndarray]
     parallelism: float
-    status: np.ndarray
+    has_failed_fits: bool
 
 
 def climb(
@@ -71,10 +74,11 @@ def climb(
         # The interaction then counts as noise, and stays in the orthogonal twins.
         fit = fit_pair(values, np.zeros(len(rows), int), predictors, units)
 
-    factor = fits.credit_on(values)
-    twin, orthogonal = {}, {}
+    factor, twin, orthogonal = {}, {}, {}
+    if inputs.settings.readout_name != "factor":
+        factor = fits.credit_on(values)
     if fit.model.kept_shares(units).any():
-        twins = Twins(values, fit, predictors, units, rng)
+        twins = Twins(values, fit, predictors, observed.of_row, units, rng)
         del fit
         if has_twin:
             twin = fits.credit_on(twins.additive)
@@ -82,7 +86,7 @@ def climb(
             (other,) = set(supports.pair) - {concept}
             orthogonal[concept] = fits.credit_on(twins.orthogonal(other))[concept]
     all_sides = Sides(fits.among_all(sides.trained), fits.among_all(sides.scored))
-    return Ladder(all_sides, factor, twin, orthogonal, parallel, np.concatenate(fits.statuses))
+    return Ladder(all_sides, factor, twin, orthogonal, parallel, fits.any_failed)
 
 
 def _predictors(inputs: Inputs, rows: np.ndarray) -> Predictors:
@@ -105,7 +109,7 @@ class _Fits:
         self._shape = shape
         self._task = inputs.task(inputs.settings.learner("factor")).on_rows(rows)
         self.values = self._task.features.values
-        self.statuses: list[np.ndarray] = []
+        self.any_failed = False
 
         names, targets = inputs.dataset.grid.names, inputs.dataset.targets.names
         self._read = read
@@ -125,7 +129,7 @@ class _Fits:
         # So few supports have nothing worth sharing.
         setup = Setup({TASK: task}, self._splits, tallies, self._inputs.resources, shares=False)
         hits = sweep.run(setup.on(workers=self._shape.workers))[TASK]["hits"]
-        self.statuses.append(hits.status)
+        self.any_failed |= any_failed(hits.status)
         credit = self.among_all(hits.credit(np.arange(self._splits.total)))
         return {concept: credit[:, slot] for slot, concept in enumerate(self._read)}
 

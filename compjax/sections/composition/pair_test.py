@@ -122,7 +122,8 @@ def _test_pair(
         parallelism=ladder.parallelism,
         supports=len(own),
         train_rows=float(sides.trained.sum(axis=1).mean()),
-        has_failed_fits=any(map(any_failed, (hits.status[own], of_controls.status, ladder.status))),
+        has_failed_fits=ladder.has_failed_fits
+        or any_failed(np.concatenate([hits.status[own], of_controls.status])),
     )
 
 
