@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compjax import InputError, metrics
-from compjax.metrics.factors import fit_additive
+from compjax.metrics.factors import factors_of, fit_additive
 from compjax.metrics.influence import across_influence, unseen_influence
 from compjax.numerics import blocks
 from tests.references import additive, full_grid, one_hot
@@ -147,7 +147,8 @@ def test_influence_terms_give_the_spread_over_fresh_noise_and_cell_effects(desig
         )
         terms = [
             held.influence["r2"],
-            *(f(embeddings, row_cells, fit) for f in (unseen_influence, across_influence)),
+            unseen_influence(embeddings, row_cells, fit),
+            across_influence(embeddings, row_cells, fit, factors_of(fit)),
         ]
         variances.append([np.square(np.bincount(row_cells, own)).sum() for own in terms])
     widths = np.sqrt(np.mean(variances, axis=0)) / np.std(figures, axis=0)
