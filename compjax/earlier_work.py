@@ -19,7 +19,9 @@ def going_on_in(folder: Path, study: Study) -> Study:
 
     One that would replace the folder's work, and not go on with it, has today's defaults.
     """
-    if study.earlier_defaults or cluster.decided(lambda: _has_todays_sweep(folder)):
+    if study.earlier_defaults:
+        return study  # It has been through here.
+    if cluster.decided(lambda: _has_todays_sweep(folder)):
         return study
 
     # The checkpoint comes first, since it can be of a later run than the results beside it.
@@ -60,7 +62,7 @@ def _has_todays_sweep(folder: Path) -> bool:
 
 def _defaults_of_results(folder: Path) -> dict[str, Any]:
     stored = load_summary(folder)
-    return (stored and stored.get("settings.earlier_defaults")) or {}
+    return {} if stored is None else stored.get("settings.earlier_defaults") or {}
 
 
 def _goes_on_from(folder: Path, identity: Identity) -> bool:

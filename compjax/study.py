@@ -58,7 +58,8 @@ class Study:
     ) -> None:
         """Read the input, and refuse what cannot be run. Nothing is fitted yet.
 
-        Studies that are given one dict as `measured` share the sections that are the same in them.
+        `embeddings` may be a `Dataset` that was read already. Studies that are given one dict as
+        `measured` share the sections that are the same in them.
         """
         # A mistyped name should not wait for a large file.
         check_known("section", *(settings.only or ()), among=NAMED_SECTIONS)
