@@ -48,6 +48,10 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
             has_seen_rows = np.isfinite(above_hint.estimate)
             most = above_hint.high if has_seen_rows else ideal.high - chance
             return Verdict("unreadable" if most < FAINT else "inconclusive", [], False)
+        if widened("cross_condition_accuracy").high < chance:
+            # As for xor: all that can be read turns round with the other concept. The loss need
+            # not show that, since the twin has nothing left to read.
+            return Verdict("interaction", ["interaction"], False)
 
     below_ideal = widened(best, less="unseen_accuracy")
     below_random = widened("random_split_accuracy", less="unseen_accuracy")
