@@ -90,7 +90,7 @@ def test_other_settings_are_warned_of_and_other_supports_are_not_paired():
     other = compjax.analyze(*toy(), seed=1, l2=0.01, **analyses.QUICK)
     result = compjax.compare({"first": analyses.plain(), "second": other})
     assert not result.differences["key"].str.match("composition|transfer|stab|linearity").any()
-    assert "The setting l2 differs: 0.0001 in first; 0.01 in second." in result.warnings
+    assert "The setting l2 differs: the default in first; 0.01 in second." in result.warnings
     assert any("supports of readouts differ" in warning for warning in result.warnings)
 
 
