@@ -90,8 +90,8 @@ def _fit_on_host(
             shares = _shares(floats(row_weights))
             return _fit(floats(features), np.asarray(labels), shares, sizes, shrinkage, floats(dim))
     except np.linalg.LinAlgError:
-        values = sum(sizes)
-        return Readout(np.full((values, features.shape[1]), np.nan), np.full(values, np.nan))
+        weights: Numbers = np.full((sum(sizes), features.shape[1]), np.nan)
+        return Readout(weights, weights[:, 0])
 
 
 def _shares(row_weights: Numbers) -> Numbers:

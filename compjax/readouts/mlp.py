@@ -11,6 +11,7 @@ from jaxtyping import PyTree
 from compjax.numerics.stacking import concept_reduce, one_hot, row_shares, spread
 from compjax.readouts.gradient_descent import Training, paper_optimizer
 from compjax.readouts.learner import Learner
+from compjax.readouts.penalty import USUAL_L2
 from compjax.readouts.status import FitInfo, Status, ended
 
 
@@ -32,7 +33,7 @@ class MLP(Learner):
     axes: ClassVar = "principal"
     advice: ClassVar = "Lower --learning-rate."
     width: int = 64
-    l2: ArrayLike = 1e-4
+    l2: ArrayLike = USUAL_L2
     epochs: int = 500
     learning_rate: ArrayLike = 1e-2
 

@@ -20,7 +20,7 @@ LABELS = full_grid((4, 3), repeats=40)
 ROWS = np.arange(len(LABELS))
 PLAIN = additive(LABELS, 32, noise=1)
 LOUD = np.hstack([1000 * np.random.default_rng(1).normal(size=(len(ROWS), 3)), PLAIN[:, 3:]])
-LONG = PLAIN * np.where(ROWS % 100 == 7, 1000, 1)[:, None]
+LONG = additive(LABELS, 32, noise=1.5) * np.where(ROWS % 100 == 7, 500, 1)[:, None]
 HALVES = np.where(ROWS % 2, "train", "test")
 
 
