@@ -128,7 +128,7 @@ def test_weighted_losses_equal_scikit_learn(weight):
 def test_scaling_options_equal_scikit_learn(option):
     raw = EMBEDDINGS * np.logspace(-2, 2, 10) + 3
     scale = np.linalg.norm(raw, axis=1, keepdims=True) if option == "unit_norm" else raw.std(axis=0)
-    analysis = analyze(raw, **{option: True})
+    analysis = analyze(raw, l2=1e-4, **{option: True})
     expected = sklearn_posteriors(normalised(raw / scale), LABELS, analysis.support(0), 1e-4)
     assert np.abs(all_posteriors(analysis, raw)[0] - np.hstack(expected)).max() < 1e-3
 

@@ -246,7 +246,7 @@ def _read_table(path: Path, results: Results) -> pd.DataFrame:
     def is_text(position: int, column: str) -> bool:
         """Names stay text, even where they all look like numbers."""
         if path.stem == "supports":
-            return column in ("concept", "held_out")
+            return column in ("concept", "held_out", "pair")
         other_concepts = results.get("data.other_concepts") or []
         return position < len(results.concepts) + len(other_concepts)
 
@@ -259,6 +259,9 @@ def _read_table(path: Path, results: Results) -> pd.DataFrame:
 def _check_length(path: Path, rows: int, results: Results) -> None:
     """Raise `ValueError` for a table that was cut off."""
     expected = results.get("data.cells" if path.stem == "cells" else "readouts.fits")
+    if path.stem == "supports" and results.get("settings.keep_weights"):
+        # Each support then has rows for the concepts that it does not score too.
+        expected = results.get("readouts.supports") * len(results.concepts)
     if rows != expected:
         raise ValueError(f"it has {rows:,} rows, not {expected:,}")
     with path.open("rb") as file:

@@ -11,6 +11,10 @@ from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 
 import compjax
 from compjax import compiling
+from compjax.concepts import splitting
+from compjax.concepts.arrays import grid_and_design
+from compjax.concepts.pairs import Pairing
+from compjax.sections.readouts.turns import of_sampling_pairs, within_pairs
 from tests.references import additive, full_grid, normalised
 from tests.sweep.runs import analyze, assert_close, assert_identical, programs
 
@@ -229,6 +233,39 @@ def test_continuous_factors_are_scored_on_the_unseen_rows(loop):
         scores.append(r2_score(factor[unseen], model.predict(EMBEDDINGS[unseen])))
     assert found["ridge.r2"] == pytest.approx(np.mean(scores), abs=1e-4)
     assert found["intervals.ridge.r2"][0] < found["ridge.r2"]
+
+
+@pytest.mark.parametrize("keep_weights", [False, True])
+def test_the_table_of_supports_is_read_back(tmp_path, keep_weights):
+    columns = {f"={name}": codes for name, codes in COLUMNS.items()}
+    found = analyze(EMBEDDINGS, columns, out=tmp_path, keep_weights=keep_weights, **OPTIONS)
+    table = compjax.load(tmp_path).supports
+    assert len(table) == SUPPORTS * (3 if keep_weights else 2)
+    assert table["pair"].tolist() == found.supports["pair"].tolist()
+
+
+def test_differences_between_pairs_count_as_error_only_where_the_pairs_are_a_sample():
+    labels = full_grid((4, 4, 4, 4))
+    grid, design = grid_and_design(labels, None)
+    rng = np.random.default_rng(0)
+    levels = rng.normal(size=6)
+
+    def turns_of(budget):
+        options = {"wanted": 240, "seed": 0, "pairing": Pairing(budget=budget)}
+        return splitting.of_rule("combinations", grid, design, **options).pairs
+
+    # A figure that the supports of two of the six pairs have, each with an error of variance 1.
+    turns = turns_of(6)
+    figures = np.where(turns.of_support < 2, 50 * levels[turns.of_support], np.nan)
+    draws = figures + rng.normal(size=(200, 240))
+    variances = [within_pairs(draw, turns).var() / 240 for draw in draws]
+    assert np.mean(variances) == pytest.approx(1 / 80, rel=0.05)
+    assert not of_sampling_pairs(levels[turns.of_support][None], turns).any()
+
+    # Over all samples of four pairs, the estimated variance averages to the true one.
+    turns, samples = turns_of(4), np.array([*combinations(levels, 4)])
+    deviations = [of_sampling_pairs(sample[turns.of_support][None], turns) for sample in samples]
+    assert np.square(deviations).sum(axis=1).mean() == pytest.approx(samples.mean(axis=1).var())
 
 
 def codes_of_warnings(embeddings, labels):

@@ -61,7 +61,8 @@ def test_all_sections_of_a_small_analysis_share_one_logistic_fit():
         analysis = compjax.analyze(EMBEDDINGS, COLUMNS, permutations=2, report=False)
     assert analysis["composition.pairs"]
     learners = [launch.arguments[0].name for launch in launches.values()]
-    assert sorted(learners) == ["Factor", "Logistic"]
+    # The factor readout is fitted by NumPy, and needs no program.
+    assert learners == ["Logistic"]
 
 
 def test_data_of_a_nearby_size_reuse_the_compiled_code():
@@ -162,5 +163,5 @@ def test_a_slow_drawing_of_supports_says_how_far_it_is(monkeypatch, caplog):
     minutes = count(step=60)
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(minutes)))
     with caplog.at_level("INFO", "compjax"):
-        analyze()
+        analyze(rule="auto:cells")
     assert "Supports drawn: 36 of 37." in caplog.text

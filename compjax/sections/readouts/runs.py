@@ -26,7 +26,7 @@ from compjax.results import Results
 from compjax.results.estimates import MOST_MASK_BITS, Estimate, mean_of, record_by_concept
 from compjax.sections.fitting import TASK
 from compjax.sections.inputs import Inputs
-from compjax.sections.readouts.turns import of_sampling_pairs, within_pairs
+from compjax.sections.readouts.turns import missed_share, of_sampling_pairs, within_pairs
 from compjax.seeds import Stream
 from compjax.sweep import Agreed, Transferred
 from compjax.sweep.tallies.stability import SAMPLED_SUPPORTS
@@ -196,7 +196,7 @@ class Runs:
             for terms in found
         ]
         mean = combined([each[place] for place in defined])
-        if turns.sample.over_budget:
+        if missed_share(turns):
             by_support = np.array([terms.estimate + terms.supports[name] for terms in found])
             mean = replace(mean, refits=of_sampling_pairs(by_support, turns))
         return Found(each, mean)

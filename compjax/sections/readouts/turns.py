@@ -25,6 +25,12 @@ def within_pairs(deviations: np.ndarray, turns: PairTurns) -> np.ndarray:
     return np.where(counted, weight * unbiased * (deviations - centres), 0)
 
 
+def missed_share(turns: PairTurns) -> float:
+    """The share of the testable pairs that have no support, for want of `--pairs` or supports."""
+    testable = len(turns.tested) + len(turns.sample.over_budget)
+    return 1 - len(np.unique(turns.of_support)) / testable
+
+
 def of_sampling_pairs(by_support: np.ndarray, turns: PairTurns) -> np.ndarray:
     """One deviation for each pair, whose squares add up to the variance from sampling the pairs.
 
@@ -36,8 +42,7 @@ def of_sampling_pairs(by_support: np.ndarray, turns: PairTurns) -> np.ndarray:
     tested = known.sum()
     if tested < 2:
         return np.zeros(len(means))
-    missed_share = 1 - tested / (len(turns.tested) + len(turns.sample.over_budget))
-    scale = np.sqrt(missed_share / (tested * (tested - 1)))
+    scale = np.sqrt(missed_share(turns) / (tested * (tested - 1)))
     return np.where(known, scale * (means - means[known].mean()), 0)
 
 
