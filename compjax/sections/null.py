@@ -57,7 +57,7 @@ class Null(Section):
         scores = np.apply_along_axis(defined_mean, 1, by_shuffle)
         results = Results(arrays={"null_accuracies": scores[1:].astype(np.float32)})
         scored = splits.scored_concepts(range(supports))
-        is_scored = np.ones(scores.shape[1], bool) if scored is None else scored.any(axis=0)
+        is_scored = np.full(scores.shape[1], True if scored is None else scored.any(axis=0))
         _record(results, scores[:, is_scored].mean(axis=1), ())
         for concept, name in enumerate(inputs.dataset.targets.names):
             if is_scored[concept]:

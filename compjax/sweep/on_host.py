@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import numpy.typing as npt
 
+from compjax.arrays import Numbers
 from compjax.concepts.design import Role
 from compjax.numerics.stacking import first_values, spread
 from compjax.readouts import FitInfo, Learner, Readout
@@ -49,15 +51,19 @@ def fit_on_host(learner: Learner, task: Task, drawn: Drawn, seeds: np.ndarray) -
 
     # The types of a device's fits, so that one compiled program tallies both.
     models = Readout(
-        weights=np.array([readout.weights for readout in readouts], task.dtype),
-        bias=np.array([readout.bias for readout in readouts], task.dtype),
+        weights=_stacked([readout.weights for readout in readouts], task.dtype),
+        bias=_stacked([readout.bias for readout in readouts], task.dtype),
     )
     info = FitInfo(
-        status=np.array([info.status for info in infos], np.int32),
-        steps=np.array([info.steps for info in infos], np.int32),
-        error=np.array([info.error for info in infos], task.dtype),
+        status=_stacked([info.status for info in infos], np.int32),
+        steps=_stacked([info.steps for info in infos], np.int32),
+        error=_stacked([info.error for info in infos], task.dtype),
     )
     return Fits(models, info)
+
+
+def _stacked(of_supports: list[Numbers], dtype: npt.DTypeLike) -> Numbers:
+    return np.array(of_supports, dtype)
 
 
 def _balanced(classes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ values some do not occur.
 
 import numpy as np
 
+from compjax.arrays import Numbers
 from compjax.numerics.stacking import first_values
 from compjax.readouts import FitInfo, Readout, Status
 from compjax.sweep.kernels import Fits
@@ -37,7 +38,7 @@ def among_all(fits: Fits, concepts: np.ndarray, sizes: tuple[int, ...]) -> Fits:
         weights[support, place] = fits.models.weights[support, place_in_pair]
         bias[support, place] = fits.models.bias[support, place_in_pair]
 
-    def by_concept(of_pair: np.ndarray, otherwise: int) -> np.ndarray:
+    def by_concept(of_pair: Numbers, otherwise: int) -> Numbers:
         whole = np.full((supports, len(sizes)), otherwise, of_pair.dtype)
         np.put_along_axis(whole, concepts, of_pair, axis=1)
         return whole
@@ -47,4 +48,4 @@ def among_all(fits: Fits, concepts: np.ndarray, sizes: tuple[int, ...]) -> Fits:
         steps=by_concept(fits.info.steps, 0),
         error=by_concept(fits.info.error, 0),
     )
-    return Fits(Readout(weights, bias), info)
+    return Fits(Readout._make((weights, bias)), info)

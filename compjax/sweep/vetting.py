@@ -110,9 +110,9 @@ def _trial_on_host(task: Task) -> str:
     features = (rng.normal(size=(rows, task.dim)) / np.sqrt(task.dim)).astype(task.dtype)
     labels = np.column_stack([rng.permutation(rows) % size for size in sizes])
     weights = np.ones(rows if task.weight_columns == 1 else (rows, task.weight_columns), task.dtype)
-    key: Any = np.zeros(2, np.uint32)
+    fit: Callable[..., PyTree] = learner.fit
     with _blaming(f"The readout {learner.name}", "failed on a trial", _OF_NUMPY):
-        fitted = learner.fit(key, features, labels, sizes=sizes, row_weights=weights)
+        fitted = fit(np.zeros(2, np.uint32), features, labels, sizes=sizes, row_weights=weights)
     _check_readout(task, fitted)
 
     sources = []

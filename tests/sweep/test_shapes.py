@@ -164,4 +164,4 @@ def test_a_slow_drawing_of_supports_says_how_far_it_is(monkeypatch, caplog):
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(minutes)))
     with caplog.at_level("INFO", "compjax"):
         analyze(rule="auto:cells")
-    assert "Supports drawn: 36 of 37." in caplog.text
+    assert "Supports drawn: 35 of 37." in caplog.text

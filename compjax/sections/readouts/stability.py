@@ -91,7 +91,7 @@ def _estimates(run: Run | None, concepts: Sequence[str]) -> dict[str, ByConcept]
         "max_gap": estimates_of(concepts, overall.max_gap, _NOT_FINITE),
         "direction_cosine": cosines,
     }
-    for concept in np.flatnonzero(run.concept_supports == 1):
+    for concept in np.flatnonzero(run.concept_supports == 1).tolist():
         for estimates in figures.values():
             estimates[concepts[concept]] = Estimate(np.nan, undefined=_SCORED_ONCE)
     return figures
