@@ -41,7 +41,8 @@ def fit_factor(
     u(v)u(v)ᵀ over concept j's values, concept i has Σ = R + Σ_{j≠i} Fⱼ + s·tr(R + ΣⱼFⱼ)/dim·I,
     weights w(v) = Σ⁻¹u(v), and biases -w(v)·(μ + u(v)/2).
 
-    It works under `jit`, `vmap` and `grad`. Otherwise NumPy computes it, in float64.
+    It works under `jit`, `vmap` and `grad`, to which the default s is a constant. Otherwise NumPy
+    computes it, in float64.
 
     Args:
         features: The support's (rows, dim) embeddings. The result has their type.

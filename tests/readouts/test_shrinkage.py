@@ -80,9 +80,11 @@ def test_copies_do_not_pass_for_more_rows(jitter):
 @pytest.mark.parametrize("fit", [ON_HOST, TRACED], ids=["numpy", "jax"])
 def test_rows_without_noise_are_read_as_well_as_can_be(fit):
     assert unseen_accuracy(additive(LABELS, 64), fit=fit) == 1
-    # Both concepts have the same factors, so only the order of two values is left to guess.
-    words = normal(6, 64)
-    assert 0.4 < unseen_accuracy(words[LABELS[:, 0]] + words[LABELS[:, 1]], fit=fit) < 0.7
+    # Both concepts have the same factors, so a row's two values tie for the lead.
+    features, trained = normal(6, 64)[LABELS].sum(axis=1).astype(np.float32), is_trained(LABELS)
+    weights, bias = jax.device_get(fit(features[trained], LABELS[trained]))
+    leaders = np.argsort(features[~trained] @ weights[:6].T + bias[:6])[:, -2:]
+    np.testing.assert_equal(np.sort(leaders), np.sort(LABELS[~trained]))
 
 
 def test_the_fewest_cells_that_span_the_grid_rebuild_it():
