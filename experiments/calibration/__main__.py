@@ -20,7 +20,7 @@ def main(
     out: Annotated[Path, typer.Option(help="Runs found here are not repeated.")] = Path(
         "compjax-results-calibration"
     ),
-    data_sets: Annotated[int, typer.Option(min=4, help="For each design and fault.")] = 50,
+    data_sets: Annotated[int, typer.Option(min=4, help="For each design and fault.")] = 40,
     first: Annotated[int, typer.Option(min=0, help="The seed of the first data set.")] = 0,
     designs: Annotated[list[str] | None, typer.Option("--design", help="Repeatable.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="12 data sets of three designs.")] = False,

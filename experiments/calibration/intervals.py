@@ -88,6 +88,9 @@ DESIGNS = {
 }
 LEAST_COVERAGE = 0.9
 MOST_FALSE_ALARMS = 0.08
+MOST_PAIRED_WIDTH = 1.5
+# Fewer data sets tell the true spread too roughly to judge a width by.
+_ENOUGH_FOR_WIDTHS = 30
 
 
 def analysis_of(design: Design, run: int, encoder: int, **options: Any) -> compjax.Analysis:
@@ -187,10 +190,16 @@ def by_design(table: pd.DataFrame) -> pd.DataFrame:
         most=("false_alarms", "max"),
         paired_width=("paired_width", "median"),
         widest=("paired_width", "max"),
+        data_sets=("data_sets", "first"),
     )
 
 
 def passes(summary: pd.DataFrame) -> bool:
     """Whether every design of `by_design` keeps to the limits."""
-    covers = summary["coverage"].min() >= LEAST_COVERAGE
-    return bool(covers and summary["false_alarms"].max() <= MOST_FALSE_ALARMS)
+    # The intervals of folds are known to be wider, as the manual says.
+    judged = summary[summary["data_sets"] >= _ENOUGH_FOR_WIDTHS].drop("folds", errors="ignore")
+    return bool(
+        summary["coverage"].min() >= LEAST_COVERAGE
+        and summary["false_alarms"].max() <= MOST_FALSE_ALARMS
+        and not (judged["paired_width"] > MOST_PAIRED_WIDTH).any()
+    )

@@ -34,8 +34,9 @@ FIGURES = [
     for key, row in HEADLINES.items()
     if key.startswith("composition.") and row.interval
 ]
-# Of each direction, these figures can be paired with another analysis's.
+# Of each direction, these figures can be paired with another analysis's; and of few rows, all.
 _PAIRED = ("unseen_accuracy", "readout_loss", "interaction_loss", "overlap_loss")
+_FEW_ROWS = 2000
 _OWN_SUPPORTS = 16
 _NO_SEEN_ROWS = (
     "Each combination has a single row or group, so none is left to score as seen, and an "
@@ -117,14 +118,16 @@ class Composition(Section):
         missed = len(sample.over_budget)
         means = Means(untested_share=missed / max(missed + len(sample.tested), 1))
         tests = self._count_directions(sample.tested)
+        paired = FIGURES if len(self.inputs.units) <= _FEW_ROWS else _PAIRED
         done, directions, pairs, failed = [], [], [], []
         for tested in all_tested:
             entries = [self._direction_entry(tested, each, tests) for each in tested.directions]
             for entry, direction in zip(entries, tested.directions, strict=True):
                 subject = Subject(entry["concept"], entry["other"])
-                for name in _PAIRED:
+                for name in paired:
                     key = f"composition.{name}"
-                    store_terms(results, key, direction.figures[name], tested.sampling, subject)
+                    if np.isfinite(entry[name]):
+                        store_terms(results, key, direction.figures[name], tested.sampling, subject)
             directions += entries
             pairs.append(self._pair_entry(tested, entries))
             means.add([each.figures for each in tested.directions], tested.sampling)
