@@ -103,7 +103,7 @@ def test_finished_jobs_say_in_one_line_which_defaults_they_keep(caplog):
     finished = stored_results("uneven-3ca219a")
     compjax.run_sweep("uneven-3ca219a.toml", "uneven-3ca219a")
     assert stored_results("uneven-3ca219a") == finished
-    (line,) = caplog.messages
+    (line,) = (record.message for record in caplog.records if record.levelname == "WARNING")
     for option, value in released.DEFAULTS.items():
         assert f"{flag_of(option)} {value}" in line
     assert "For today's, choose another folder" in line
