@@ -54,7 +54,7 @@ class Settings:
         "Fit and report only these concepts. The others still define the cells.",
     )
     continuous: Names | None = option(
-        None, NAMES, "Data", "The label columns that are continuous factors, as x,y."
+        None, NAMES, "Data", "The label columns that are continuous labels, as x,y."
     )
     domain: str | None = option(
         None, TEXT, "Data", "A column (style, site) between whose values readouts are transferred."
@@ -111,8 +111,9 @@ class Settings:
         "auto",
         RULE,
         "Supports",
-        "auto, fraction:F, size:N, leave-out:M, covering:N, identifying:N, designed:N, "
-        "majority, cross, diagonal:M,a,b, checkerboard:a,b, interpolation:a, "
+        "auto (combinations where possible, else auto:cells), fraction:F, size:N, leave-out:M, "
+        "covering:N, identifying:N, designed:N, majority, cross, diagonal:M,a,b, "
+        "checkerboard:a,b, interpolation:a, "
         "extrapolation:a, holdout:a=v,b=w, pairs, or folds:K for plain cross-validation.",
     )
     split: str | None = option(
@@ -150,7 +151,7 @@ class Settings:
         1,
         whole(1, 10**6),
         "Supports",
-        "With --group: how many times each support is fitted, with its groups dealt anew.",
+        "With --group: how often to fit each support, picking anew which groups train.",
     )
     permutations: int = option(
         0, whole(0, 10**6), "Supports", "Refits on shuffled labels, for a p-value."
@@ -174,7 +175,7 @@ class Settings:
         number_or("auto", "auto:fixed", least=1e-12, most=1e6),
         "Readouts",
         "The penalty on the weights, or auto to choose it by accuracy. "
-        "Default: 1e-4, and less where a few directions or rows hold the variance.",
+        "Default: 1e-4, and less where a few dimensions or rows hold the variance.",
     )
     weight: str | None = option(
         None,

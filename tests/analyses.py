@@ -14,7 +14,7 @@ STYLE = np.tile(["day", "day", "night", "night"], ROWS // 4)
 
 
 def with_depth(noise=0.3):
-    """The toy embeddings, in which a continuous factor has a direction too."""
+    """The toy embeddings, in which a continuous label has a direction too."""
     embeddings, labels = toy(noise)
     return embeddings + np.outer(8 * DEPTH, np.linspace(-1, 1, 10)), labels | {"depth": DEPTH}
 

@@ -26,7 +26,7 @@ def tiny():
 
 KINDS = {
     "plain": lambda _: analyses.plain(),
-    "domains and continuous factors": lambda _: analyses.with_everything(),
+    "domains and continuous labels": lambda _: analyses.with_everything(),
     "the paper's recipe": lambda _: analyses.by_the_papers_recipe(),
     "zero-shot": lambda folder: compjax.analyze(analyses.zero_shot_file(folder), **analyses.QUICK),
     "a split": lambda _: analyses.with_a_split(),

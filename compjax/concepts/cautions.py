@@ -51,8 +51,8 @@ def few_deals(splits: Splits) -> list[Notice]:
     if np.all(first.trained | first.scored):
         return []
     message = (
-        "Groups with rows on both sides of a support are dealt out at random, and with so few "
-        "supports the luck of that deal decides the figures. Repeat it with --deals 20."
+        "Each group with rows on both sides of a support goes to one side at random, and with so "
+        "few supports that luck decides the figures. Repeat it with --deals 20."
     )
     return [Notice("few_deals", "transfer.accuracy", message)]
 

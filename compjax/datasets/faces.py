@@ -44,7 +44,7 @@ def faces(
     others: float | None = None,
     render_size: int = 224,
 ) -> ImageSet:
-    """Faces with 15 continuous factors from 0 to 1, the first three being x, y and size.
+    """Faces with 15 continuous labels from 0 to 1, the first three being x, y and size.
 
     `factors` fixes some, each to a number or to one number a face. The rest are uniform at random,
     or all equal to `others`. A factor fixed to a single number is no column. `scenes` defaults to

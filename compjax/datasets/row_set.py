@@ -22,7 +22,7 @@ class RowSet:
     """What one row holds."""
 
     labels: pd.DataFrame
-    """A categorical column is a concept, and a float column a continuous factor."""
+    """A categorical column is a concept, and a float column a continuous label."""
     row_ids: np.ndarray
     """The rows of one scene in several domains share an entry."""
     about: dict[str, Any]

@@ -29,7 +29,7 @@ _SLANT = 0.4
 def svg_world(*, scenes: int = 10_000, seed: int = 0, render_size: int = 224) -> ImageSet:
     """Two rows a scene: all in the island style, then all in the desert style.
 
-    The 12 continuous factors, from 0 to 1, are each figure's x and depth within its lane. Each
+    The 12 continuous labels, from 0 to 1, are each figure's x and depth within its lane. Each
     person's facing and skin vary too, unlabelled. More scenes extend the same sequence.
 
     >>> len(svg_world(scenes=50))

@@ -146,7 +146,7 @@ def _dataset_of(
     unused = dict(sources.unused)
     if settings.min_cell_rows > 1 and "min_cell_rows" not in labels.dropped:
         unused["min_cell_rows"] = (
-            f"--min-cell-rows needs concepts, and {table.source} has only continuous factors. "
+            f"--min-cell-rows needs concepts, and {table.source} has only continuous labels. "
             "Leave it out."
         )
     parts = parts_of(labels.split) if labels.split else None

@@ -160,7 +160,7 @@ def _refuse_text(factor: Column, source: str) -> None:
     finite = np.isfinite(factor.numbers)
     if not finite.all():
         raise InputError(
-            f"{factor.name!r} in {source} is no continuous factor: it holds "
+            f"{factor.name!r} in {source} is no continuous label: it holds "
             f"{listing(factor.values[~finite])}. Mend those or name them with --missing, or name "
             "the column in --concepts."
         )

@@ -22,7 +22,7 @@ FEWEST_GROUPS = 10
 _FEWEST_GROUPS_A_CELL = 1.5
 # A few repeats can agree by luck. They count once that is less likely than this.
 _LUCK = 1e-6
-# A continuous factor with up to so many values is an axis of the grid, like a concept.
+# A continuous label with up to so many values is an axis of the grid, like a concept.
 _MOST_STEPS = 50
 _SUBJECT_NAME = re.compile(
     r"(^|[ _.-])ids?$|^(patient|subject|participant|person|speaker|donor)([ _.-]?(id|no|name))?$"

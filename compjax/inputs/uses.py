@@ -93,7 +93,7 @@ def _named_uses(
     for name in claims:
         if claims.count(name) > 1:
             raise InputError(
-                f"{name!r} can be only one of a concept, a continuous factor, the group, the "
+                f"{name!r} can be only one of a concept, a continuous label, the group, the "
                 "domain and the split."
             )
     if uses.domain is None and columns.declared.domain not in claims:
@@ -142,7 +142,7 @@ def _follow_verdict(uses: Uses, name: str, verdict: Verdict, options: LabelOptio
         uses.concepts.append(name)
     elif verdict.kind == "continuous" and options.continuous is None:
         uses.continuous.append(name)
-        message = f"{name!r} is taken as a continuous factor, not a concept: {verdict.reason}."
+        message = f"{name!r} is taken as a continuous label, not a concept: {verdict.reason}."
         uses.notices.append(Notice("continuous_column", None, message))
     elif verdict.kind == "spoilt" and options.continuous is None and not options.keeps_markers:
         # The check of the values refuses it, along with the markers in other columns.

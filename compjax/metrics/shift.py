@@ -14,7 +14,7 @@ from compjax.numerics.scaling import in_range, penalty_on_values
 from compjax.readouts.probe import Regression
 from compjax.seeds import Stream
 
-# A continuous factor's ranks have a random parity, so its checkerboard has this many bands.
+# A continuous label's ranks have a random parity, so its checkerboard has this many bands.
 _BANDS = 4
 _MOST_EXTRAPOLATIONS = 16
 
@@ -32,7 +32,7 @@ class ProbeTransfer(NamedTuple):
 
 
 class Variable(NamedTuple):
-    """A concept's codes, or a continuous factor."""
+    """A concept's codes, or a continuous label."""
 
     name: str
     values: np.ndarray
@@ -156,6 +156,6 @@ def _lower_half(values: np.ndarray) -> np.ndarray:
 
 
 def _ranks(variable: Variable) -> np.ndarray:
-    """Each row's place among the distinct values, or its band for a continuous factor."""
+    """Each row's place among the distinct values, or its band for a continuous label."""
     distinct, ranks = np.unique(variable.values, return_inverse=True)
     return ranks * min(_BANDS, len(distinct)) // len(distinct) if variable.continuous else ranks

@@ -55,7 +55,7 @@ def fit_ridge(
 
 
 class Ridge(Learner):
-    """`fit_ridge`, for continuous factors."""
+    """`fit_ridge`, for continuous labels."""
 
     precision: ClassVar = "float64"
     regresses: ClassVar = True

@@ -97,7 +97,7 @@ def _topics(results: Results) -> Iterator[_Topic]:
     yield _Topic("Interference", "orthogonality.across", "mean cosine", _interference)
     yield _Topic("Linearity", "linearity.reverse_r2", "D1", _linearity)
     yield _Topic("Domains", "linearity.domain_pearson", "D3", _domains)
-    yield _Topic("Continuous factors", "ridge.r2", "R²", _ridge)
+    yield _Topic("Continuous labels", "ridge.r2", "R²", _ridge)
     yield _Topic("Zero-shot", "zero_shot.accuracy", "accuracy", _zero_shot)
 
 
@@ -232,16 +232,16 @@ def _linearity(results: Results) -> Iterator[str]:
     forward = _beside_baseline(results, "linearity.forward_r2")
     reverse = _beside_baseline(results, "linearity.reverse_r2")
     yield (
-        f"A linear probe reads the factors with R² {forward}. "
+        f"A linear probe reads the labels with R² {forward}. "
         f"In reverse, they explain the embeddings with D1 {reverse}, "
         f"under a ceiling of {number(results.get('linearity.ceiling'), '.2f')}. A low D1 does not "
-        "mean a bad encoder, only one that holds more than these factors in linear form."
+        "mean a bad encoder, only one that holds more than these labels in linear form."
     )
 
 
 def _domains(results: Results) -> Iterator[str]:
     yield (
-        "In another domain, a probe's predictions correlate with the factors at "
+        "In another domain, a probe's predictions correlate with the labels at "
         f"{_beside_baseline(results, 'linearity.domain_pearson')}."
     )
     across = [
@@ -262,7 +262,7 @@ def _zero_shot(results: Results) -> Iterator[str]:
     yield f"With no training, text prompts reach accuracy {accuracy}."
     if results.get("zero_shot.r2_projected") is not None:
         r2 = _beside_baseline(results, "zero_shot.r2_projected")
-        yield f"Along their directions, R² is {r2}."
+        yield f"In the dimensions that they span, R² is {r2}."
     if results.get("zero_shot.r2_projected_paper") is not None:
         r2 = _beside_baseline(results, "zero_shot.r2_projected_paper")
         yield f"By the paper's method, their projected R² is {r2}."

@@ -26,7 +26,7 @@ def understood(data: Mapping[str, Any]) -> str:
     if data["domains"]:
         lines.append(f"Domains: {listing(data['domains'])}.")
     if data["continuous"]:
-        lines.append(f"Continuous factors: {listing(data['continuous'], 40)}.")
+        lines.append(f"Continuous labels: {listing(data['continuous'], 40)}.")
     if data["groups"]:
         lines.append(f"Groups: {data['groups']:,}, each on one side of every split.")
     # Results from before copies were looked for have no count. Merged ones have a warning.

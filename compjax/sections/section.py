@@ -59,5 +59,5 @@ def too_few_concepts(inputs: Inputs, fewest: int) -> str | None:
         return None
     return (
         f"needs concepts ({fewest} or more), and {inputs.dataset.source} has "
-        f"{count or 'only continuous factors'}. Leave out --only, or name concepts with --concepts."
+        f"{count or 'only continuous labels'}. Leave out --only, or name concepts with --concepts."
     )

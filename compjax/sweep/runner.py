@@ -44,7 +44,7 @@ class Runner:
     ) -> dict[str, Counts]:
         """Fit and tally up to a chunk of supports, each with the option that it chooses."""
         if self._task.needs.regresses:
-            # Pairs are pairs of concepts, so every support scores all continuous factors.
+            # Pairs are pairs of concepts, so every support scores all continuous labels.
             drawn = drawn._replace(scored_concepts=None)
         tuning = self._task.tuning
         if tuning is None:

@@ -17,7 +17,7 @@ class Workload(NamedTuple):
     number_bytes: int
     shares_rows: bool = False
     targets: int = 0
-    """Continuous factors, which ridge fits beside the learner."""
+    """Continuous labels, which ridge fits beside the learner."""
 
 
 def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:

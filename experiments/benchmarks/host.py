@@ -45,7 +45,7 @@ _CASES = {
     "the demo": Case(None, "fraction:0.1", chunks=48, repeats=3),
     "PUG: Animals": Case(Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
     "dSprites": Case(Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
-    "attributes and objects": Case(shapes.CASES["attributes"].shape, "auto"),
+    "attributes and objects": Case(shapes.CASES["attributes"].shape, "auto:cells"),
     "faces": Case(shapes.CASES["faces"].shape, "fraction:0.9"),
 }
 

@@ -129,7 +129,7 @@ def test_missing_and_broken_pictures_are_named(photos):
     ("options", "message"),
     [
         ({"concepts": "animals"}, "Did you mean 'animal'"),
-        ({"continuous": "animal"}, "no continuous factor"),
+        ({"continuous": "animal"}, "no continuous label"),
         ({"concepts": "size", "group": "size"}, "can be only one of"),
         ({"labels": {"a": ["x"]}}, "--file-column"),
         ({"labels": {"file": ["in/1.png"]}}, "No column .* is a concept"),

@@ -96,7 +96,7 @@ KINDS = {
         "orthogonality",
         geometry.orthogonality,
         lambda results: results.get("orthogonality"),
-        "Off the diagonal, 0 means that two concepts use separate directions, and dark squares "
+        "Off the diagonal, 0 means that two concepts use separate dimensions, and dark squares "
         "mark concepts that interfere. The diagonal is high by construction: 1 for two values.",
     ),
     "factors": Kind(
@@ -122,18 +122,18 @@ KINDS = {
         "linearity",
         linearity.probes,
         lambda results: results.get("linearity.forward_r2") is not None,
-        "Forward asks whether the factors can be read from the embeddings; reverse (D1) asks how "
+        "Forward asks whether the labels can be read from the embeddings; reverse (D1) asks how "
         "much of the embeddings they explain. A high forward R² with a low D1 is a rich "
         "representation, not a linear one. A low D1 does not mean a bad encoder: it may simply "
-        "hold more than these factors, and random encoders often score higher.",
+        "hold more than these labels, and untrained encoders often score higher.",
     ),
     "concentration": Kind(
         "Spectral concentration (D2)",
         "linearity",
         linearity.concentration,
         lambda results: (results.get("linearity.curve") or {}).get("components"),
-        "How well the factors explain the top k whitened principal components; D2 is the value at "
-        "k = r, the factors' rank. Even a perfectly linear representation falls like the dashed "
+        "How well the labels explain the top k whitened principal components; D2 is the value at "
+        "k = r, the labels' rank. Even a perfectly linear representation falls like the dashed "
         "bound beyond r, so read the gap to the bound, not the fall. A finite sample can cross it.",
     ),
     "domains": Kind(
@@ -142,14 +142,14 @@ KINDS = {
         linearity.domains,
         lambda results: linearity.shifts(results, domains=True),
         "A probe fitted in the row's domain is scored in the column's. Off the diagonal, values "
-        "near the diagonal's mean that both domains keep the factors in the same directions.",
+        "near the diagonal's mean that both domains keep the labels in the same dimensions.",
     ),
     "regions": Kind(
-        "Transfer to other values of the factors (D3)",
+        "Transfer to other values of the labels (D3)",
         "linearity",
         linearity.regions,
         lambda results: linearity.shifts(results, domains=False),
-        "A probe fitted on one region of the factors is scored on the rest. A bar that reaches its "
+        "A probe fitted on one region of the labels is scored on the rest. A bar that reaches its "
         "diamond loses nothing to the shift. Correlation forgives a wrong scale; R² does not, and "
         "is cut off at -1.",
     ),

@@ -43,7 +43,7 @@ def probes(results: Results, names: list[str]) -> Figure:
         [results.get("linearity.forward_r2", "per_concept", name) for name in shown]
     )
     right.barh(range(len(shown)), np.nan_to_num(scores).clip(0), 0.6, color=MAIN, alpha=0.5)
-    right.set(xlim=(0, 1), xlabel="forward R² of each factor")
+    right.set(xlim=(0, 1), xlabel="forward R² of each label")
     canvas.name_rows(right, shown)
     canvas.legend_below(figure)
     return figure

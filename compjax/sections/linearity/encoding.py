@@ -1,4 +1,4 @@
-"""The concepts and the continuous factors as the columns of numbers that probes predict."""
+"""The concepts and the continuous labels as the columns of numbers that probes predict."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from compjax.settings import Settings
 
 class Encoded(NamedTuple):
     encodings: dict[str, str]
-    """For each concept and continuous factor, the name of its encoding."""
+    """For each concept and continuous label, the name of its encoding."""
     factors: np.ndarray
     """(rows, columns)"""
     columns: dict[str, slice]
@@ -30,13 +30,13 @@ def encode(dataset: Dataset, settings: Settings) -> Encoded:
         value_table(encodings[concept.name], len(concept.values)) for concept in targets.concepts
     ]
     needed = 24 * len(dataset.rows) * sum(table.shape[1] for table in tables)
-    check_memory(needed, "The encoded factors", "Use --max-rows, or --only readouts,geometry.")
+    check_memory(needed, "The encoded labels", "Use --max-rows, or --only readouts,geometry.")
 
     parts = {}
     for name, table, codes in zip(targets.names, tables, targets.labels.T, strict=True):
         if table.size:
             parts[name] = table[codes]
-    # Whatever its units, a continuous factor counts as much as the mean concept does.
+    # Whatever its units, a continuous label counts as much as the mean concept does.
     variances = [part.var(axis=0).sum() for part in parts.values()]
     deviation = np.sqrt(np.mean(variances or [1]))
     for name, factor in dataset.continuous.items():

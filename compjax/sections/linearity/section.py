@@ -29,7 +29,7 @@ _MAIN_FIGURES = (
 )
 _CURVE_POINTS = 24
 _DOMINANT_FACTOR = 0.9
-_TOO_FEW = "This takes two rows in each half (of each domain), on which factors and features vary."
+_TOO_FEW = "This takes two rows in each half (of each domain), on which labels and features vary."
 _log = logging.getLogger("compjax")
 
 
@@ -175,7 +175,7 @@ def _notices(encoded: Encoded, domains: list[Probed]) -> Iterator[Notice]:
         portion = variances[columns].sum() / variances.sum()
         if portion > _DOMINANT_FACTOR and len(encoded.columns) > 1:
             message = (
-                f"{name!r} holds {portion:.1%} of the factors' variance, so the pooled forward R² "
+                f"{name!r} holds {portion:.1%} of the labels' variance, so the pooled forward R² "
                 "is about it alone. Read linearity.forward_r2_mean, or each factor's."
             )
             yield Notice("dominant_factor", "linearity.forward_r2", message)

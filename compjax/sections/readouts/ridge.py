@@ -1,4 +1,4 @@
-"""Ridge readouts of the continuous factors, on the same supports as the concepts' readouts."""
+"""Ridge readouts of the continuous labels, on the same supports as the concepts' readouts."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ from compjax.sweep.tallies.residuals import Residuals
 TASK = "ridge"
 OPTIONS = frozenset({"alpha", "label_scale", "far_rows"})
 TALLIES: dict[str, Tally] = {"residuals": Residuals(), "directions": Directions()}
-_UNDEFINED = "This takes two supports, a control, or held-out rows on which the factor varies."
+_UNDEFINED = "This takes two supports, a control, or held-out rows on which the label varies."
 _ALL = slice(None)
 
 
@@ -38,7 +38,7 @@ def stand_in(inputs: Inputs) -> Task:
 
 
 def task(inputs: Inputs) -> Task:
-    """Predicting the continuous factors, with one alpha for all supports."""
+    """Predicting the continuous labels, with one alpha for all supports."""
     near = near_rows(inputs)
     labels = np.column_stack(list(near.inputs.dataset.continuous.values()))
     is_raw = inputs.settings.label_scale == "raw"
