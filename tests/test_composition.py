@@ -1,14 +1,14 @@
-"""Planted embeddings, whose verdicts are known."""
+"""What the test of composition measures, on which supports, and how it adds up."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import compjax
-from compjax.concepts import splitting
-from compjax.concepts.combinations import Combinations, evenly
-from compjax.seeds import Stream, generator
+from compjax.concepts import draw_supports
+from compjax.concepts.combinations import MOST_SUPPORT_ROWS
 from tests import analyses
+from tests.planted import Planting, compose, first_direction
 from tests.references import (
     additive,
     full_grid,
@@ -19,13 +19,8 @@ from tests.references import (
     warning_codes,
 )
 
-SQUARE, LARGER = full_grid((5, 5), repeats=20), full_grid((6, 4, 4, 3), repeats=2)
-ACCURACIES = [f"{name}_accuracy" for name in ("seen", "unseen", "factor", "twin")]
-
-
-def compose(embeddings, labels, **options):
-    columns = labels if isinstance(labels, dict) else named(labels)
-    return compjax.analyze(embeddings, columns, only="composition", **options)
+LOSSES = [f"{name}_loss" for name in ("readout", "interaction", "overlap", "noise")]
+ACCURACIES = [f"{name}_accuracy" for name in ("seen", "unseen", "factor", "twin", "orthogonal")]
 
 
 def lookup_table(labels, dim=64, noise=0.5):
@@ -34,99 +29,172 @@ def lookup_table(labels, dim=64, noise=0.5):
     return additive(np.column_stack([joint, labels[:, 2:]]), dim, noise)
 
 
-def assert_pair(pair, accuracies, verdict):
-    assert [pair[key] for key in ACCURACIES] == pytest.approx(accuracies, abs=0.06)
-    assert pair["verdict"] == verdict
-
-
-@pytest.mark.parametrize(
-    ("embeddings", "accuracies", "verdict", "parallelism"),
-    [
-        (additive(SQUARE, 64, 0.5), (1, 1, 1, 1), "transfers", 1),
-        (lookup_table(SQUARE), (1, 0.2, 0.17, 0.99), "interaction", 0),
-        (np.random.default_rng(0).normal(size=(500, 64)), (0.22, 0.18, 0.18, 0.2), "unreadable", 0),
-    ],
-    ids=["additive", "a lookup table", "noise"],
-)
-def test_two_concepts(embeddings, accuracies, verdict, parallelism):
-    analysis = compose(embeddings, SQUARE, shrinkage=0.02)
-    (pair,) = analysis["composition.pairs"]
-    assert_pair(pair, accuracies, verdict)
-    assert pair["parallelism"] == pytest.approx(parallelism, abs=0.06)
-    assert analysis["composition.chance"] == 0.2
-    assert f"The verdict is “{verdict}”" in " ".join(analysis.summary().split())
+def test_parallelism_tells_a_sum_from_a_lookup_table():
+    p = Planting()
+    for signal, cosine in ((p.additive(), 1), (p.lookup_table(), 0)):
+        analysis = compose(signal + 0.5 * p.outlying_noise(), p.labels)
+        assert analysis["composition.parallelism"] == pytest.approx(cosine, abs=0.06)
+        assert analysis["composition.chance"] == pytest.approx(1 / 6)
 
 
 def test_one_pairs_lookup_table_is_blamed_on_that_pair_alone():
-    analysis = compose(lookup_table(LARGER), LARGER, shrinkage=0.02)
-    first, second, *others = analysis["composition.pairs"]
-    assert_pair(first, (1, 0.15, 0.16, 0.99), "interaction")
-    # How far the logistic readout falls here depends on the planted vectors: 0.71 to 0.84.
-    assert 0.6 < second["unseen_accuracy"] < 0.9
-    assert_pair(second, (0.99, second["unseen_accuracy"], 0.99, 0.99), "readout")
-    assert "interaction" not in [pair["verdict"] for pair in others]
-    assert "most for “color” and “shape”" in " ".join(analysis.summary().split())
-
-    screened = compose(lookup_table(LARGER), LARGER, shrinkage=0.02, pairs=1)
-    assert [pair["concepts"] for pair in screened["composition.pairs"]] == [["color", "shape"]]
-    assert len(screened["composition.left_out"]) == 5
-    assert "pairs_left_out" in warning_codes(screened)
+    labels = full_grid((6, 4, 4, 3), repeats=2)
+    analysis = compose(lookup_table(labels), named(labels), supports=48)
+    first, *others = analysis["composition.pairs"]
+    assert (first["concepts"], first["verdict"]) == (["color", "shape"], "interaction")
+    assert first["twin_accuracy"] > 0.95 > 0.3 > first["factor_accuracy"]
+    for direction in analysis["composition.directions"][2:]:
+        assert "interaction" not in direction["causes"]
+    assert len(others) == 5
 
 
-def test_the_headlines_are_means_over_pairs_and_the_losses_add_up():
+def test_the_headlines_are_means_of_directions_and_the_losses_add_up():
     found = analyses.plain()["composition"]
-    for key in (*ACCURACIES, "parallelism", "chance"):
-        assert found[key] == pytest.approx(np.mean([pair[key] for pair in found["pairs"]]))
-    losses = sum(found[f"{name}_loss"] for name in ("readout", "interaction", "noise"))
-    assert losses == pytest.approx(found["seen_accuracy"] - found["unseen_accuracy"])
+    for key in (*ACCURACIES, "hint_accuracy", "cross_condition_accuracy", "chance"):
+        assert found[key] == pytest.approx(np.mean([each[key] for each in found["directions"]]))
+        assert found[key] == pytest.approx(np.mean([each[key] for each in found["pairs"]]))
+    for entry in (found, *found["directions"], *found["pairs"]):
+        assert sum(entry[loss] for loss in LOSSES) == pytest.approx(1 - entry["unseen_accuracy"])
+        assert entry["fall"] == pytest.approx(entry["seen_accuracy"] - entry["unseen_accuracy"])
 
 
 @pytest.mark.filterwarnings("ignore:.*(line search|Line Search|Rounding)")
-def test_seen_and_unseen_accuracy_are_scikit_learns_with_combinations_weighted_equally():
+def test_each_direction_is_scikit_learns_with_combinations_weighted_equally():
     embeddings, columns = toy()
-    pair = analyses.plain()["composition.pairs"][0]
-    labels, scores = np.column_stack([columns["color"], columns["shape"]]), []
-    # The draws of this pair: a sample of the rows, which here is all of them, and its supports.
-    observed, rng = Combinations.of(labels), generator(0, Stream.COMPOSITION, 1)
-    rows = evenly(observed.of_row, 96, rng)
-    splits = splitting.of_pair(observed, rows, count=16, most_rows=48, rng=rng)
-    for trained, scored in map(splits.sides, range(16)):
+    kept = np.random.default_rng(0).random(96) < 0.8
+    embeddings, labels = embeddings[kept], np.column_stack([*columns.values()])[kept, :2]
+    combination, scores = labels @ [3, 1], []
+    for trained in draw_supports(labels, "auto", supports=16):
         fitted = sklearn_posteriors(normalised(embeddings), labels, trained, 1e-4)
-        right = pd.Series((np.column_stack([p.argmax(axis=1) for p in fitted]) == labels).mean(1))
-        seen = np.isin(observed.of_row, observed.of_row[trained])
-        sides = scored & seen, scored & ~seen
-        scores.append([right[side].groupby(labels[side] @ [3, 1]).mean().mean() for side in sides])
-    found = pair["seen_accuracy"], pair["unseen_accuracy"]
-    assert found == pytest.approx(np.mean(scores, axis=0), abs=2e-3)
+        right = pd.DataFrame(np.column_stack([p.argmax(axis=1) for p in fitted]) == labels)
+        is_seen = np.isin(combination, combination[trained])
+        sides = is_seen & ~trained, ~is_seen
+        # Any guess among the colours that a shape has been seen with is right once.
+        hint = len(set(labels[sides[0], 1])) / len(set(combination[sides[0]]))
+        means = [right[side].groupby(combination[side]).mean().mean() for side in sides]
+        scores.append([*means, [hint, np.nan]])
+    found = compose(embeddings, named(labels), supports=16)["composition.directions"]
+    seen, unseen, hint = np.mean(scores, axis=0)
+    assert [each["seen_accuracy"] for each in found] == pytest.approx(seen, abs=2e-3)
+    assert [each["unseen_accuracy"] for each in found] == pytest.approx(unseen, abs=2e-3)
+    assert found[0]["hint_accuracy"] == pytest.approx(hint[0])
+
+
+def test_transfer_and_the_headline_come_from_the_same_readouts():
+    options = {"supports": 30, "controls": 2}
+    both = compjax.analyze(*toy(), only="readouts,composition", **options)
+    assert both["readouts.rule"] == "combinations"
+    assert both["composition.supports"] == both["readouts.supports"] == 30
+    # The toy's cells are equally full, so rows and combinations weigh the same.
+    unseen = both["composition.unseen_accuracy"]
+    assert both["transfer.accuracy"] == pytest.approx(unseen, abs=1e-6)
+    assert compose(*toy(), supports=30)["composition.unseen_accuracy"] == pytest.approx(unseen)
+
+    other_rule = compjax.analyze(*toy(), only="readouts,composition", rule="cross", **options)
+    assert other_rule["composition.supports"] == 3 * 32
+    assert "random_split" not in warning_codes(both) | warning_codes(other_rule)
+
+
+def test_a_support_takes_half_the_rows_of_its_combinations_up_to_the_cap():
+    def trained_rows(rows):
+        return draw_supports(full_grid((4, 4), repeats=rows), "auto", supports=2).sum(axis=1)
+
+    assert list(trained_rows(500)) == [2000, 2000]
+    assert list(trained_rows(2000)) == [MOST_SUPPORT_ROWS] * 2
+
+
+@pytest.mark.slow
+def test_over_the_budget_the_headline_estimates_the_mean_of_all_pairs():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=(600, 8))
+    embeddings = lookup_table(labels, dim=48)
+    columns = {f"c{i}": codes for i, codes in enumerate(labels.T)}
+    options = {"readout": "factor", "supports": 8}
+    truth = compose(embeddings, columns, pairs=28, **options)
+    assert truth["composition.screened"] == []
+
+    for seed in range(3):
+        sampled = compose(embeddings, columns, pairs=8, seed=seed, **options)
+        tested = [pair["concepts"] for pair in sampled["composition.pairs"]]
+        assert (len(tested), sampled["composition.sampled_from"]) == (8, 28)
+        assert set(np.ravel(tested)) == set(columns)
+        assert sampled["composition.unseen_accuracy"] == pytest.approx(
+            truth["composition.unseen_accuracy"], abs=0.08
+        )
+        everything = sampled["composition.directions"] + sampled["composition.screened"]
+        blamed = {(e["concept"], e["other"]) for e in everything if e["verdict"] == "interaction"}
+        assert blamed == {("c0", "c1"), ("c1", "c0")}
+        assert "pairs_left_out" in warning_codes(sampled)
+
+
+def test_a_sample_of_unlike_pairs_has_a_wider_interval_than_its_pairs_alone():
+    labels = full_grid((3, 3, 3, 3), repeats=3)
+    embeddings = additive(labels[:, 1:], 32, 0.5)  # The first concept is absent.
+    options = {"readout": "factor", "supports": 8}
+    whole = compose(embeddings, named(labels), **options)
+    sampled = compose(embeddings, named(labels), pairs=4, **options)
+    low, high = sampled["intervals.composition.unseen_accuracy"]
+    assert low < whole["composition.unseen_accuracy"] < high
+    assert high - low > 3 * np.ptp(whole["intervals.composition.unseen_accuracy"])
 
 
 def test_groups_within_combinations_do_not_pass_for_interactions():
+    p = Planting(values=5)
     groups = np.arange(500) // 5
-    embeddings = (
-        additive(SQUARE, 64, 0.5) + 3 * np.random.default_rng(1).normal(size=(100, 64))[groups]
-    )
-    grouped = compose(embeddings, named(SQUARE) | {"person": groups}, group="person")
+    embeddings = p.additive() + 0.5 * p.noise() + 3 * p.noise()[groups]
+    grouped = compose(embeddings, p.labels | {"person": groups}, group="person")
     low, high = grouped["intervals.composition.interaction_loss"]
     assert low < 0 < high
-    assert compose(embeddings, SQUARE)["composition.pairs"][0]["verdict"] == "interaction"
+    assert "interaction" in first_direction(embeddings, p.labels)["causes"]
+
+
+@pytest.mark.slow
+def test_few_wide_rows_do_not_pass_for_an_interaction():
+    """A readout would cancel noise that a twin had merely copied from the residuals."""
+    losses = []
+    for seed in range(12):
+        p = Planting(values=3, rows=8, seed=seed)
+        embeddings = 0.3 * p.additive(128) + p.noise(128)
+        losses.append(
+            compose(embeddings, p.labels, readout="factor")["composition.interaction_loss"]
+        )
+    assert np.mean(losses) == pytest.approx(0, abs=0.03)
+
+
+def test_a_continuous_label_that_follows_the_combinations_is_no_interaction():
+    p = Planting()
+    depth = p.lookup_table(1)[:, 0] + 0.3 * p.noise(1)[:, 0]
+    embeddings = p.additive(10) + 4 * np.outer(depth, p.noise(10)[0]) + p.noise(10)
+    known = first_direction(embeddings, p.labels | {"depth": depth}, continuous="depth")
+    assert known["interaction_loss"] == pytest.approx(0, abs=0.02)
 
 
 def test_one_row_a_cell_has_no_seen_rows_and_says_so():
-    cells = full_grid((5, 5))
-    analysis = compose(additive(cells, 8, 0.1), cells, readout="factor")
+    p = Planting(rows=1)
+    analysis = compose(p.bag_of_words(), p.labels)
     assert analysis["composition.seen_accuracy"] is None
-    assert analysis["composition.unseen_accuracy"] > 0.5
-    assert analysis["composition.pairs"][0]["verdict"] == "inconclusive"
+    assert analysis["composition.interaction_loss"] is None
+    assert analysis["composition.pairs"][0]["verdict"] == "overlap"
     assert "no_repeats" in warning_codes(analysis)
+    assert first_direction(p.additive(), p.labels, readout="factor")["verdict"] == "transfers"
+
+
+def test_only_targets_are_read():
+    found = compose(*toy(), target="shape")["composition.directions"]
+    assert [(e["concept"], e["other"]) for e in found] == [("shape", "color"), ("shape", "size")]
+    everything = compose(*toy(), supports=48)["composition.directions"]
+    assert found[0]["unseen_accuracy"] == pytest.approx(everything[1]["unseen_accuracy"], abs=1e-3)
+    reordered = compose(*toy(), target="size,shape,color", supports=48)["composition.directions"]
+    for ours, theirs in zip(reordered, everything, strict=True):
+        for key in ("unseen_accuracy", "hint_accuracy", "factor_accuracy"):
+            assert ours[key] == pytest.approx(theirs[key], abs=1e-3)
 
 
 def test_a_readout_with_a_limit_leaves_out_what_it_cannot_take():
     cells = full_grid((30, 30))
-    analysis = compose(additive(cells, 32), cells, readout="max-margin")
-    assert (
-        "the 13 rows that --readout max-margin takes"
-        in analysis["composition.left_out"][0]["reason"]
-    )
+    options = {"readout": "max-margin", "only": "composition"}
+    analysis = compjax.analyze(additive(cells, 32), named(cells), **options)
+    assert "the 13 rows that the readout takes" in analysis["composition.left_out"][0]["reason"]
     assert analysis["composition.unseen_accuracy"] is None
 
 
@@ -134,27 +202,19 @@ def test_a_faint_concept_and_supports_that_show_every_pair_are_warned_of():
     labels = np.column_stack([*toy()[1].values()])
     embeddings = additive(labels[:, :2], 10, 0.01) + 0.02 * labels[:, 2:]
     analysis = compjax.analyze(embeddings, named(labels), only="geometry")
-    assert (
-        "'size'"
-        in next(w for w in analysis["warnings"] if w["code"] == "faint_concepts")["message"]
-    )
-    assert "random_split" in warning_codes(
-        compjax.analyze(*toy(), rule="fraction:0.8", only="readouts", **analyses.QUICK)
-    )
-    assert "random_split" not in warning_codes(
-        compjax.analyze(*toy(), rule="cross", only="readouts", **analyses.QUICK)
-    )
+    (faint,) = [w["message"] for w in analysis["warnings"] if w["code"] == "faint_concepts"]
+    assert "'size'" in faint
+    random_cells = compjax.analyze(*toy(), rule="fraction:0.8", only="readouts", **analyses.QUICK)
+    assert "random_split" in warning_codes(random_cells)
 
 
 @pytest.mark.slow
-def test_a_mean_over_very_unlike_pairs_is_no_less_sure_than_they_are():
-    with np.load(compjax.demo_path()) as demo:
-        codes = dict(zip(demo["concepts"], demo["labels"].T, strict=True))
-        labels = {
-            name: demo[f"values_{name}"][codes[name]] for name in ("color", "shape", "rotation")
-        }
-        analysis = compjax.analyze(demo["embeddings"], labels, only="composition")
-    own = [pair["intervals"]["interaction_loss"] for pair in analysis["composition.pairs"]]
-    low, high = analysis["intervals.composition.interaction_loss"]
-    assert low < analysis["composition.interaction_loss"] < high
-    assert high - low <= np.ptp(own, axis=1).mean() + 1e-12
+def test_the_demos_verdicts():
+    analysis = compjax.analyze(
+        compjax.demo_path(), only="composition", target="color,shape,rotation", supports=192
+    )
+    found = {(e["concept"], e["other"]): e["verdict"] for e in analysis["composition.directions"]}
+    assert found["color", "shape"] == "readout"
+    assert found["shape", "color"] == "transfers"
+    assert found["rotation", "shape"] == "interaction"
+    assert not analysis["warnings"]

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from compjax import InputError
 from compjax.concepts import splitting
-from compjax.concepts.combinations import Combinations
+from compjax.concepts.combinations import Combinations, PairSupports
 from compjax.concepts.design import Role
 from compjax.concepts.folds import deal_strata, strata_of
 from compjax.concepts.rules import EXAMPLES
+from compjax.sections.composition.controls import draw_controls
 from compjax.sweep.task import Tuning
 from compjax.sweep.tuning import inner_splits
 from tests.concepts.worlds import World, world_of
@@ -20,6 +21,8 @@ from tests.references import full_grid, one_hot
 
 RULES = [
     "auto",
+    "auto:cells",
+    "combinations",
     "fraction:0.4",
     "size:3",
     "leave-out:2",
@@ -179,9 +182,16 @@ def test_refits_only_lose_training_rows(data, rule, share):
 @given(data=data_sets(), most_rows=st.integers(1, 40))
 def test_pairs(data, most_rows):
     combinations = Combinations.of(data.world.labels[:, :2])
-    rng = np.random.default_rng(data.seed)
-    splits = splitting.of_pair(combinations, data.units, count=4, most_rows=most_rows, rng=rng)
-    assert_apart(splits, data.units)
+    supports = PairSupports(combinations, data.units, seed=data.seed, most_rows=most_rows)
+    for number in range(4):
+        trained, unseen = supports.sides(number)
+        seen = combinations.seen_rows(trained, data.units)
+        assert not set(data.units[trained]) & set(data.units[seen | unseen])
+        assert not set(combinations.of_row[trained]) & set(combinations.of_row[unseen])
+        assert set(combinations.of_row[seen]) <= set(combinations.of_row[trained])
+    for sides in draw_controls(supports, range(4)):
+        for trained, scored in zip(*sides, strict=True):
+            assert not set(data.units[trained]) & set(data.units[scored])
 
 
 @given(data=data_sets(), count=st.integers(2, 3))

@@ -12,7 +12,6 @@ import pytest
 
 from compjax import plan
 from compjax.concepts import splitting
-from compjax.concepts.combinations import Combinations
 from compjax.concepts.folds import deal_strata, strata_of
 from compjax.seeds import Stream, generator
 from tests.concepts.worlds import scattered, uneven_labels, world_of
@@ -70,11 +69,6 @@ def of_domains():
     return splitting.of_domains(domains, folds, 5, range(1, 3))
 
 
-def of_pair(units):
-    rng = generator(SEED, Stream.COMPOSITION, 1)
-    return splitting.of_pair(Combinations.of(LABELS[:, :2]), units, count=16, most_rows=20, rng=rng)
-
-
 def controls(groups):
     return splitting.controls(of_rule("size:20", groups=groups), 15, groups=groups, seed=SEED)
 
@@ -86,7 +80,6 @@ def shuffled(groups):
 
 
 RULES = [
-    "auto",
     "fraction:0.2",
     "leave-out:1",
     "majority",
@@ -105,6 +98,7 @@ RULES = [
     "folds:5",
 ]
 CASES = {rule: lambda rule=rule: of_rule(rule) for rule in RULES} | {
+    "auto": lambda: of_rule("auto:cells"),
     "all pairs": lambda: of_rule("pairs", wanted=None),
     "many supports": lambda: of_rule("size:12", wanted=1100),
     "a huge seed": lambda: of_rule("size:12", seed=2**40 + 1),
@@ -125,8 +119,6 @@ CASES = {rule: lambda rule=rule: of_rule(rule) for rule in RULES} | {
     "masks of cells": lambda: of_masks(LABELS.T > 0, groups=GROUPS, deals=2),
     "column": lambda: splitting.of_column(GROUPS < 3, GROUPS > 8, GRID, DESIGN),
     "domains": of_domains,
-    "pair": lambda: of_pair(np.arange(ROWS)),
-    "pair with groups": lambda: of_pair(GROUPS),
     "controls": lambda: controls(None),
     "controls with groups": lambda: controls(GROUPS),
     "shuffles": lambda: shuffled(None),

@@ -4,10 +4,13 @@ from itertools import count
 
 import numpy as np
 import pytest
+from scipy.stats import chisquare
 
 from compjax import InputError
 from compjax.concepts import splitting
-from compjax.concepts.combinations import Combinations
+from compjax.concepts.arrays import grid_and_design
+from compjax.concepts.combinations import Combinations, PairSupports
+from compjax.concepts.pairs import Pairing, sample_pairs
 from compjax.concepts.splits import Kind
 from tests.concepts.worlds import world_of
 from tests.references import full_grid, one_hot
@@ -123,9 +126,10 @@ def test_predicates_on_cells_and_on_supports():
 
 
 def test_auto():
-    assert draw("auto", full_grid((6, 6, 6, 6))).rule == "fraction:0.1"
-    assert draw("auto").rule == "identifying:30"
-    assert draw("auto", full_grid((2, 2, 2))).rule == "identifying:4"
+    assert draw("auto").rule == "combinations"
+    assert draw("auto:cells", full_grid((6, 6, 6, 6))).rule == "fraction:0.1"
+    assert draw("auto:cells").rule == "identifying:30"
+    assert draw("auto:cells", full_grid((2, 2, 2))).rule == "identifying:4"
     assert draw("auto", full_grid((2, 2))[:3]).notices[0].code == "nothing_determined"
 
 
@@ -230,12 +234,31 @@ def test_the_supports_of_a_pair_hold_out_half_the_combinations_and_determine_the
     cells = rng.permutation(full_grid((6, 5)))[:22]
     labels = np.repeat(cells, rng.geometric(0.1, 22) + 5, axis=0)
     observed, design = Combinations.of(labels), one_hot(labels)
-    splits = splitting.of_pair(observed, np.arange(len(labels)), count=4, most_rows=60, rng=rng)
-    for trained, scored in map(splits.sides, range(4)):
+    supports = PairSupports(observed, np.arange(len(labels)), seed=seed, most_rows=60)
+    for trained, scored in map(supports.sides, range(4)):
         assert 0 < trained.sum() <= 60
         assert len(set(observed.of_row[trained])) == 11
         assert np.linalg.matrix_rank(design[trained]) == np.linalg.matrix_rank(design)
-        assert np.array_equal(scored, ~trained)
+        assert np.array_equal(scored, ~np.isin(observed.of_row, observed.of_row[trained]))
+
+
+def test_pairs_and_combinations_take_turns_and_no_support_repeats():
+    labels = np.repeat(full_grid((2, 2, 2)), 5, axis=0)
+    splits = draw("combinations", labels, wanted=48)
+    assert splits.fingerprint(20) == draw("combinations", labels, wanted=20).fingerprint()
+    assert list(splits.scored_concepts(range(48)).sum(axis=0)) == [32, 32, 32]
+    times_scored = splits.sides_of(range(48)).scored.sum(axis=0)
+    assert set(times_scored) == {12}
+    assert draw("combinations", full_grid((2, 2)), wanted=48).total == 4
+
+
+def test_a_sample_of_pairs_covers_every_target_and_favours_no_pair():
+    grid, _ = grid_and_design(full_grid((2,) * 6), None)
+    samples = [sample_pairs(grid, Pairing(budget=2), seed).tested for seed in range(300)]
+    assert all(sorted(np.ravel(tested)) == list(range(6)) for tested in samples)
+    counts = Counter(pair for tested in samples for pair in tested)
+    assert chisquare(list(counts.values())).pvalue > 0.001
+    assert len(counts) == 15
 
 
 @pytest.mark.parametrize("sizes", [(100, 100), (73, 137), *((3, n) for n in range(101, 109))])
