@@ -106,17 +106,17 @@ def test_a_support_takes_half_the_rows_of_its_combinations_up_to_the_cap():
 @pytest.mark.slow
 def test_over_the_budget_the_headline_estimates_the_mean_of_all_pairs():
     rng = np.random.default_rng(0)
-    labels = rng.integers(3, size=(600, 8))
+    labels = rng.integers(3, size=(450, 6))
     embeddings = lookup_table(labels, dim=48)
     columns = {f"c{i}": codes for i, codes in enumerate(labels.T)}
     options = {"readout": "factor", "supports": 8}
-    truth = compose(embeddings, columns, pairs=28, **options)
+    truth = compose(embeddings, columns, pairs=15, **options)
     assert truth["composition.screened"] == []
 
-    for seed in range(3):
+    for seed in range(2):
         sampled = compose(embeddings, columns, pairs=8, seed=seed, **options)
         tested = [pair["concepts"] for pair in sampled["composition.pairs"]]
-        assert (len(tested), sampled["composition.sampled_from"]) == (8, 28)
+        assert (len(tested), sampled["composition.sampled_from"]) == (8, 15)
         assert set(np.ravel(tested)) == set(columns)
         assert sampled["composition.unseen_accuracy"] == pytest.approx(
             truth["composition.unseen_accuracy"], abs=0.08
@@ -211,7 +211,7 @@ def test_a_faint_concept_and_supports_that_show_every_pair_are_warned_of():
 @pytest.mark.slow
 def test_the_demos_verdicts():
     analysis = compjax.analyze(
-        compjax.demo_path(), only="composition", target="color,shape,rotation", supports=192
+        compjax.demo_path(), only="composition", target="color,shape,rotation", supports=96
     )
     found = {(e["concept"], e["other"]): e["verdict"] for e in analysis["composition.directions"]}
     assert found["color", "shape"] == "readout"

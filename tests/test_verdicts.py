@@ -1,9 +1,11 @@
 """Each planted fault gets its verdict, and each verdict's advice helps."""
 
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 from compjax.report.composition import VERDICTS
 from tests.planted import Planting, compose, first_direction
@@ -144,7 +146,7 @@ def test_loud_columns_of_noise_cost_nothing():
 
 def test_a_reversed_concept_is_not_averaged_with_a_sound_one():
     p = Planting(values=2)
-    analysis = compose(xor(p), p.labels)
+    analysis = compose(xor(p) + 15 * p.in_first_columns(0 * p.b, p.b), p.labels)
     reversed_one, sound = analysis["composition.directions"]
     assert reversed_one["unseen_accuracy"] < 0.05 < 0.9 < sound["unseen_accuracy"]
     assert reversed_one["cross_condition_accuracy"] < 0.1
@@ -170,19 +172,19 @@ def test_pure_noise_is_never_readable(grid):
 
 
 def test_two_causes_of_one_size_are_mixed():
-    p = Planting()
-    words, interaction, noise = p.bag_of_words(), p.lookup_table(), p.noise()
+    p = Planting(values=4, rows=60)
+    words, interaction, noise = 3 * np.eye(4), p.lookup_table(4), p.noise(4)
 
+    @cache
     def found_at(strength):
-        embeddings = words + strength * interaction + 0.3 * noise
-        # Enough of `a` that its factors differ from those of `b`.
-        embeddings[:, :6] += 1.0 * np.eye(6)[p.a]
+        # Shorter vectors for `b` hide `a` only in part, so an interaction has something to spoil.
+        embeddings = words[p.a] + 0.7 * words[p.b] + strength * interaction + 0.5 * noise
         return first_direction(embeddings, p.labels, readout="factor")
 
-    found = min(
-        map(found_at, (0.1, 0.2, 0.3, 0.4)),
-        key=lambda own: abs(own["interaction_loss"] - own["overlap_loss"]),
-    )
+    def lead(strength):
+        return found_at(strength)["interaction_loss"] - found_at(strength)["overlap_loss"]
+
+    found = found_at(brentq(lead, 0, 3, xtol=0.05))
     assert found["verdict"] == "mixed"
     assert set(found["causes"]) == ENCODERS_FAULTS
 

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from compjax.concepts.design import spanning_forest
 from compjax.concepts.splits import Sides
@@ -76,6 +77,13 @@ class Combinations:
         rows = np.flatnonzero(trained)
         return _sharing(self.of_row, rows) & ~_sharing(units, rows)
 
+    def determined_by(self, shown: np.ndarray) -> np.ndarray:
+        """Which combinations link two values that a chain of the `shown` ones links too."""
+        parts = DisjointSet(range(self._edges.max() + 1))
+        for edge in self._edges[shown].tolist():
+            parts.merge(*edge)
+        return np.array([parts.connected(*edge) for edge in self._edges.tolist()])
+
     @cached_property
     def _edges(self) -> np.ndarray:
         """Each links its two values. Those of a spanning forest determine all others."""
@@ -130,7 +138,13 @@ class PairSupports:
         round_number, place = divmod(number, _ROUND)
         chosen = self._round(round_number)[place]
         rng = self.generator(Stream.COMBINATION_ROWS, number)
-        return self.combinations.sides(chosen, self.units, self.most_rows, rng)
+        observed = self.combinations
+        trained, scored = observed.sides(chosen, self.units, self.most_rows, rng)
+        shown = np.bincount(observed.of_row[trained], minlength=len(observed)) > 0
+        if np.any(chosen & ~shown):
+            # Its groups all fell to the other side. Even ideal embeddings may fail without it.
+            scored &= observed.determined_by(shown)[observed.of_row]
+        return Sides(trained, scored)
 
     def on_rows(self, rows: np.ndarray) -> "PairSupports":
         """Supports of the same combinations, drawn from some rows that have them all."""

@@ -14,7 +14,8 @@ SMALL_FALL = 0.05
 LEAST_LOSS = 0.03
 """A twin can be off by nearly this much, so a smaller loss is never a cause."""
 LEAD = 0.05
-"""A cause gives the verdict its name if it costs this much more than any other loss."""
+LEADING_RATIO = 1.25
+"""A cause names the verdict if it costs `LEAD` more than any other loss, or so many times it."""
 FAINT = 0.15
 """A concept is unreadable only if it is clearly less than this above guessing."""
 FAILED_TWIN = -0.05
@@ -65,10 +66,10 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
     if not widened("factor_accuracy").low > chance:
         del losses["readout"]  # What stays at chance has not been recovered.
     costs = {cause: loss.estimate for cause, loss in losses.items() if loss.estimate >= LEAST_LOSS}
-    causes = sorted((cause for cause in costs if losses[cause].low > 0), key=costs.__getitem__)
-    causes.reverse()
+    clear = [cause for cause in costs if losses[cause].low > 0]
+    causes = sorted(clear, key=costs.__getitem__, reverse=True)
 
-    if causes and all(costs[causes[0]] - costs[rest] >= LEAD for rest in costs.keys() - causes[:1]):
+    if causes and _leads(causes[0], costs):
         return Verdict(causes[0], causes, has_own_effect)
     if len(causes) > 1:
         return Verdict("mixed", causes, has_own_effect)
@@ -77,3 +78,8 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
     if not causes and has_own_effect and noise_leads and below_random.low > 0:
         return Verdict("noise", [], has_own_effect)
     return Verdict("inconclusive", causes, has_own_effect)
+
+
+def _leads(cause: str, costs: Mapping[str, float]) -> bool:
+    runner_up = max((cost for other, cost in costs.items() if other != cause), default=0)
+    return costs[cause] >= min(runner_up + LEAD, runner_up * LEADING_RATIO)
