@@ -18,6 +18,8 @@ html_theme = "furo"
 html_title = f"compjax {release}"
 html_show_copyright = False
 html_copy_source = False
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 
 # Headings get GitHub's anchors, so that one link serves both places.
 myst_heading_anchors = 4
