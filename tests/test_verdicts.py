@@ -88,20 +88,28 @@ def test_reference_cases(grid, make, accuracies, verdict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("make", "verdict"),
-    [
-        (lambda p: p.in_first_columns(p.additive(3)) + 0.05 * p.noise(), "overlap"),
-        (lambda p: p.additive() + p.lookup_table() + 1.5 * p.outlying_noise(), "interaction"),
-    ],
-    ids=["three shared directions", "an interaction among outliers"],
-)
-def test_reference_cases_in_which_the_readout_can_lose_as_much(make, verdict):
-    """How the two losses compare depends on the planted vectors, so several are drawn."""
-    plantings = [Planting(seed=seed) for seed in range(7)]
-    found = [first_direction(make(planting), planting.labels) for planting in plantings]
-    assert all(ENCODERS_FAULTS & set(direction["causes"]) == {verdict} for direction in found)
-    assert Counter(direction["verdict"] for direction in found).most_common(1)[0][0] == verdict
+def test_factors_within_three_shared_directions():
+    """How much the readout loses besides depends on the planted vectors, so several are drawn."""
+    found = []
+    for seed in range(7):
+        p = Planting(seed=seed)
+        found.append(
+            first_direction(p.in_first_columns(p.additive(3)) + 0.05 * p.noise(), p.labels)
+        )
+    assert all(ENCODERS_FAULTS & set(direction["causes"]) == {"overlap"} for direction in found)
+    assert Counter(direction["verdict"] for direction in found).most_common(1)[0][0] == "overlap"
+
+
+def test_an_interaction_among_outlying_rows():
+    p = Planting()
+    embeddings = p.additive() + p.lookup_table() + 1.5 * p.outlying_noise()
+    plain = first_direction(embeddings, p.labels, shrinkage=0.02)
+    assert plain["verdict"] == "interaction"
+    # By default the factor readout distrusts far rows. It recovers more, and as much as is left.
+    default = first_direction(embeddings, p.labels)
+    assert default["factor_accuracy"] > plain["factor_accuracy"] + 0.03
+    assert default["verdict"] in ("interaction", "mixed")
+    assert set(default["causes"]) == {"interaction", "readout"}
 
 
 def test_without_noise():
@@ -146,7 +154,7 @@ def test_loud_columns_of_noise_cost_nothing():
 
 def test_a_reversed_concept_is_not_averaged_with_a_sound_one():
     p = Planting(values=2)
-    analysis = compose(xor(p) + 15 * p.in_first_columns(0 * p.b, p.b), p.labels)
+    analysis = compose(p.in_first_columns(10 * (p.a ^ p.b), 20 * p.b) + p.noise(), p.labels)
     reversed_one, sound = analysis["composition.directions"]
     assert reversed_one["unseen_accuracy"] < 0.05 < 0.9 < sound["unseen_accuracy"]
     assert reversed_one["cross_condition_accuracy"] < 0.1

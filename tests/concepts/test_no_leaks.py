@@ -223,9 +223,11 @@ def test_the_inner_folds_of_tuning_stay_within_the_training_rows(data, rule):
 
 @given(data=data_sets(), rule=st.sampled_from(RULES))
 def test_a_scored_row_is_determined_if_it_lies_in_the_span_of_the_training_rows(data, rule):
-    design = one_hot(data.world.labels)
-    splits = of_rule(rule, data)
-    for roles in splits.roles(range(splits.total)):
+    labels, splits = data.world.labels, of_rule(rule, data)
+    for j, roles in enumerate(splits.roles(range(splits.total))):
+        # A support of a pair answers for that pair alone.
+        pair = splits.pairs and splits.pairs.tested[splits.pairs.of_support[j]]
+        design = one_hot(labels[:, pair] if pair else labels)
         trained, scored = design[roles == Role.TRAINED], roles >= Role.DETERMINED
         residuals = design - design @ np.linalg.pinv(trained, rcond=1e-9) @ trained
         expected = np.where(
