@@ -113,7 +113,7 @@ class Fitter:
             width=self._lockstep(plan),
         )
         with self._placement.precision():
-            return fit_chunk(
+            fitted = fit_chunk(
                 learner,
                 self._data,
                 jobs,
@@ -121,6 +121,9 @@ class Fitter:
                 mesh=self._placement.mesh,
                 own_code=self._own_code if is_own(learner) else "",
             )
+        # On one device, JAX names this layout otherwise, and would compile the tallies again.
+        fits: Fits = self._placement.shared_out(fitted)
+        return fits
 
     def _fit_first(
         self, splits: Splits, plan: Plan, learner: Learner, count: int

@@ -47,7 +47,11 @@ class Placement:
     def by_support(self, arrays: PyTree, chunk: int) -> PyTree:
         """Pad arrays to a chunk of supports, along their first axis, and share those out."""
         whole = jax.tree.map(lambda part: padded(part, (chunk, *part.shape[1:])), arrays)
-        return self._put(whole, PartitionSpec(AXIS))
+        return self.shared_out(whole)
+
+    def shared_out(self, chunk: PyTree) -> PyTree:
+        """Split a chunk's arrays among the devices. Those that lie so already are not copied."""
+        return self._put(chunk, PartitionSpec(AXIS))
 
     def precision(self) -> AbstractContextManager[Any]:
         """The context in which the task's programs run. JAX keeps it for each thread."""
