@@ -70,7 +70,7 @@ def _mask(positions: np.ndarray, rows: int) -> np.ndarray:
 def of_sides(all_sides: Iterable[Sides], rule: str, grid: Grid, units: np.ndarray) -> Splits:
     """Keep a splitter's splits as supports. No row of a trained unit is scored."""
     rows = len(units)
-    packed = []
+    packed: list[np.ndarray] = []
     leaked = tested = 0
     shares_cells = False
     times_tested = np.zeros(rows, int)

@@ -98,7 +98,7 @@ def passes(summary: pd.DataFrame) -> bool:
     return bool(
         summary["largest_bias_at_0"].max() <= MOST_BIAS
         and summary["blamed"].max() <= MOST_BLAME
-        and powers.min(axis=None) >= LEAST_POWER
+        and powers.to_numpy().min() >= LEAST_POWER
         and summary["coverage"].min() >= LEAST_COVERAGE
     )
 

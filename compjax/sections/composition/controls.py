@@ -22,7 +22,7 @@ class Controls(NamedTuple):
 def draw_controls(supports: PairSupports, numbers: Sequence[int]) -> Controls:
     """A split of each kind for each of these supports. None trains on more rows than those."""
     likes = [supports.sides(number).trained for number in numbers]
-    most_rows = max(map(np.count_nonzero, likes))
+    most_rows = max(int(like.sum()) for like in likes)
     random = [_at_random(supports, like, number) for number, like in enumerate(likes)]
     crossing = [_across_halves(supports, number, most_rows) for number in range(len(likes))]
     return Controls(Sides(*np.stack(random, axis=1)), Sides(*np.stack(crossing, axis=1)))

@@ -65,7 +65,8 @@ class PairHits(Tally):
         return Counts(passing={"tied": tied.swapaxes(0, 1)})
 
     def collect(self, counts: Counts, chunk: Chunk, task: Task) -> Counts:
-        status, tied = chunk.info.status, counts.passing["tied"]
+        status = np.asarray(chunk.info.status)
+        tied = counts.passing["tied"]
         if chunk.scored_concepts is not None:
             status = np.take_along_axis(status, _first_and_last(chunk.scored_concepts.T).T, axis=1)
         by_support = {"status": status}

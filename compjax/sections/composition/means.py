@@ -31,8 +31,8 @@ class Means:
                 continue
             self._by_pair[name].append([terms.estimate for terms in defined])
             parts = [self._sums[name], *defined] if name in self._sums else defined
-            summed = combined(parts, [1.0] * len(parts))
-            self._sums[name] = replace(summed, weights=sum(terms.weights for terms in parts))
+            weights = np.sum([terms.weights for terms in parts], axis=0)
+            self._sums[name] = replace(combined(parts, [1.0] * len(parts)), weights=weights)
 
     def terms(self, name: str) -> Terms | None:
         """A figure's mean, if any direction has it."""

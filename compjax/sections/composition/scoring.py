@@ -22,21 +22,25 @@ def scores_of(
     """One support's (3, 2) accuracies, from its masks and its (2, rows) credit."""
     observed = supports.combinations
     seen = observed.seen_rows(trained, supports.units)
-    scores = np.empty((3, 2))
-    for kind, scored in ((UNSEEN, unseen), (SEEN, seen)):
-        scores[kind] = credit @ _weights(observed, scored) if scored.any() else np.nan
-    is_seen = np.bincount(observed.of_row[seen], minlength=len(observed)) > 0
-    for side in (0, 1):
-        scores[HINT, side] = defined_mean(_hints(observed, is_seen, side)[is_seen])
+    scores = np.full((3, 2), np.nan)
+    scores[UNSEEN] = credit @ _weights(observed, unseen)
+    if seen.any():
+        scores[SEEN] = credit @ _weights(observed, seen)
+        # At each value of the other concept, a guess is right for one of the seen combinations.
+        values = observed.values[np.bincount(observed.of_row[seen]).nonzero()]
+        for side in (0, 1):
+            scores[HINT, side] = np.count_nonzero(np.bincount(values[:, 1 - side])) / len(values)
     return scores
 
 
 def hint_credit(observed: Combinations, seen: np.ndarray, side: int) -> np.ndarray:
     """(supports, rows): how often one concept is guessed rightly from the other one's label."""
+    others = observed.values[:, 1 - side]
     by_support = []
     for rows in seen:
         is_seen = np.bincount(observed.of_row[rows], minlength=len(observed)) > 0
-        by_support.append(_hints(observed, is_seen, side)[observed.of_row])
+        by_value = 1 / np.maximum(np.bincount(others, is_seen), 1)
+        by_support.append(by_value[others][observed.of_row])
     return np.array(by_support)
 
 
@@ -45,16 +49,10 @@ def chance_of(observed: Combinations, side: int) -> float:
     return float(np.bincount(observed.values[:, side]).max() / len(observed))
 
 
-def _hints(observed: Combinations, is_seen: np.ndarray, side: int) -> np.ndarray:
-    """For each combination, 1 over how many seen ones share its value of the other concept."""
-    others = observed.values[:, 1 - side]
-    return np.asarray(safe_divide(1, np.bincount(others, is_seen), 0)[others])
-
-
 def _weights(observed: Combinations, scored: np.ndarray) -> np.ndarray:
     """Each row's weight in a mean over the scored combinations."""
     counts = np.bincount(observed.of_row, scored)
-    by_combination = safe_divide(1, counts * np.count_nonzero(counts), 0).astype(np.float32)
+    by_combination = 1 / np.maximum(counts * np.count_nonzero(counts), 1, dtype=np.float32)
     return np.asarray(scored * by_combination.take(observed.of_row))
 
 
