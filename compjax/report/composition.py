@@ -16,6 +16,7 @@ class Verdict(NamedTuple):
     """What a verdict means, and what to do about it."""
 
     meaning: str
+    """For a cause, it has a gap for how far that is `{to_blame}`."""
     advice: str
     cost: str = ""
     """For a cause: the sentence that gives its loss."""
@@ -27,17 +28,17 @@ VERDICTS = {
         advice="There is nothing to mend.",
     ),
     "readout": Verdict(
-        meaning="The readout is to blame.",
+        meaning="The readout is {to_blame}.",
         cost="A better linear one recovers at least {loss}.",
         advice="Use --readout factor.",
     ),
     "interaction": Verdict(
-        meaning="The encoder is to blame: the other concept changes how this one is encoded.",
+        meaning="The encoder is {to_blame}: the other concept changes how this one is encoded.",
         cost="That costs {loss}.",
         advice="Try another layer or encoder, or train the encoder.",
     ),
     "overlap": Verdict(
-        meaning="The encoder is to blame: it puts the two concepts along the same axes.",
+        meaning="The encoder is {to_blame}: it puts the two concepts along the same axes.",
         cost="That costs {loss}.",
         advice=(
             "No linear readout and no more data will undo that. Try another layer or encoder, "
@@ -60,6 +61,14 @@ VERDICTS = {
         meaning="The test shows neither transfer nor a main cause.",
         advice="Go by the accuracy alone.",
     ),
+}
+
+# What to say of a loss that counts, though the verdict does not name it.
+_FURTHER_LOSSES = {
+    "readout": "the readout {also} loses {loss}",
+    "interaction": "the encoder {also} loses {loss} to interaction",
+    "overlap": "the encoder {also} loses {loss} to overlap",
+    "noise": "noise costs even more: {loss}",
 }
 
 
@@ -117,6 +126,18 @@ def diagnoses(results: Results) -> list[Diagnosis]:
     return list(found.values())
 
 
+def legend(results: Results) -> dict[str, str]:
+    """The meaning of each verdict that some direction has, with its advice."""
+    if directions.by_first_method(results):
+        return {}
+    shown = [*directions.tested(results), *directions.screened(results)]
+    texts = {}
+    for name, verdict in VERDICTS.items():
+        if judged := [direction for direction in shown if direction.verdict == name]:
+            texts[name] = f"{_meaning(name, judged)} {verdict.advice}"
+    return texts
+
+
 def notes(results: Results) -> Iterator[str]:
     """Say what a reader of the directions must know besides."""
     if directions.by_first_method(results):
@@ -154,14 +175,34 @@ def notes(results: Results) -> Iterator[str]:
 def _diagnosis(name: str, blamed: Sequence[Direction]) -> Diagnosis:
     """What to say of the directions with this verdict, which stand worst first."""
     verdict = VERDICTS[name]
-    sentences = [verdict.meaning]
+    sentences = [_meaning(name, blamed)]
     losses = [loss for direction in blamed if (loss := direction.loss(name)) is not None]
     if verdict.cost and losses:
         on_average = " on average" if len(losses) > 1 else ""
         sentences.append(verdict.cost.format(loss=f"{in_points(fmean(losses))} points{on_average}"))
     sentences.append(verdict.advice)
+    sentences += _further_losses(name, blamed)
     alone = sum(direction.verdict == name for direction in blamed)
     return Diagnosis(name, alone, len(blamed) - alone, " ".join(sentences), worst=blamed[0])
+
+
+def _meaning(name: str, blamed: Sequence[Direction]) -> str:
+    shares_the_blame = all(one.verdict == "mixed" or one.further_losses for one in blamed)
+    to_blame = "partly to blame" if shares_the_blame else "to blame"
+    return VERDICTS[name].meaning.format(to_blame=to_blame)
+
+
+def _further_losses(name: str, blamed: Sequence[Direction]) -> Iterator[str]:
+    """Say what the advice for this verdict would leave."""
+    also = "also" if name in directions.CAUSES else "clearly"
+    for cause, clause in _FURTHER_LOSSES.items():
+        losses = [one.further_losses[cause] for one in blamed if cause in one.further_losses]
+        if not losses:
+            continue
+        where = "There" if len(losses) == len(blamed) else f"In {len(losses):,} of them"
+        up_to = "up to " if len(losses) > 1 else ""
+        loss = f"{up_to}{in_points(max(losses))} points"
+        yield f"{where}, {clause.format(also=also, loss=loss)}."
 
 
 def _named(some: Sequence[Direction]) -> str:

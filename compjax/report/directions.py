@@ -63,6 +63,16 @@ class Direction(NamedTuple):
         """What a cause costs, or None where that is unknown or withheld."""
         return None if cause in self.withheld else self.figures.get(f"{cause}_loss")
 
+    @property
+    def further_losses(self) -> dict[str, float]:
+        """The clear losses that the verdict does not name, and noise if it is larger than all."""
+        clear = {cause: loss for cause in self.causes if (loss := self.loss(cause)) is not None}
+        further = {cause: loss for cause, loss in clear.items() if not self.is_blamed_on(cause)}
+        noise = self.loss("noise")
+        if clear and noise is not None and noise > max(clear.values()):
+            further["noise"] = noise
+        return further
+
     def is_blamed_on(self, verdict: str) -> bool:
         """Whether it has this verdict, alone or as one cause of a mixed one."""
         return self.verdict == verdict or (self.verdict == "mixed" and verdict in self.causes)

@@ -25,6 +25,7 @@ from compjax.results import UNDEFINED, Results
 
 _MOST_COMBINATIONS = 3
 _GAP = ""
+_DASH = "A dash stands for a loss that is unknown, or whose readouts do not beat chance."
 # The figures of these sections have a table or sentences of their own.
 _SHOWN_ABOVE = ("split", "composition", "transfer", "stability")
 
@@ -65,6 +66,8 @@ def _composition_parts(results: Results, *, verbose: bool) -> Parts:
     heading = "worst first" if len(shown) == len(tested) else f"worst {len(shown)}"
     rows = [*shown, directions.mean(results)] if len(tested) > 1 else shown
     yield _verdict_table(heading, rows)
+    if any(row.loss(cause) is None for row in rows for cause in directions.measured_causes(rows)):
+        yield _DASH
     yield _GAP
     advice = [
         f"{diagnosis.verdict} ({diagnosis.counts}): {diagnosis.text}"
