@@ -121,3 +121,7 @@ def _defaults(named: Mapping[str, Results], roster: Roster) -> Iterator[_Aspect]
                 as_earlier = earlier[name] or options[option] == released[option]
                 ways[name] = "earlier defaults" if as_earlier else "current defaults"
         yield _Aspect(keys, ways)
+        if option == "shrinkage":
+            # As the chosen readout, the factor readout moves more than composition's ladder.
+            by_factor = [name for name in ways if named[name].get("settings.readout") == "factor"]
+            yield _Aspect(_OF_READOUTS, {name: ways[name] for name in by_factor})

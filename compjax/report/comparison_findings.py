@@ -64,6 +64,9 @@ def _leaders(tables: Tables) -> Iterator[Finding]:
         values = {
             name: own[measure].value for name, own in tables.readings.items() if measure in own
         }
+        # What cannot be read has nothing to lose, and would lead.
+        unreadable = _with_unreadable(tables) & set(values) if measure.is_loss else set()
+        values = {name: value for name, value in values.items() if name not in unreadable}
         is_superseded = measure.key == ACCURACY and is_skewed
         if measure.key not in _TOPICS or is_superseded or len(values) < 2:
             continue
@@ -73,6 +76,8 @@ def _leaders(tables: Tables) -> Iterator[Finding]:
         rank = f"the {'highest' if higher_is_better else 'lowest'} {unit}"
         if measure.method:
             rank += f" of those measured by {measure.method}"
+        if unreadable:
+            rank += " of those without an unreadable concept"
         first, following = tables.short_names[best], tables.short_names[second]
         if abs(values[best] - values[second]) < NEGLIGIBLE:
             text = f"“{first}” and “{following}” share {rank}."
@@ -80,6 +85,15 @@ def _leaders(tables: Tables) -> Iterator[Finding]:
             text = f"“{first}” has {rank}; “{following}” comes next, at {values[second]:z.3f}."
             text += _whether_clear(tables, measure, {best, second})
         yield Finding(_TOPICS[measure.key], f"{values[best]:z.3f}", unit, text)
+
+
+def _with_unreadable(tables: Tables) -> set[str]:
+    """The analyses in which some direction has that verdict."""
+    return {
+        name
+        for name, own in tables.readings.items()
+        if any(reading.verdict == "unreadable" for reading in own.values())
+    }
 
 
 def _whether_clear(tables: Tables, measure: Measure, names: set[str]) -> str:

@@ -61,6 +61,10 @@ class Measure(NamedTuple):
         return self.key.endswith("accuracy")
 
     @property
+    def is_loss(self) -> bool:
+        return self.key.endswith("_loss")
+
+    @property
     def is_score(self) -> bool:
         """Whether it is an accuracy or an AUROC, which run from 0 to 1 with chance between."""
         return self.is_accuracy or self.key.endswith("auroc")

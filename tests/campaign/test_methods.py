@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import compjax
+from compjax.results.folder import load_results
 from tests import analyses
 from tests.campaign.test_papers import cells
 from tests.references import toy
@@ -58,6 +59,34 @@ def test_a_changed_default_parts_figures_only_where_it_came_to_another_value(the
     assert "transfer.accuracy" not in set(other.differences["key"])
     head, *_ = cells(other.to_latex("accuracy"))
     assert head[1:] == ["accuracy (earlier defaults)", "accuracy (current defaults)"]
+
+
+def test_the_earlier_shrinkage_parts_all_figures_of_the_factor_readout():
+    def with_factor_readout(*, earlier_defaults):
+        results = load_results(RELEASED / "grid")
+        settings = results.summary["settings"]
+        settings |= {"readout": "factor", "readout_options": {}}
+        if not earlier_defaults:
+            del settings["earlier_defaults"]
+        return compjax.Analysis(results)
+
+    then, now = (with_factor_readout(earlier_defaults=earlier) for earlier in (True, False))
+    head, *_ = cells(compjax.compare({"then": then, "now": now}).to_latex("accuracy"))
+    assert head[1:] == ["accuracy (earlier defaults)", "accuracy (current defaults)"]
+
+
+def test_embeddings_of_pure_noise_do_not_lead_by_losing_least(tmp_path):
+    rng = np.random.default_rng(0)
+    top, bottom = np.repeat(compjax.concepts.full_grid((4, 4)), 40, axis=0).T
+    words, noise = rng.normal(size=(4, 16)), 0.1 * rng.normal(size=(640, 16))
+    table = rng.normal(size=(4, 4, 16))[top, bottom]
+    signals = {"noise": 0, "table": table, "bag": words[top] + words[bottom] + 0.5 * table}
+    options = {"only": "composition", "readout": "factor", "supports": 16}
+    labels = {"top": top, "bottom": bottom}
+    runs = {name: compjax.analyze(x + noise, labels, **options) for name, x in signals.items()}
+    page = (compjax.compare(runs).save(tmp_path) / "comparison.html").read_text("utf-8")
+    assert "has the lowest interaction loss of those without an unreadable concept" in page
+    assert "“noise” has the lowest" not in page
 
 
 def test_old_results_get_unpaired_differences_by_concept_and_domain(then_and_now):
