@@ -84,9 +84,14 @@ def test_embeddings_of_pure_noise_do_not_lead_by_losing_least(tmp_path):
     options = {"only": "composition", "readout": "factor", "supports": 16}
     labels = {"top": top, "bottom": bottom}
     runs = {name: compjax.analyze(x + noise, labels, **options) for name, x in signals.items()}
-    page = (compjax.compare(runs).save(tmp_path) / "comparison.html").read_text("utf-8")
-    assert "has the lowest interaction loss of those without an unreadable concept" in page
+    found = compjax.compare(runs)
+    page = (found.save(tmp_path) / "comparison.html").read_text("utf-8")
+    assert "“bag” has the lowest interaction loss" in page
     assert "“noise” has the lowest" not in page
+    # Nor is any loss shown that its own report withholds.
+    of_noise = found.long.query("name == 'noise' and kind == 'value'")
+    assert "composition.noise_loss" not in set(of_noise["key"])
+    assert not of_noise.dropna(subset="concept")["key"].str.endswith("_loss").any()
 
 
 def test_old_results_get_unpaired_differences_by_concept_and_domain(then_and_now):
