@@ -121,6 +121,12 @@ def test_without_noise():
     assert words["unseen_accuracy"] == pytest.approx(7 / 12, abs=0.03)
 
 
+def test_four_rows_prove_nothing():
+    p = Planting(values=2, rows=1)
+    found = first_direction(p.additive(), p.labels, readout="factor")
+    assert (found["unseen_accuracy"], found["verdict"]) == (1, "inconclusive")
+
+
 def test_outlying_rows_neither_make_nor_hide_an_interaction():
     p = Planting()
     additive, interaction = p.additive(), 1.5 * p.lookup_table()

@@ -16,7 +16,6 @@ from compjax.concepts.grading import graded
 from compjax.concepts.grid import Grid
 from compjax.concepts.groups import dealt, random_groups
 from compjax.concepts.pairs import Pairing, Sample, sample_pairs
-from compjax.concepts.rules import rule_without_pairs as rule_without_pairs
 from compjax.concepts.shuffles import shuffled_sources
 from compjax.concepts.splits import Kind, Sides, Splits, stacked
 from compjax.concepts.structured import CellPredicate as CellPredicate
@@ -88,7 +87,7 @@ def of_rule(
 
     of_choice: list[Notice] = []
     if name == "auto" or (parsed is not None and parsed.text == rules.AUTO_CELLS):
-        choice, of_choice = rule_without_pairs(design, unit_count)
+        choice, of_choice = rules.rule_without_pairs(design, unit_count)
         parsed = rules.parse_rule(choice)
 
     if parsed is None:

@@ -225,6 +225,10 @@ class Sampling:
         reach = float(stdtrit(freedom, 1 - 0.025 / tests) * np.sqrt(total))
         return Interval(terms.estimate, terms.estimate - reach, terms.estimate + reach)
 
+    def unnoticed_share(self, terms: Terms) -> float:
+        """The rule of three: where all scored units agree, this share of others might not."""
+        return 3 / max(int(np.count_nonzero(np.bincount(self.codes["units"], terms.weights))), 1)
+
     def _clusterings(self, weights: np.ndarray) -> list[_Clustering]:
         """The ways in which rows of these weights go together. None if the units are too few."""
         clusterings = []

@@ -125,9 +125,7 @@ def bounds(sampling: Sampling, key: str, terms: Terms, lowest_of: int = 1) -> li
         high = sampling.interval(terms, tests=lowest_of).high
     match FIGURES[key].limits:
         case Limits.RATE:
-            # The rule of three: rows that all agree do not prove that others would.
-            scored_units = np.count_nonzero(np.bincount(sampling.codes["units"], terms.weights))
-            reach = 3 / scored_units
+            reach = sampling.unnoticed_share(terms)
             return [max(min(low, 1 - reach), 0), min(max(high, reach), 1)]
         case Limits.SHARE:
             return [max(low, 0), min(high, 1)]

@@ -71,8 +71,7 @@ def run_tests(
         new_columns=int(sizes[np.array(pairs)].max()) - 1,
         workers=max(1, host_cores() // threads),
     )
-    # Controls are no supports of the rule, so they must not start from those.
-    for_controls = setup.on(labels={}, workers=shape.workers)
+    for_controls = setup.on(workers=shape.workers)
     test = partial(_test_pair, inputs, splits, hits, for_controls, shape)
     with running.progress(len(places), "Pairs of concepts") as advance:
         for tested in ahead(test, places, threads):
@@ -114,6 +113,7 @@ def _test_pair(
     )
 
     ladder = climb(inputs, supports, numbers, read, shape)
+    status = np.concatenate([hits.status[own], of_controls.status])
     directions, sampling = directions_of(inputs, supports, read, chosen, ladder)
     return Tested(
         pair=supports.pair,
@@ -122,8 +122,7 @@ def _test_pair(
         parallelism=ladder.parallelism,
         supports=len(own),
         train_rows=float(sides.trained.sum(axis=1).mean()),
-        has_failed_fits=ladder.has_failed_fits
-        or any_failed(np.concatenate([hits.status[own], of_controls.status])),
+        has_failed_fits=ladder.has_failed_fits or any_failed(status),
     )
 
 

@@ -37,17 +37,21 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
         terms = figures[name] if less is None else figures[name] - figures[less]
         return sampling.interval(terms, tests)
 
+    def beats_chance(name: str) -> bool:
+        # A handful of rows that are all right have an interval of no width, and prove little.
+        provable = 1 - sampling.unnoticed_share(figures[name])
+        return bool(widened(name).low > chance and provable > chance)
+
     best = "orthogonal_accuracy"
     if np.isnan(figures[best].estimate):
         best = "factor_accuracy"
-    ideal = widened(best)
-    has_own_effect = bool(ideal.low > chance)
+    has_own_effect = beats_chance(best)
 
     if not has_own_effect:
         above_hint = widened("seen_accuracy", less="hint_accuracy")
         if not above_hint.low > 0:
             has_seen_rows = np.isfinite(above_hint.estimate)
-            most = above_hint.high if has_seen_rows else ideal.high - chance
+            most = above_hint.high if has_seen_rows else widened(best).high - chance
             return Verdict("unreadable" if most < FAINT else "inconclusive", [], False)
         if widened("cross_condition_accuracy").high < chance:
             # As for xor: all that can be read turns round with the other concept. The loss need
@@ -57,13 +61,13 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
     below_ideal = widened(best, less="unseen_accuracy")
     below_random = widened("random_split_accuracy", less="unseen_accuracy")
     keeps_up = below_ideal.high <= SMALL_FALL and below_random.high <= SMALL_FALL
-    if keeps_up and widened("unseen_accuracy").low > chance:
+    if keeps_up and beats_chance("unseen_accuracy"):
         return Verdict("transfers", [], has_own_effect)
 
     losses = {cause: widened(f"{cause}_loss") for cause in CAUSES}
     if losses["interaction"].high < FAILED_TWIN or losses["overlap"].high < FAILED_TWIN:
         return Verdict("inconclusive", [], has_own_effect)
-    if not widened("factor_accuracy").low > chance:
+    if not beats_chance("factor_accuracy"):
         del losses["readout"]  # What stays at chance has not been recovered.
     costs = {cause: loss.estimate for cause, loss in losses.items() if loss.estimate >= LEAST_LOSS}
     clear = [cause for cause in costs if losses[cause].low > 0]
