@@ -17,7 +17,7 @@ from compjax.results.keys import HEADLINES, Subject
 from compjax.sections.composition.directions import Direction, has_fixed_cells
 from compjax.sections.composition.hits import follows_the_rule
 from compjax.sections.composition.means import Means
-from compjax.sections.composition.pair_test import Tested, run_tests, twin_supports
+from compjax.sections.composition.pairs import Tested, run_tests, twin_supports
 from compjax.sections.composition.scoring import LEAST_SUPPORTS
 from compjax.sections.composition.screening import worst_pairs
 from compjax.sections.composition.verdicts import judge
