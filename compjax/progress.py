@@ -66,7 +66,7 @@ def progress_bar(
         console=console,
         disable=shown is False,
         redirect_stdout=False,
-        transient=True,
+        transient=is_watched,  # In a file, the last state is the only one.
         refresh_per_second=4,
     ) as bar:
         task = bar.add_task("", total=total)
