@@ -196,7 +196,7 @@ class Lab:
         return encoders.load(name, **options).features(pictures)[features.layer, features.pool]
 
     def analyse(
-        self, features: Features, labels: Mapping[str, np.ndarray] | None = None, **options: Any
+        self, features: Features, labels: Mapping[str, np.ndarray] | None = None, /, **options: Any
     ) -> Analysis:
         """A finished analysis is loaded, and a begun one resumed. `labels` replace the file's."""
         folder = self._folder(features, options | ({"labels": labels} if labels else {}))
