@@ -46,6 +46,7 @@ def p_value(design: str, run: int, signal: float) -> float:
         embeddings += rng.normal(size=(20, DIM))[_PERSON]
     embeddings[:, 0] += signal * (2 * labels["y"] - 1)
     options = options | {"supports": 5, "controls": 0, "only": "readouts", "seed": run}
+    options = {"l2": 1e-4, "weight": "rows", **options}
     analysis = compjax.analyze(embeddings, labels, target="y", permutations=PERMUTATIONS, **options)
     return analysis["null.p_value"]
 

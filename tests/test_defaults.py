@@ -54,4 +54,10 @@ def test_forty_skewed_binary_attributes():
     assert "balanced" in analysis.summary()
     assert analysis["transfer.accuracy"] > 0.8
     assert analysis["readouts.converged"] == analysis["readouts.fits"]
-    assert analysis["transfer.auroc"] > 0.9
+    # A support of two binary concepts holds out one combination, whose rows share their labels.
+    assert analysis["transfer.auroc"] is None
+
+    cells = compjax.analyze(additive(labels, 96, noise=1), columns, rule="auto:cells", **QUICK)
+    assert cells["baselines.transfer.accuracy"] == pytest.approx(1 - shares.mean(), abs=0.01)
+    assert cells["baselines.transfer.balanced_accuracy"] == 0.5
+    assert cells["transfer.auroc"] > 0.9
