@@ -10,7 +10,7 @@ import typer
 from experiments.calibration import intervals, verdicts
 from experiments.store import output_folder
 
-# Each has `DESIGNS`, `calibrate`, `by_design` and `passes`. The names are those of their tables.
+# Each has `DESIGNS`, `DATA_SETS`, `calibrate`, `by_design` and `passes`. A name is its table's.
 PARTS = {"calibration-verdicts": verdicts, "calibration": intervals}
 QUICK_DESIGNS = ("Gaussian, 16 wide", "2 x 2, 256 wide", "many rows a cell")
 QUICK_DATA_SETS = 12
@@ -20,7 +20,9 @@ def main(
     out: Annotated[Path, typer.Option(help="Runs found here are not repeated.")] = Path(
         "compjax-results-calibration"
     ),
-    data_sets: Annotated[int, typer.Option(min=4, help="For each design and fault.")] = 40,
+    data_sets: Annotated[
+        int | None, typer.Option(min=4, help="Default: 40 for each fault, and 100 for intervals.")
+    ] = None,
     first: Annotated[int, typer.Option(min=0, help="The seed of the first data set.")] = 0,
     designs: Annotated[list[str] | None, typer.Option("--design", help="Repeatable.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="12 data sets of three designs.")] = False,
@@ -38,10 +40,11 @@ def main(
 
     passed = True
     for table_name, part in PARTS.items():
+        runs = range(first, first + (data_sets or part.DATA_SETS))
         tables = []
-        for name in wanted:
-            if name in part.DESIGNS:
-                tables.append(part.calibrate(name, range(first, first + data_sets), out))
+        for name in part.DESIGNS:
+            if name in wanted:
+                tables.append(part.calibrate(name, runs, out))
                 print(tables[-1].round(3).to_string(index=False), end="\n\n", flush=True)
         if tables:
             table = pd.concat(tables)

@@ -86,6 +86,7 @@ DESIGNS = {
     "a given split": Design((6, 5), _each(12), 2.0, {"split": "part", **_READOUTS}),
     "folds": Design((6, 5), _each(6), 2.0, {"rule": "folds:5", "supports": 50, **_READOUTS}),
 }
+DATA_SETS = 100
 LEAST_COVERAGE = 0.9
 MOST_FALSE_ALARMS = 0.08
 MOST_PAIRED_WIDTH = 1.5

@@ -31,6 +31,7 @@ DESIGNS = {
 FAULTS = ("none", "interaction", "overlap")
 FIGURES = ("factor_accuracy", "interaction_loss", "overlap_loss", "noise_loss")
 ENCODERS_LOSSES = ("interaction_loss", "overlap_loss")
+DATA_SETS = 40
 _SUPPORTS = 32
 
 MOST_BIAS = 0.03
