@@ -77,12 +77,9 @@ DESIGNS = {
     "unbalanced cells": Design(
         (5, 4, 3), lambda rng, cells: rng.geometric(0.2, cells) - 1, 1.5, {}
     ),
-    # The next ones differ only in their supports, so the other sections would add nothing.
     "random cells": Design((6, 6, 5), _each(1), 1.5, {"rule": "fraction:0.2", **_READOUTS}),
-    "50 crosses": Design((6, 6, 5), _each(1), 1.0, {"rule": "cross", "supports": 50, **_READOUTS}),
-    "one support": Design(
-        (6, 6, 5), _each(1), 1.5, {"rule": "diagonal:3,a,b", "supports": 1, **_READOUTS}
-    ),
+    "50 crosses": Design((6, 6, 5), _each(1), 1.0, {"rule": "cross", "supports": 50}),
+    "one support": Design((6, 6, 5), _each(1), 1.5, {"rule": "diagonal:3,a,b", "supports": 1}),
     "a given split": Design((6, 5), _each(12), 2.0, {"split": "part", **_READOUTS}),
     "folds": Design((6, 5), _each(6), 2.0, {"rule": "folds:5", "supports": 50, **_READOUTS}),
 }
