@@ -15,7 +15,7 @@ from compjax.concepts.folds import cross_validation
 from compjax.concepts.grading import graded
 from compjax.concepts.grid import Grid
 from compjax.concepts.groups import dealt, random_groups
-from compjax.concepts.pairs import Pairing, Sample, sample_pairs
+from compjax.concepts.pairs import Pairing, sample_pairs
 from compjax.concepts.shuffles import shuffled_sources
 from compjax.concepts.splits import Kind, Sides, Splits, stacked
 from compjax.concepts.structured import CellPredicate as CellPredicate
@@ -74,7 +74,9 @@ def of_rule(
         goal = (wanted or DEFAULT_SUPPORTS) * deals
         check_count(goal)
         sample = sample_pairs(grid, pairing, seed)
-        splits = of_pairs(grid, sample, pairing, goal=goal, units=units, seed=seed, pooled=pooled)
+        splits = turns.in_turns(
+            grid, sample, pairing, goal=goal, units=units, seed=seed, pooled=pooled
+        )
         if splits.total:
             return replace(
                 splits, notices=tuple(cautions.about_count(turns.RULE, splits.total, goal))
@@ -235,22 +237,6 @@ def of_domains(domains: np.ndarray, row_folds: np.ndarray, folds: int, sources: 
 
     largest_domain = int(np.bincount(domains).max())
     return Splits(total=len(sources) * (folds + 1), roles=stacked(roles), row_bound=largest_domain)
-
-
-def of_pairs(
-    grid: Grid,
-    sample: Sample,
-    pairing: Pairing,
-    *,
-    goal: int,
-    units: np.ndarray,
-    seed: int,
-    pooled: Pooled = map,
-) -> Splits:
-    """The supports of the rule `combinations` for these pairs. There may be none."""
-    if not sample.tested:
-        return of_roles(np.zeros((0, len(units)), np.int8))
-    return turns.in_turns(grid, sample, pairing, goal=goal, units=units, seed=seed, pooled=pooled)
 
 
 def joined(

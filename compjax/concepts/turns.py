@@ -65,7 +65,10 @@ def in_turns(
     seed: int,
     pooled: Pooled = map,
 ) -> Splits:
-    """Up to `goal` distinct supports. All processes in the pool must call this together."""
+    """Up to `goal` distinct supports, or none. All processes in the pool call this together."""
+    if not sample.tested:
+        no_roles = np.zeros((0, len(units)), np.int8)
+        return Splits(total=0, roles=lambda supports: no_roles)
     of_pairs = []
     for pair in sample.tested:
         observed = Combinations.of(grid.cells[:, pair])

@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state, check_scalar
 
-from compjax.concepts import splitting
 from compjax.concepts.arrays import grid_and_design
 from compjax.concepts.pairs import Pairing, sample_pairs
 from compjax.concepts.splitters import description
+from compjax.concepts.turns import in_turns
 from compjax.estimators.labels import columns_of, concepts_of
 from compjax.messages import InputError
 
@@ -75,7 +75,7 @@ class CombinationSplit(BaseCrossValidator):  # type: ignore[misc]
         pairing = Pairing(targets=range(len(targets)))
         seed = self._seed()
         sample = sample_pairs(grid, pairing, seed)
-        splits = splitting.of_pairs(
+        splits = in_turns(
             grid, sample, pairing, goal=self.n_splits, units=_units(groups, rows), seed=seed
         )
         _check_count(splits.total, self.n_splits)

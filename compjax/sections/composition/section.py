@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from compjax.concepts import splitting
 from compjax.concepts.pairs import OVER_BUDGET, Pair, Sample, sample_pairs
 from compjax.concepts.splits import Splits
+from compjax.concepts.turns import in_turns
 from compjax.messages import Notice, listing
 from compjax.metrics.fit_quality import defined_mean
 from compjax.metrics.uncertainty import Sampling, Terms, combined
@@ -101,7 +101,7 @@ class Composition(Section):
         return sample, self._draw(sample, LEAST_SUPPORTS)
 
     def _draw(self, sample: Sample, supports_of_each: int) -> Splits:
-        return splitting.of_pairs(
+        return in_turns(
             self.inputs.dataset.grid,
             sample,
             self._pairing,
