@@ -13,7 +13,7 @@ from compjax.inputs.columns import Column, holds_lists
 from compjax.inputs.formats.table import Table
 from compjax.inputs.label_columns import LabelColumns
 from compjax.inputs.label_options import LabelOptions
-from compjax.inputs.labels import interpret, log, log_reading
+from compjax.inputs.labels import Labels, interpret, log, log_reading
 from compjax.limits import MAX_CONCEPTS
 from compjax.messages import InputError, listing
 from compjax.options import MARKERS
@@ -72,7 +72,7 @@ def label(
         labels=frame,
         domain=_categorical(labels.domain) if labels.domain else None,
         groups=labels.group.codes if labels.group else None,
-        others=_others(columns, others, labels.rows),
+        others=_others(columns, others, labels),
     )
 
 
@@ -81,14 +81,14 @@ def _several(given: object) -> object:
     return given if isinstance(given, Iterable) else str(given)
 
 
-def _others(columns: LabelColumns, names: list[str], rows: np.ndarray) -> dict[str, pd.Categorical]:
+def _others(columns: LabelColumns, names: list[str], labels: Labels) -> dict[str, pd.Categorical]:
     """Keep further columns for later. Nobody has asked for them, so a faulty one stops nothing."""
     kept = {}
     for name in names[:MAX_CONCEPTS]:
         if holds_lists(columns.table.frame[name]):
             continue
         try:
-            column = columns.column(name).take(rows)
+            column = columns.column(name).take(labels.rows)
         except InputError as error:
             log.warning("%r is not kept. %s", name, error)
             continue
@@ -96,6 +96,8 @@ def _others(columns: LabelColumns, names: list[str], rows: np.ndarray) -> dict[s
             log.info("%r is not kept: it has entries of over %d characters.", name, _LONGEST_LABEL)
         else:
             kept[name] = _categorical(column)
+            # The file holds the merged values, so a later analysis could not tell of them.
+            log_reading({}, [notice for notice in column.notices if notice not in labels.notices])
     if len(names) > MAX_CONCEPTS:
         log.warning("There are too many columns to keep: %s.", listing(names[MAX_CONCEPTS:]))
     return kept

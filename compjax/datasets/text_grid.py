@@ -15,6 +15,7 @@ import pandas as pd
 from compjax import limits
 from compjax.datasets.image_set import concept, drawn, grid_codes
 from compjax.datasets.text_set import Passage, TextSet
+from compjax.inputs.cases import case_counts
 from compjax.inputs.formats.configs import read_toml
 from compjax.messages import InputError, check_known, listing, unknown
 
@@ -120,7 +121,11 @@ def _templates(given: Any, source: str) -> dict[str, str]:
 
 
 def _distinct(names: list[str], place: str) -> list[str]:
-    counts = Counter(" ".join(name.casefold().split()) for name in names)
+    """Refuse names that an analysis would take for one value."""
+    spellings = [" ".join(name.split()) for name in names]
+    counts = Counter(spellings)
+    if not case_counts(counts):
+        counts = Counter(spelling.casefold() for spelling in spellings)
     if twice := [name for name, count in counts.items() if count > 1]:
         raise InputError(
             f"{place} lists {listing(twice[:1])!r} twice, if case and spaces are ignored, as they "

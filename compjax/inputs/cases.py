@@ -10,9 +10,9 @@ from compjax.messages import Notice, listing
 _SYMBOL = re.compile(r"\w|(?:(\w)\1)+")
 # People type these in either case, and mean the same.
 _ANSWERS = ({"m", "f"}, {"y", "n"}, {"t", "f"})
-# Slips of the keyboard touch a smaller share of the rows than this, and fewer symbols than that.
+# Slips of the keyboard touch a smaller share of the rows than this, and fewer letters than that.
 _SYSTEMATIC_SHARE = 0.1
-_SYSTEMATIC_SYMBOLS = 5
+_SYSTEMATIC_LETTERS = 5
 
 
 def case_counts(word_rows: Mapping[str, int]) -> bool:
@@ -26,9 +26,11 @@ def case_counts(word_rows: Mapping[str, int]) -> bool:
     are_answers = len(words) <= 3 and any(answers <= words for answers in _ANSWERS)
     if are_answers or not all(map(_SYMBOL.fullmatch, variants)):
         return False
+    if any(len(symbol) > 1 for symbol in variants):
+        return True  # A rare genotype is usual, and no slip.
     counts = [[word_rows[word] for word in spellings] for spellings in variants.values()]
     commonest_share = sum(map(max, counts)) / sum(map(sum, counts))
-    return commonest_share <= 1 - _SYSTEMATIC_SHARE or len(variants) >= _SYSTEMATIC_SYMBOLS
+    return commonest_share <= 1 - _SYSTEMATIC_SHARE or len(variants) >= _SYSTEMATIC_LETTERS
 
 
 def case_notices(column: str, word_rows: Mapping[str, int]) -> tuple[Notice, ...]:

@@ -107,13 +107,23 @@ def without_markers(column: Column, markers: Sequence[str]) -> Column:
     """The column as if the cells that hold one of these markers were empty."""
     marked = coded_column("", np.arange(len(markers)), markers, ordered=None, place="--missing")
     folded = {value.casefold() for value in marked.values}
-    names = ["" if value.casefold() in folded else value for value in column.values]
+    spellings = Counter(value.casefold() for value in column.values)
+
+    def is_marked(value: str) -> bool:
+        # Where case tells values apart, the marker x does not stand for X.
+        if spellings[value.casefold()] > 1:
+            return value in markers
+        return value.casefold() in folded
+
+    names = ["" if is_marked(value) else value for value in column.values]
     if all(names):
         return column
     # Numbers that had a marker among them get their order back.
     ordered = column.ordered if column.numeric or column.ordered else None
     rest = coded_column(column.name, column.codes, names, ordered=ordered, place=column.name)
-    return replace(rest, notices=column.notices)
+    # What was merged stays so. Whether case tells the rest apart has just been decided anew.
+    merged = [notice for notice in column.notices if notice.code == "merged_values"]
+    return replace(rest, notices=(*merged, *rest.notices))
 
 
 def _merged(

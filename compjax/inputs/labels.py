@@ -123,6 +123,7 @@ def interpret(
     for name in uses.continuous:
         _refuse_text(kept[name], table.source)
 
+    read = dict.fromkeys([*used, *selection.compared])
     return Labels(
         source=table.source,
         rows=selection.rows,
@@ -135,7 +136,7 @@ def interpret(
         split=kept[uses.split] if uses.split else None,
         left_out=uses.left_out,
         use_notices=uses.notices,
-        value_notices=[*(notice for column in used for notice in column.notices), *marker_notices],
+        value_notices=[*(notice for column in read for notice in column.notices), *marker_notices],
     )
 
 

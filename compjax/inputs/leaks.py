@@ -47,8 +47,8 @@ def group_column(columns: LabelColumns, labels: Labels, *, may_find: bool) -> Gr
         f"{subject.describe()}, so it is the group: each value's rows stay on one side of every "
         f"split. To turn that off, give --group {NO_GROUP}."
     )
-    notice = Notice("found_group", "data.groups", message)
-    return GroupColumn(subject.column.name, subject.groups, is_subject=True, notices=(notice,))
+    notices = (Notice("found_group", "data.groups", message), *subject.column.notices)
+    return GroupColumn(subject.column.name, subject.groups, is_subject=True, notices=notices)
 
 
 def joined_groups(column: GroupColumn | None, copies: Copies | None) -> np.ndarray | None:

@@ -26,6 +26,8 @@ class Selection:
     def __init__(self, rows: int) -> None:
         self.rows = np.arange(rows)
         self.dropped: dict[str, int] = {}
+        self.compared: list[Column] = []
+        """The columns that conditions have named."""
 
     def only_labelled(self, labelled: np.ndarray) -> None:
         """Keep the rows of a mask, which a join on ids has found labels for."""
@@ -40,6 +42,7 @@ class Selection:
                 "shape!=cube or 'size>=3'."
             )
         column = column_named(match["column"].strip())
+        self.compared.append(column)
         passes = _passing_values(column, match["comparison"], match["values"].strip())
         self._keep("where", np.isin(column.codes[self.rows], np.flatnonzero(passes)))
 

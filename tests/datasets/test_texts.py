@@ -115,6 +115,17 @@ def test_templates_can_have_names_and_braces():
     assert list(rows.domain.categories) == ["set", "plain"]
 
 
+def test_a_grid_can_have_a_letter_in_both_cases():
+    rows = datasets.text_grid({"templates": "{letter}", "concepts": {"letter": ["A", "a", "B"]}})
+    assert rows.concepts == {"letter": ["A", "a", "B"]}
+
+
+def test_merged_spellings_are_named_in_a_column_that_is_kept_for_later(caplog):
+    table = {"line": list("wxyz"), "kind": [0, 1, 0, 1], "gas": ["CO", "Co", "Ne", "Ne"]}
+    datasets.texts(table, text="line", concepts="kind")
+    assert caplog.text.count("CO = Co") == 1
+
+
 def test_the_order_of_the_concepts_is_part_of_the_fingerprint():
     concepts = {"a": ["x", "y"], "b": ["x", "y"]}
     one, other = (

@@ -219,6 +219,8 @@ def test_scenes_that_each_domain_repeats_make_no_concepts():
         ("A a B b", "A B a b", "cased_values"),
         ("A a B other", "A B a other", "cased_values"),
         ("AaBb AABB aabb", "AABB AaBb aabb", "cased_values"),
+        ("AA " * 21 + "Aa aa untyped", "AA Aa aa untyped", "cased_values"),
+        ("S s XL xl", "S XL", "merged_values"),
         ("Red red Blue blue", "Blue Red", "merged_values"),
         ("M m F f", "F M", "merged_values"),
         ("US us UK uk", "UK US", "merged_values"),
@@ -229,3 +231,28 @@ def test_case_tells_symbols_apart_but_no_words_or_slips(cells, values, code):
     dataset = read({"x": np.resize(cells.split(), 24)}, 24)
     assert dataset.targets.concepts[0].values == tuple(values.split())
     assert [notice.code for notice in dataset.notices] == [code]
+
+
+@pytest.mark.parametrize(
+    ("cells", "markers", "values", "code"),
+    [
+        ("A a X x", "x", "A X a", "cased_values"),
+        ("M m F f NA ?", "na,?", "F M", "merged_values"),
+    ],
+)
+def test_markers_follow_the_case_of_their_column(cells, markers, values, code):
+    dataset = read({"x": np.resize(cells.split(), 24)}, 24, missing=markers, drop_missing=True)
+    assert dataset.targets.concepts[0].values == tuple(values.split())
+    assert [notice.code for notice in dataset.notices] == [code]
+
+
+def test_a_condition_tells_of_the_spellings_that_it_merges():
+    labels = {"gas": ["CO", "Co", "Ne"] * 4, "shape": ["cube", "ball"] * 6}
+    dataset = read(labels, concepts="shape", where="gas=CO")
+    assert ["CO = Co" in notice.message for notice in dataset.notices] == [True]
+
+
+def test_a_found_group_tells_of_the_spellings_that_it_merges():
+    patients = np.repeat(["p0", *(f"P{number}" for number in range(23))], 2)
+    labels = {"ill": np.arange(48) // 24, "patient": patients}
+    assert [notice.code for notice in read(labels, 48).notices] == ["found_group", "merged_values"]
