@@ -72,7 +72,10 @@ class Weights:
         return int(next(iter(self._weights.values())).shape[1])
 
     def _logits(self, embeddings: npt.ArrayLike) -> dict[str, np.ndarray]:
-        rows = np.atleast_2d(np.asarray(embeddings, float))
+        try:
+            rows = np.atleast_2d(np.asarray(embeddings, float))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"These readouts take rows of numbers: {error}.") from None
         if rows.shape[1:] != (self._width,):
             raise InputError(
                 f"These readouts take rows of width {self._width:,}, not the shape {rows.shape}."

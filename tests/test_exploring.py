@@ -111,6 +111,8 @@ def test_weights_predict_and_give_only_arrays_that_are_right(unit_norm):
     assert repr(readouts).startswith("<Weights of color (4), shape (3), size (2), for rows of")
     with pytest.raises(InputError, match="rows of width 10"):
         readouts.predict(embeddings[:, 1:])
+    with pytest.raises(InputError, match="rows of numbers"):
+        readouts.predict(colors)
     with pytest.raises(InputError, match="not finite"):
         readouts.predict(np.full(10, np.nan))
 

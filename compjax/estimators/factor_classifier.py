@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from compjax.estimators.labels import Coded, columns_of, concepts_of
+from compjax.estimators.labels import Coded, column_names, columns_of, concepts_of
 from compjax.messages import InputError
 from compjax.numerics.features import prepare_features
 from compjax.readouts import Learner, fit_factor
@@ -32,7 +32,8 @@ class FactorClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):  # typ
     with shrinkage, in which all values are equally likely beforehand.
 
     For a table `y`, `predict` gives a table too. `predict_proba`, `classes_`, `coef_` and
-    `intercept_` are then lists, with an entry for each concept.
+    `intercept_` are then lists, with an entry for each concept. scikit-learn's own scorers, and a
+    number as `cv`, fail on a table that mixes text and numbers: give them `y.astype(str)`.
 
     Args:
         shrinkage: As in `analyze`. By default it is chosen from the training rows.
@@ -64,6 +65,7 @@ class FactorClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):  # typ
         weights, biases = _fitted(embeddings, concepts, shrinkage)
 
         self.n_outputs_ = len(concepts)
+        self._concept_names = column_names(y)
         self.classes_ = self._one_or_all([concept.values for concept in concepts])
         self.coef_ = self._one_or_all([_as_lead_if_two(part) for part in weights])
         self.intercept_ = self._one_or_all([_as_lead_if_two(part) for part in biases])
@@ -93,10 +95,17 @@ class FactorClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):  # typ
         predicted, true = self._predicted_columns(X), columns_of(y, "y")
         if len(true) != len(predicted):
             raise InputError(f"y has {len(true)} columns, and had {len(predicted)} in the fit.")
+        self._check_order(column_names(y))
         check_consistent_length(predicted[0], true[0], sample_weight)
         is_right = [ours == theirs for ours, theirs in zip(predicted, true, strict=True)]
         row_weights = None if sample_weight is None else np.asarray(sample_weight, float)
         return float(np.average(np.all(is_right, axis=0), weights=row_weights))
+
+    def _check_order(self, names: list[Any] | None) -> None:
+        """Columns match by position, so those of the fit in another order would score about 0."""
+        fitted = self._concept_names
+        if names and fitted and names != fitted and set(names) == set(fitted):
+            raise InputError(f"The columns of y must be in the order of the fit: {fitted}.")
 
     def _compjax_learner(self) -> Learner:
         """What stands for it as the `readout` of an analysis, and is given all concepts there."""

@@ -1,5 +1,6 @@
 """scikit-learn's `y`, read as one column of labels for each concept."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,14 @@ class Coded(NamedTuple):
 
 def columns_of(table: Any, name: str) -> list[np.ndarray]:
     """The columns of a table, each in a type of its own; or the one column that is given."""
-    if hasattr(table, "columns"):
-        frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(_by_name(table))
-        columns = [column.to_numpy() for _, column in frame.items()]
+    if isinstance(table, pd.DataFrame):
+        columns = [column.to_numpy() for _, column in table.items()]
+    elif (names := column_names(table)) is not None:
+        columns = [_one_column(table[column]) for column in names]
+        if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
+            raise InputError(f"Each column of {name} must have one label for each row.")
     elif np.asarray(table).ndim == 1:
-        columns = [np.asarray(table)]
+        columns = [_one_column(table)]
     elif np.asarray(table).ndim != 2:
         raise InputError(f"{name} must be one column of labels, or a table with one per concept.")
     elif isinstance(table, list | tuple):
@@ -43,10 +47,22 @@ def columns_of(table: Any, name: str) -> list[np.ndarray]:
     return columns
 
 
-def _by_name(table: Any) -> dict[str, np.ndarray]:
-    """The columns of another library's data frame."""
-    names = getattr(table, "column_names", table.columns)
-    return {name: np.asarray(table[name]) for name in names}
+def column_names(table: Any) -> list[Any] | None:
+    """Those of a dict or of any library's data frame. None for anything else."""
+    if isinstance(table, Mapping):
+        return list(table)
+    if hasattr(table, "columns"):
+        return list(getattr(table, "column_names", table.columns))
+    return None
+
+
+def _one_column(labels: Any) -> np.ndarray:
+    """As an array. Of a list that mixes text and numbers, the numbers stay numbers."""
+    column = np.asarray(labels)
+    if column.dtype.kind == "U" and isinstance(labels, list | tuple):
+        has_only_text = all(isinstance(label, str) for label in labels)
+        return column if has_only_text else np.array(labels, object)
+    return column
 
 
 def _coded(column: np.ndarray) -> Coded:

@@ -86,8 +86,9 @@ def test_every_row_takes_part():
         LABELS.astype("category"),
         LABELS.convert_dtypes(),
         pa.table(LABELS),
+        LABELS.to_dict("list"),
     ],
-    ids=["frame", "objects", "lists", "categories", "nullable", "arrow"],
+    ids=["frame", "objects", "lists", "categories", "nullable", "arrow", "dict"],
 )
 def test_each_column_of_a_table_keeps_its_type(table):
     rows = embeddings(noise=0.05)
@@ -103,6 +104,16 @@ def test_each_column_of_a_table_keeps_its_type(table):
 def test_any_labels_will_do(values):
     rows, labels = embeddings(noise=0.05), pd.Series([values[code] for code in CODES[:, 1]])
     assert FactorClassifier().fit(rows, labels).predict(rows).tolist() == labels.tolist()
+
+
+def test_a_list_that_mixes_text_and_numbers_keeps_its_numbers():
+    rows, labels = embeddings(noise=0.05), [[1, "two", 3][code] for code in CODES[:, 1]]
+    assert FactorClassifier().fit(rows, labels).predict(rows).tolist() == labels
+
+
+def test_columns_in_another_order_are_not_scored():
+    with pytest.raises(ValueError, match="in the order of the fit"):
+        FactorClassifier().fit(X, LABELS).score(X, LABELS[LABELS.columns[::-1]])
 
 
 def test_a_concept_may_have_one_value():
@@ -149,6 +160,7 @@ def test_it_cures_a_concept_that_a_louder_one_drowns():
         (None, LABELS.assign(depth=np.linspace(0, 1, ROWS)), "continuous"),
         (None, LABELS[:5], "inconsistent numbers of samples"),
         (None, LABELS[[]], "no column"),
+        (None, {"color": LABELS["color"], "size": [1, 2]}, "one label for each row"),
         (None, np.zeros((ROWS, 2, 2)), "one column of labels, or a table"),
     ],
 )
