@@ -41,7 +41,7 @@ VERDICTS = {
         meaning="The encoder is {to_blame}: it puts the two concepts along the same axes.",
         cost="That costs {loss}.",
         advice=(
-            "No linear readout and no more data will undo that. Try another layer or encoder, "
+            "No linear readout and no more data will undo overlap. Try another layer or encoder, "
             "or train the encoder."
         ),
     ),
@@ -180,8 +180,8 @@ def _diagnosis(name: str, blamed: Sequence[Direction]) -> Diagnosis:
     if verdict.cost and losses:
         on_average = " on average" if len(losses) > 1 else ""
         sentences.append(verdict.cost.format(loss=f"{in_points(fmean(losses))} points{on_average}"))
-    sentences.append(verdict.advice)
     sentences += _further_losses(name, blamed)
+    sentences.append(verdict.advice)
     alone = sum(direction.verdict == name for direction in blamed)
     return Diagnosis(name, alone, len(blamed) - alone, " ".join(sentences), worst=blamed[0])
 
@@ -199,10 +199,13 @@ def _further_losses(name: str, blamed: Sequence[Direction]) -> Iterator[str]:
         losses = [one.further_losses[cause] for one in blamed if cause in one.further_losses]
         if not losses:
             continue
-        where = "There" if len(losses) == len(blamed) else f"In {len(losses):,} of them"
         up_to = "up to " if len(losses) > 1 else ""
         loss = f"{up_to}{in_points(max(losses))} points"
-        yield f"{where}, {clause.format(also=also, loss=loss)}."
+        statement = clause.format(also=also, loss=loss)
+        if len(losses) == len(blamed):
+            yield f"{statement.capitalize()}."
+        else:
+            yield f"In {len(losses):,} of them, {statement}."
 
 
 def _named(some: Sequence[Direction]) -> str:

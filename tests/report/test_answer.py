@@ -91,13 +91,15 @@ def test_a_mixed_verdict_names_its_causes_and_gives_each_cure():
     for text in views(analysis_with(FINE, mixed)):
         assert "mixed: overlap, readout 40.0%" in text
         assert "recovers at least 22.0 points. Use --readout factor." in text
-        assert "That costs 28.0 points. No linear readout and no more data will undo that." in text
+        assert (
+            "That costs 28.0 points. No linear readout and no more data will undo overlap." in text
+        )
 
 
 def test_a_second_cause_is_named_with_its_loss():
     both = direction("a across b", "readout", (0.2, 0.7, 0.7, 1), ["readout", "overlap"])
     for text in views(analysis_with(FINE, both)):
-        assert "There, the encoder also loses 30.0 points to overlap." in text
+        assert "The encoder also loses 30.0 points to overlap. Use --readout factor." in text
         assert "The readout is to blame" not in text
 
     alone = direction("c across d", "readout", (0.5, 1, 1, 1), ["readout"])
@@ -110,13 +112,13 @@ def test_the_readout_does_not_take_all_the_blame_where_noise_costs_more():
     noisy = direction("a across b", "readout", (0.55, 0.65, 0.65, 0.65), ["readout"])
     for text in views(analysis_with(FINE, noisy)):
         assert "The readout is to blame" not in text
-        assert "There, noise costs even more: 35.0 points." in text
+        assert "Noise costs even more: 35.0 points." in text
 
 
 def test_a_clear_loss_is_named_though_the_verdict_is_inconclusive():
     unsure = direction("a across b", "inconclusive", (0.5, 0.75, 1, 1), ["interaction"])
     for text in views(analysis_with(FINE, unsure)):
-        assert "the encoder clearly loses 25.0 points to interaction" in text
+        assert "The encoder clearly loses 25.0 points to interaction" in text
 
 
 def test_the_terminal_explains_a_dash_only_where_it_has_one():
