@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from compjax.analysis import Analysis, write_figures
-from compjax.campaign import contrasts, doubts, frames
+from compjax.campaign import contrasts, doubts, frames, unread
 from compjax.campaign.methods import methods_of
 from compjax.campaign.pairing import alike
 from compjax.campaign.readings import readings_of
@@ -78,7 +78,8 @@ class Comparison:
         and `high` bound its 95% interval. `concept`, `other_concept`, `source_domain` and
         `target_domain` say what it is about, and are empty where it is about the whole.
         `reference` names the baseline, the analysis that was subtracted, or the outcome of a
-        correlation. The last columns describe the analysis `name`, as those of `table` do.
+        correlation. `unread` marks a loss or the like that may come from reading nothing. The last
+        columns describe the analysis `name`, as those of `table` do.
         """
         return frames.long(self._tables)
 
@@ -148,6 +149,7 @@ class Comparison:
             intervals: Whether each number is followed by its 95% interval.
             bold: Whether the best of each column is bold: the highest accuracy, or the lowest
                 loss. All that print as the same number are bold. It is no test of significance.
+                A loss or the like that may come from reading nothing gets a dagger, and no bold.
         """
         return latex.tabular(
             self._tables,
@@ -241,7 +243,7 @@ def tabulate(
     references = roster.references(reference)
     named = dict(zip(roster.table["name"], results, strict=True))
     methods = methods_of(named, roster)
-    readings = {name: readings_of(own, methods[name]) for name, own in named.items()}
+    readings = {name: unread.marked(readings_of(own, methods[name])) for name, own in named.items()}
     measures = in_order(chain.from_iterable(readings.values()))
     table = frames.table(roster.table, named, readings, methods)
 

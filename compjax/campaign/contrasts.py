@@ -70,7 +70,7 @@ def best(group: Alike) -> Iterator[Best]:
         value=value,
         optimism=excess,
         corrected=value - excess,
-        analyses=count,
+        among=names,
         beats_chance=beats_chance,
         level_with=level,
     )

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 _SUBJECT = ["concept", "other_concept", "source_domain", "target_domain"]
 _ABOUT = [*_SUBJECT, MEASURED_BY]
 _LONG = ["kind", "name", "key", "concept", "reference", "value", "low", "high"]
-_LONG += ["analyses", "clusters", *_ABOUT[1:], "verdict", "paired"]
+_LONG += ["analyses", "clusters", *_ABOUT[1:], "verdict", "unread", "paired"]
 
 
 def table(
@@ -52,7 +52,7 @@ def best(tables: Tables) -> pd.DataFrame:
 def long(tables: Tables) -> pd.DataFrame:
     frame = pd.DataFrame(list(_numbers(tables)), columns=[*_LONG, "rule"])
     frame = frame.astype({"value": float, "low": float, "high": float, "paired": "boolean"})
-    frame = frame.astype({"analyses": "Int64", "clusters": "Int64"})
+    frame = frame.astype({"analyses": "Int64", "clusters": "Int64", "unread": "boolean"})
     rule_of_correlation = frame.pop("rule")
     frame = frame.merge(_descriptions(tables.table), "left", "name", suffixes=("", "_captured"))
     if "rule" in frame:
@@ -85,7 +85,8 @@ def _numbers(tables: Tables) -> Iterator[Mapping[Any, Any]]:
             row = {"name": name, **_fields(measure)}
             low, high = reading.interval or (None, None)
             numbers = {"value": reading.value, "low": low, "high": high}
-            yield row | numbers | {"kind": "value", "verdict": reading.verdict}
+            remarks = {"verdict": reading.verdict, "unread": reading.is_unread}
+            yield row | numbers | remarks | {"kind": "value"}
             if reading.baseline is not None:
                 baseline = {"reference": reading.baseline_name, "value": reading.baseline}
                 yield row | baseline | {"kind": "baseline"}
@@ -101,7 +102,10 @@ def _numbers(tables: Tables) -> Iterator[Mapping[Any, Any]]:
 
 
 def _row_of(record: Difference | Best) -> Row:
-    return record._asdict() | _fields(record.measure)
+    row = record._asdict() | _fields(record.measure)
+    if isinstance(record, Best):
+        row["analyses"] = len(record.among)
+    return row
 
 
 def _fields(measure: Measure) -> Row:

@@ -11,7 +11,7 @@ import pandas as pd
 from compjax.messages import InputError, check_known, listing, unknown
 
 Names = str | Sequence[str]
-ENDINGS = ("", ".low", ".high", ".chance")
+ENDINGS = ("", ".low", ".high", ".chance", ".unread")
 """Of the columns that hold one measure."""
 
 
@@ -93,7 +93,7 @@ def _spells(text: str, cell: Any) -> bool:
 
 
 def over_seeds(table: pd.DataFrame, by: list[str], keys: list[str]) -> pd.DataFrame:
-    """A row for each value of `by`, with the mean of each key, its interval's ends and chance.
+    """A row for each value of `by`, with the mean of each key and of its other `ENDINGS`.
 
     Seeds share their rows, so a mean of them is no less certain than one, and hardly more.
     """

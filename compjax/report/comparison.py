@@ -61,10 +61,12 @@ def fragment(tables: Tables) -> str:
 def text(tables: Tables, width: int) -> str:
     """What the command prints."""
     parts: list[str | Table] = []
-    for grid in grids(tables, brief=True):
+    shown = grids(tables, brief=True)
+    for grid in shown:
         has_stars = any(cell.clear for row in grid.rows for cell in row.cells)
         parts.append(f"{grid.title} (*: the 95% interval excludes 0)" if has_stars else grid.title)
         parts.append(_table(grid))
+    parts += {grid.footnote for grid in shown if grid.footnote}
     parts += [finding.text for finding in best_layers(tables)]
     parts += [f"Warning: {warning}" for warning in tables.warnings]
     return terminal.as_text(parts, width)
@@ -82,7 +84,8 @@ def _table(grid: Grid) -> Table:
 
 def _spelt(cell: Cell) -> str:
     value = f"{cell.value}*" if cell.clear else cell.value
-    return f"{value}\n{cell.note}".strip()
+    dagger = "†" if cell.is_unread else ""
+    return f"{value}{dagger}\n{cell.note}".strip()
 
 
 def _caption(name: str) -> tuple[str, str]:

@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 
 from compjax.messages import listing
-from compjax.report.comparison_tables import BALANCED, Best, Tables
+from compjax.report import axes
+from compjax.report.comparison_tables import Best, Tables
 from compjax.report.findings import Finding
-from compjax.report.measures import ACCURACY, KEYS, NEGLIGIBLE, UNSEEN, WORST_PARTS, Measure
+from compjax.report.measures import (
+    ACCURACY,
+    BALANCED,
+    KEYS,
+    NEGLIGIBLE,
+    UNSEEN,
+    WORST_PARTS,
+    Measure,
+)
 
 _TOPICS = {
     "split.unseen_accuracy": "Unseen test rows",
@@ -32,7 +41,10 @@ def best_layers(tables: Tables) -> Iterator[Finding]:
     """For each accuracy, where it is highest, or why no layer is named."""
     for best in tables.best:
         measure = best.measure
-        what = f"{measure.label} ({measure.about})" if measure.about else measure.label
+        if measure.key == ACCURACY and tables.transfer_repeats_composition:
+            continue
+        about = ", ".join(filter(None, [measure.about, *_shared_by(tables, best.among)]))
+        what = f"{measure.label} ({about})" if about else measure.label
         if best.name is not None:
             text = f"{what} {_where_highest(tables, best)}"
             yield Finding("Best layer", f"{best.corrected:.3f}", "expected accuracy", text)
@@ -45,6 +57,14 @@ def best_layers(tables: Tables) -> Iterator[Finding]:
             yield Finding("Best layer", "none", "beats chance", text)
 
 
+def _shared_by(tables: Tables, names: list[str]) -> list[str]:
+    """What sets these analyses apart from the others, such as their data set."""
+    table = tables.table
+    own = table[table["name"].isin(names)]
+    shared = [axis for axis in axes.varied(table, tables.axes) if not axes.varied(own, [axis])]
+    return [axes.described(axis, own[axis].iloc[0]) for axis in shared]
+
+
 def _where_highest(tables: Tables, best: Best) -> str:
     assert best.name is not None
     level = listing(f"“{tables.short_names[name]}”" for name in best.level_with)
@@ -52,7 +72,7 @@ def _where_highest(tables: Tables, best: Best) -> str:
     if level:
         text += f" Allowing for the number of layers, it is not clearly lower for {level}."
     return (
-        f"{text} The best of {best.analyses} is optimistic by about {best.optimism:z.3f}, so "
+        f"{text} The best of {len(best.among)} is optimistic by about {best.optimism:z.3f}, so "
         f"expect {best.corrected:.3f} on new data."
     )
 
@@ -61,12 +81,8 @@ def _leaders(tables: Tables) -> Iterator[Finding]:
     """For each main figure, the best analysis and the next."""
     is_skewed = any(measure.key == BALANCED for measure in tables.headlines)
     for measure in tables.headlines:
-        values = {
-            name: own[measure].value for name, own in tables.readings.items() if measure in own
-        }
-        # What cannot be read has nothing to lose, and would lead.
-        unreadable = _with_unreadable(tables) & set(values) if measure.is_loss else set()
-        values = {name: value for name, value in values.items() if name not in unreadable}
+        readings = {name: own[measure] for name, own in tables.readings.items() if measure in own}
+        values = {name: found.value for name, found in readings.items() if not found.is_unread}
         is_superseded = measure.key == ACCURACY and is_skewed
         if measure.key not in _TOPICS or is_superseded or len(values) < 2:
             continue
@@ -76,8 +92,8 @@ def _leaders(tables: Tables) -> Iterator[Finding]:
         rank = f"the {'highest' if higher_is_better else 'lowest'} {unit}"
         if measure.method:
             rank += f" of those measured by {measure.method}"
-        if unreadable:
-            rank += " of those without an unreadable concept"
+        if len(values) < len(readings):
+            rank += " of those that clearly beat chance on every concept"
         first, following = tables.short_names[best], tables.short_names[second]
         if abs(values[best] - values[second]) < NEGLIGIBLE:
             text = f"“{first}” and “{following}” share {rank}."
@@ -85,15 +101,6 @@ def _leaders(tables: Tables) -> Iterator[Finding]:
             text = f"“{first}” has {rank}; “{following}” comes next, at {values[second]:z.3f}."
             text += _whether_clear(tables, measure, {best, second})
         yield Finding(_TOPICS[measure.key], f"{values[best]:z.3f}", unit, text)
-
-
-def _with_unreadable(tables: Tables) -> set[str]:
-    """The analyses in which some direction has that verdict."""
-    return {
-        name
-        for name, own in tables.readings.items()
-        if any(reading.verdict == "unreadable" for reading in own.values())
-    }
 
 
 def _whether_clear(tables: Tables, measure: Measure, names: set[str]) -> str:

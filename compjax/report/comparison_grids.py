@@ -20,6 +20,7 @@ _UNPAIRED = (
     "An unpaired interval takes the two analyses' errors to be independent, so it is usually too "
     "wide. It stands in where an analysis did not store what pairing takes."
 )
+_UNREAD = "†: some concept is not clearly above chance, and that alone can make this figure low."
 _LOSSES = [f"composition.{cause}_loss" for cause in ("readout", "interaction", "overlap")]
 _BY = {
     Scope.CONCEPTS: "by concept",
@@ -35,6 +36,11 @@ class Cell(NamedTuple):
     """Whether this is a difference whose interval excludes 0."""
     note: str = ""
     """A direction's verdict, or that an interval is unpaired."""
+    is_unread: bool = False
+    """As for a `Reading`. A difference has it from either side."""
+
+
+_MISSING = Cell("n/a")
 
 
 class Row(NamedTuple):
@@ -48,6 +54,11 @@ class Grid(NamedTuple):
     heads: list[str]
     """One for the rows' names, and then one for each cell."""
     rows: list[Row]
+
+    @property
+    def footnote(self) -> str:
+        """What the dagger means, if any cell has one."""
+        return _UNREAD if any(cell.is_unread for row in self.rows for cell in row.cells) else ""
 
 
 def grids(tables: Tables, *, brief: bool) -> list[Grid]:
@@ -68,7 +79,7 @@ def grids(tables: Tables, *, brief: bool) -> list[Grid]:
             if stands_in or not brief:
                 of_differences.append(_of_differences(tables, heads, f": {title}"))
     found = [*of_values, *of_differences, *_of_correlations(tables.correlations)]
-    return [part for grid in found if grid.rows for part in _narrowed(grid)]
+    return [part for grid in found if grid.rows for part in _narrowed(grid) if part.rows]
 
 
 def _shortfall(tables: Tables, shown: list[Measure]) -> str:
@@ -88,7 +99,8 @@ def _of_values(tables: Tables, heads: Mapping[Measure, str], title: str, reading
         for measure in heads.keys() & readings.keys():
             found = readings[measure]
             cell = _cell(found.value, *found.interval or (None, None))
-            cells[tables.short_names[name], measure] = cell._replace(note=found.verdict or "")
+            cell = cell._replace(note=found.verdict or "", is_unread=found.is_unread)
+            cells[tables.short_names[name], measure] = cell
     return _arranged(title, reading, "analysis", heads, cells)
 
 
@@ -98,8 +110,12 @@ def _of_differences(tables: Tables, heads: Mapping[Measure, str], of_what: str) 
     shown = [found for found in tables.differences if found.measure in heads]
     cells = {}
     for found in shown:
-        cell = _cell(found.difference, found.low, found.high, sign="+")
-        cell = cell._replace(clear=found.is_clear, note="" if found.paired else "unpaired")
+        sides = [tables.readings[name][found.measure] for name in (found.name, found.reference)]
+        cell = _cell(found.difference, found.low, found.high, sign="+")._replace(
+            clear=found.is_clear,
+            note="" if found.paired else "unpaired",
+            is_unread=any(side.is_unread for side in sides),
+        )
         cells[f"{short[found.name]} minus {short[found.reference]}", found.measure] = cell
     if all(found.paired for found in shown):
         return _arranged(f"Paired differences{of_what}", _PAIRED, "", heads, cells)
@@ -129,11 +145,12 @@ def _narrowed(grid: Grid) -> Iterator[Grid]:
     width = math.ceil(len(heads) / count)
     for start in range(0, len(heads), width):
         columns = slice(start, start + width)
+        rows = [Row(row.name, row.cells[columns]) for row in grid.rows]
         yield Grid(
             title=f"{grid.title}, continued" if start else grid.title,
             reading="" if start else grid.reading,
             heads=[name_head, *heads[columns]],
-            rows=[Row(row.name, row.cells[columns]) for row in grid.rows],
+            rows=[row for row in rows if set(row.cells) != {_MISSING}],
         )
 
 
@@ -154,6 +171,7 @@ def _arranged(
     names = dict.fromkeys(name for name, _ in cells)
     present = {measure for _, measure in cells}
     columns = [measure for measure in heads if measure in present]
-    missing = Cell("n/a")
-    rows = [Row(name, [cells.get((name, column), missing) for column in columns]) for name in names]
+    rows = [
+        Row(name, [cells.get((name, column), _MISSING) for column in columns]) for name in names
+    ]
     return Grid(title, reading, [name_head, *(heads[column] for column in columns)], rows)

@@ -11,6 +11,7 @@ from compjax.report import axes, measures
 from compjax.report.axes import Names
 from compjax.report.measures import (
     ACCURACY,
+    BALANCED,
     KEYS,
     UNSEEN,
     WORST_DIRECTION,
@@ -23,7 +24,6 @@ from compjax.report.measures import (
 
 MEASURED_BY = "measured_by"
 """The column that says how figures were measured, where that differs."""
-BALANCED = "transfer.balanced_accuracy"
 # Balanced accuracy gets a column where it differs from accuracy by this much.
 _SKEW = 0.02
 # Where another key says the same better, these are left to comparison.csv.
@@ -65,7 +65,8 @@ class Best(NamedTuple):
     value: float
     optimism: float
     corrected: float
-    analyses: int
+    among: list[str]
+    """The names of the analyses that competed."""
     beats_chance: bool
     level_with: list[str]
 
@@ -97,10 +98,18 @@ class Tables:
         """The measures of the whole that are worth a column."""
         table = self.table
         keys = [key for key, row in KEYS.items() if row.role and _SUPERSEDED.get(key) not in table]
-        if BALANCED in table and (table[BALANCED] - table[ACCURACY]).abs().max() < _SKEW:
+        if self.transfer_repeats_composition:
+            keys = [key for key in keys if key not in (ACCURACY, BALANCED)]
+        elif BALANCED in table and (table[BALANCED] - table[ACCURACY]).abs().max() < _SKEW:
             keys.remove(BALANCED)
         shown = [measure for measure in self._of(Scope.WHOLE) if measure.key in keys]
         return self.with_worst_parts(sorted(shown, key=_comes_later))
+
+    @property
+    def transfer_repeats_composition(self) -> bool:
+        """Whether, in every analysis, the two score the same readouts on the same rows."""
+        table = self.table.reindex(columns=["rule", UNSEEN])
+        return bool((table["rule"] == "combinations").all() and table[UNSEEN].notna().all())
 
     @property
     def usual(self) -> list[Measure]:
@@ -169,4 +178,4 @@ def _numbers(readings: Readings, measure: Measure) -> tuple[float | None, ...]:
         return (None,) * len(axes.ENDINGS)
     reading = readings[measure]
     low, high = reading.interval or (None, None)
-    return reading.value, low, high, reading.chance
+    return reading.value, low, high, reading.chance, reading.is_unread

@@ -179,6 +179,8 @@ def _stability(results: Results) -> Iterator[str]:
         f"{opening} readouts of two supports disagree on "
         f"{_beside_baseline(results, key, _PERCENT)} of the labels of {rows}."
     )
+    if results.warns_of("at_chance"):
+        yield "Some readouts only guess, and that alone can make them agree: see the warnings."
     ranked = _concepts_by(results, key)
     if len(ranked) > 1 and results.get(key, "per_concept", ranked[-1]) >= _VISIBLE_SHARE:
         name = ranked[-1]

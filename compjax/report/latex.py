@@ -258,17 +258,22 @@ def _column(
     better = KEYS[measure.key].better
     # As printed, so that a reader finds no figure in bold beside an equal one that is not.
     scores = better * block[key].map(lambda value: float(format(value, form)))
+    is_unread = block[f"{key}.unread"] > 0
     # Only figures about the same subject compete.
-    rivals = scores.groupby(axes.codes(block, [_ABOUT] if _ABOUT in block else []))
-    is_best = (scores == rivals.transform("max")) & (rivals.transform("count") > 1)
+    subjects = axes.codes(block, [_ABOUT] if _ABOUT in block else [])
+    has_rivals = scores.groupby(subjects).transform("count") > 1
+    earned = scores.mask(is_unread)
+    is_best = has_rivals & (earned == earned.groupby(subjects).transform("max"))
     cells = []
-    for value, low, high, wins in zip(
-        block[key], block[f"{key}.low"], block[f"{key}.high"], is_best, strict=True
+    for value, low, high, wins, gets_dagger in zip(
+        block[key], block[f"{key}.low"], block[f"{key}.high"], is_best, is_unread, strict=True
     ):
         if pd.isna(value):
             cell = "n/a"
         elif bold and better != 0 and wins:
             cell = rf"$\mathbf{{{value:{form}}}}$"
+        elif bold and gets_dagger:
+            cell = rf"${value:{form}}^\dagger$"
         else:
             cell = f"${value:{form}}$"
         if intervals and not pd.isna(low):

@@ -12,6 +12,7 @@ from compjax.results.keys import COMPARED, WHOLE, Key, Subject
 
 UNSEEN = "composition.unseen_accuracy"
 ACCURACY = "transfer.accuracy"
+BALANCED = "transfer.balanced_accuracy"
 WORST_DIRECTION = "composition.worst_direction_accuracy"
 WORST_CONCEPT = "transfer.worst_concept_accuracy"
 WORST_PARTS = {UNSEEN: WORST_DIRECTION, ACCURACY: WORST_CONCEPT}
@@ -113,6 +114,8 @@ class Reading(NamedTuple):
     """Of an accuracy or an AUROC: the most that guessing is known to reach."""
     verdict: str | None = None
     """That of its direction."""
+    is_unread: bool = False
+    """Whether lower is better, and a concept that is not clearly read may be why it is low."""
 
     @property
     def low(self) -> float:

@@ -18,6 +18,7 @@ from compjax.report.comparison_tables import Tables
 from compjax.report.figures.curves import all_curves
 from compjax.report.measures import Measure, Reading
 from tests import analyses
+from tests.references import toy
 from tests.report.test_figures import assert_legible
 
 pytestmark = pytest.mark.slow
@@ -73,14 +74,15 @@ def test_a_pivot_sets_models_against_data_sets_with_the_best_in_bold(comparison)
     ]
 
 
-def test_the_lowest_of_a_loss_is_bold_and_so_are_ties(comparison):
+def test_the_lowest_of_a_loss_is_bold_and_so_are_ties():
     key = "stability.disagreement"
-    assert analyses.plain(1.5)[key] < analyses.plain(3.0)[key] - 0.01
-    options = {"rows": "model", "pivot": "layer", "where": "dataset=faces"}
-    assert cells(comparison.to_latex(key, digits=2, bold=True, **options)) == [
+    assert analyses.plain(0.3)[key] < analyses.plain(0.5)[key] - 0.01
+    noises = {("clip", 2): 0.5, ("clip", 10): 0.3, ("dino_v2", 2): 0.5, ("dino_v2", 10): 0.5}
+    comparison = of(noises, "model", "layer")
+    assert cells(comparison.to_latex(key, digits=2, bold=True, rows="model", pivot="layer")) == [
         ["model", "layer 2", "layer 10"],
-        ["clip", number(6.0, key, 2, bold=True), number(1.5, key, 2, bold=True)],
-        [r"dino\_v2", number(6.0, key, 2, bold=True), number(3.0, key, 2)],
+        ["clip", number(0.5, key, 2, bold=True), number(0.3, key, 2, bold=True)],
+        [r"dino\_v2", number(0.5, key, 2, bold=True), number(0.5, key, 2)],
     ]
 
 
@@ -244,3 +246,23 @@ def test_a_mistake_leaves_no_folder(pattern, command, tmp_path, monkeypatch, fla
     assert code == 2
     assert message in errors
     assert not list(Path().iterdir())
+
+
+def test_the_default_rule_gives_one_accuracy_on_held_out_rows(comparison):
+    assert set(comparison.table["rule"]) == {"combinations"}
+    head, *_ = cells(comparison.to_latex())
+    assert "unseen" in head
+    assert {"accuracy", "balanced"}.isdisjoint(head)
+    assert "Accuracy on held-out rows" not in comparison.summary(400)
+
+
+def test_a_best_layer_says_of_which_data_set_it_is(tmp_path):
+    embeddings, labels = toy(1.5)
+    unrelated = {"color": np.random.default_rng(0).permutation(labels["color"])}
+    for dataset, columns in (("faces", {"color": labels["color"]}), ("coins", unrelated)):
+        run = compjax.analyze(embeddings, columns, only="readouts", **analyses.QUICK)
+        for layer in (1, 2):
+            run.save(tmp_path / f"{dataset}/{layer}", report=False)
+    summary = compjax.compare(tmp_path / "{dataset}/{layer}").summary(400)
+    assert "rows (faces) does not clearly differ between the layers" in summary
+    assert re.search(r"rows \(coins\) is.* not clearly above chance in any layer", summary)

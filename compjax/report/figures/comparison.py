@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from compjax.report import canvas
 from compjax.report.canvas import MAIN, label
 from compjax.report.comparison_tables import MEASURED_BY, Tables
-from compjax.report.figures.curve_panels import wrapped
+from compjax.report.figures.curve_panels import draw_hollow, hollow_legend, wrapped
 from compjax.report.measures import KEYS, Measure
 from compjax.results.keys import DIAGNOSTICS, OUTCOMES
 
@@ -40,22 +40,29 @@ def _side_by_side(tables: Tables, measures: list[Measure]) -> Figure:
     columns = math.ceil(len(measures) / rows)
     width = 0.4 + canvas.inches(label(name, 40) for name in names) + 1.35 * columns
     below = 0.9 + 0.15 * max(title.count("\n") for title in titles)
-    figure = canvas.new_figure(width, rows * (below + canvas.ROW_INCHES * max(len(table), 3)))
+    legend = hollow_legend(table, [measure.column for measure in measures])
+    height = rows * (below + canvas.ROW_INCHES * max(len(table), 3))
+    figure = canvas.new_figure(width, height + 0.25 * len(legend))
     panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
     for axes, measure, title in zip(panels, measures, titles, strict=False):
         column = measure.column
         axes.hlines(places, table[f"{column}.low"], table[f"{column}.high"], MAIN, lw=1)
         axes.plot(table[column], places, "o", color=MAIN, ms=4)
+        is_unread = table[f"{column}.unread"].to_numpy() > 0
+        point = {"color": MAIN, "marker": "o"}
+        draw_hollow(axes, table[column].to_numpy()[is_unread], places[is_unread], point)
         axes.set_xlabel(title)
         _few_ticks(axes)
         canvas.name_rows(axes, names, 40)
     for unused in panels[len(measures) :]:
         unused.remove()
+    if legend:
+        figure.legend(list(legend.values()), legend, loc="outside lower center")
     return figure
 
 
 def _title(measure: Measure) -> str:
-    return "\n".join(wrapped(text, 21) for text in (measure.short, measure.about) if text)
+    return "\n".join(wrapped(text, 18) for text in (measure.short, measure.about) if text)
 
 
 def _against_transfer(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:

@@ -38,7 +38,8 @@ def overlaid(means: pd.DataFrame, x_axis: XAxis, measures: list[Measure]) -> Fig
     rows = math.ceil(len(panels) / columns)
 
     names = {heading: _names(own) for heading, own in panels.items()}
-    widest = canvas.inches([name for own in names.values() for name in own], _LEGEND_SIZE)
+    hollow = curve_panels.hollow_legend(means, [measure.column for measure in measures])
+    widest = canvas.inches([*chain.from_iterable(names.values()), *hollow], _LEGEND_SIZE)
     legend_columns = 2 if 2 * (widest + 0.5) < _PANEL_INCHES - 0.5 else 1
     legend_rows = math.ceil((max(map(len, names.values())) + 1) / legend_columns)
     below = 0.45 + x_axis.extra_height
@@ -84,7 +85,9 @@ def _draw(
         curve_panels.draw_line(panel, means, x_axis, measure.column, style, shift)
         chances.append(Chance.of(means, x_axis, measure.column, style["color"]))
         samples.append(Line2D([], [], label=name, **style))
-    for name, sample in curve_panels.draw_chance(panel, chances, x_axis).items():
+    marks = curve_panels.draw_chance(panel, chances, x_axis)
+    marks |= curve_panels.hollow_legend(means, [measure.column for measure in names])
+    for name, sample in marks.items():
         sample.set_label(name)
         samples.append(sample)
     return samples
@@ -94,7 +97,7 @@ def _quantity(measure: Measure) -> str:
     """What its y axis shows."""
     if measure.is_accuracy:
         return "Accuracy"
-    if measure.key.endswith("_loss"):
+    if measure.is_loss:
         return "Accuracy lost"
     return KEYS[measure.key].label
 

@@ -20,6 +20,7 @@ _MOST_TICKS = 16
 _MOST_LAYER_TICKS = 12
 _MOST_LETTERS = 80
 _CHANCE_STYLE: dict[str, Any] = {"linestyle": (0, (4, 2)), "lw": 1, "zorder": 1}
+_HOLLOW_STYLE: dict[str, Any] = {"linestyle": "none", "mfc": "white", "ms": 5, "zorder": 4}
 # Levels of chance this close to their median share one line, at the highest.
 _SAME_CHANCE = 0.02
 
@@ -82,6 +83,21 @@ def draw_line(
         panel.vlines(places, low, high, style["color"], lw=1)
         style = style | {"linestyle": "none"}
     panel.plot(places, values, **style)
+    is_unread = rows[f"{column}.unread"].to_numpy()[order] > 0
+    draw_hollow(panel, places[is_unread], values[is_unread], style)
+
+
+def draw_hollow(panel: Axes, x: np.ndarray, y: np.ndarray, style: dict[str, Any]) -> None:
+    """Cover these points with hollow ones: they may be low because nothing is read."""
+    if len(x):
+        panel.plot(x, y, **style | _HOLLOW_STYLE)
+
+
+def hollow_legend(rows: pd.DataFrame, columns: list[str]) -> dict[str, Line2D]:
+    """A named sample of a hollow point, if any of these measures has one."""
+    if not any((rows[f"{column}.unread"] > 0).any() for column in columns):
+        return {}
+    return {"a concept may be at chance": Line2D([], [], color=GREY, marker="o", **_HOLLOW_STYLE)}
 
 
 class Chance(NamedTuple):

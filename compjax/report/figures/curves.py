@@ -142,7 +142,7 @@ def _curves(
     facets = all_facets[: max(1, _MOST_PANELS // len(measures))]
 
     styles = Styles(means, coloured)
-    legend = styles.legend()
+    legend = styles.legend() | curve_panels.hollow_legend(means, [one.column for one in measures])
     panels, columns = _arranged(facets, measures)
     titles = [_title(facet, split, measure) for facet, measure in panels]
     rows = math.ceil(len(panels) / columns)
