@@ -182,6 +182,8 @@ def _merged(name: str, tables: list[_Shown], entry: object) -> tuple[Concept, np
     # Each added value gets a row of its own, since a column keeps only the values that occur.
     codes = np.concatenate([*row_codes, len(spellings) + np.arange(len(added))])
     merged = coded_column(name, codes, [*spellings, *added], ordered=True, place="--values")
+    # Each table has told of its own spellings, but not of those that meet only here.
+    log_reading({}, [notice for notice in merged.notices if notice.code == "merged_values"])
 
     limits.check_limit(len(merged.values), limits.MAX_VALUES, f"Values of {name!r}", "Drop some.")
     if np.any(merged.codes == MISSING) or not len(merged.values):

@@ -227,3 +227,10 @@ def test_chosen_cells_beat_random_ones_on_the_demo():
     random, chosen = plan(compjax.demo_path(), sizes=[120]).curve["accuracy"]
     assert random < 0.81
     assert chosen > 0.845
+
+
+def test_a_value_that_is_merged_with_one_of_the_table_is_named(caplog):
+    table = pd.DataFrame({"color": ["Red", "blue"] * 2, "shape": ["cube"] * 2 + ["ball"] * 2})
+    found = plan(table, values={"color": ["red"]})
+    assert found.before.determined == 4
+    assert caplog.text.count("spellings that differ in case are one value") == 1
