@@ -71,6 +71,8 @@ class Identity:
 
     def goes_on_from(self, stored: "Identity") -> bool:
         """Whether this run fits what that one did, if perhaps with other supports or sections."""
+        if self.supports is not None and stored.supports is None:
+            return False  # No support was fitted there, so the sweep begins today.
         fitted_by = self.sweep_options or self.options.keys()
         binding = {name for name in fitted_by if SCOPES[name] is Scope.TOTALS}
         return (binding | {"embeddings", "labels"}).isdisjoint(self.differences(stored))
