@@ -74,8 +74,8 @@ class Geometry(Section):
     def reads(self) -> frozenset[str]:
         settings = self.inputs.settings
         options = self.options | SWEEP_OPTIONS | options_of("logistic")
-        # Its own fits never choose a penalty.
-        return options - {"l2"} if settings.tunes_l2 else options
+        # Its own fits never choose a penalty, and take the default. `auto:fixed` sets another.
+        return options - {"l2"} if settings.l2 == "auto" else options
 
     def measure(self, running: Running) -> Results:
         _log.info("Measuring geometry.")
