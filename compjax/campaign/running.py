@@ -181,7 +181,8 @@ def _sharing(jobs: Sequence[Job]) -> Iterator[tuple[Job, Measured]]:
 def _run(job: Job, measured: Measured, status: Status, folder: Path, progress: bool | None) -> None:
     """Run one job, after moving aside what is in its way. Nothing of that is deleted."""
     study = going_on_in(folder, job.study(measured))
-    study.prepare()
+    with warnings_about(job.name):
+        study.prepare()
     if status is Status.DAMAGED:
         aside = cluster.decided(lambda: str(set_aside(folder)))
         _warn(
