@@ -105,8 +105,8 @@ class OptionTable:
         "Supports",
         "auto (combinations where possible, else auto:cells), fraction:F, size:N, leave-out:M, "
         "covering:N, identifying:N, designed:N, majority, cross, diagonal:M,a,b, "
-        "checkerboard:a,b, interpolation:a, "
-        "extrapolation:a, holdout:a=v,b=w, pairs, or folds:K for plain cross-validation.",
+        "checkerboard:a,b, interpolation:a, extrapolation:a, holdout:a=v,b=w, pairs, "
+        "or folds:K for plain cross-validation.",
     )
     split: str | None = option(
         None, TEXT, "Supports", "A column of train, validation and test, in place of a rule."
@@ -200,11 +200,12 @@ class OptionTable:
         "one-hot, ordinal, cyclic or omit, for all concepts or as size=ordinal,hue=cyclic.",
         Scope.FIGURES,
     )
-    alpha: float | None = option(
+    alpha: float | str | None = option(
         None,
-        number(1e-30, 1e30),
+        number_or("narrow", least=1e-30, most=1e30),
         "Linearity",
-        "The penalty of ridge probes. Default: cross-validated.",
+        "The penalty of ridge probes, or narrow to try no very small ones. "
+        "Default: cross-validated.",
     )
     label_scale: str = option(
         "standard",

@@ -81,6 +81,11 @@ class Settings(OptionTable):
         return isinstance(self.l2, str)
 
     @property
+    def given_alpha(self) -> float | None:
+        """The penalty of ridge probes, unless cross-validation is to choose it."""
+        return None if isinstance(self.alpha, str) else self.alpha
+
+    @property
     def readout_name(self) -> str:
         """The name of the chosen readout. One that no options can describe is marked as own."""
         if self.readout is None or isinstance(self.readout, str):

@@ -8,6 +8,7 @@ DEFAULTS = {
     "l2": 1e-4,
     "shrinkage": "oracle",
     "weight": "rows",
+    "alpha": "narrow",
     "label_scale": "raw",
     "far_rows": "keep",
 }

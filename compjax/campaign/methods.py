@@ -21,6 +21,7 @@ _MOVED_BY = {
     "l2": (*_OF_READOUTS, "factorization.r2_projected"),
     "weight": _OF_READOUTS,
     "shrinkage": ("composition.",),
+    "alpha": ("linearity.", "ridge."),
     "label_scale": ("linearity.", "ridge."),
     "far_rows": ("factorization.", "orthogonality.", "linearity.", "ridge.", "zero_shot.r2"),
 }
@@ -80,6 +81,8 @@ def options_used(results: Results) -> dict[str, Any]:
             options[option] = results.get(f"settings.used_{option}")
     if "far_rows" in options and not results.warns_of("far_rows"):
         options["far_rows"] = "keep"
+    if options.get("alpha") == "narrow" and not results.warns_of("alpha_at_edge"):
+        options["alpha"] = None
     return options
 
 
@@ -113,7 +116,8 @@ def _defaults(named: Mapping[str, Results], roster: Roster) -> Iterator[_Aspect]
     varied = axes.varied(roster.table, roster.axes)
     used = {name: options_used(results) for name, results in named.items()}
     for option, keys in _MOVED_BY.items():
-        if option not in released or option in varied:
+        values = {options[option] for options in used.values() if option in options}
+        if option not in released or option in varied or len(values) == 1:
             continue
         ways = {}
         for name, options in used.items():

@@ -122,15 +122,19 @@ def linearity(
 class Probing:
     """The features' side of the diagnostics, which true and shuffled factors share.
 
-    `features * unit` is what the user gave, up to a shift and a rotation.
+    `features * unit` is what the user gave, up to a shift and a rotation. `narrow` is as in
+    `Regression`.
     """
 
-    def __init__(self, features: Numbers, halves: Halves, unit: float = 1.0) -> None:
+    def __init__(
+        self, features: Numbers, halves: Halves, unit: float = 1.0, *, narrow: bool = False
+    ) -> None:
         self._features = features
         self._halves = halves
         self._unit = unit
+        self._narrow = narrow
         with self._threads():
-            self._principal = Regression(features, halves.train, halves.folds)
+            self._principal = Regression(features, halves.train, halves.folds, narrow=narrow)
             self._whitening = _whitening(self._principal)
             scored = Regression(features, halves.test)
         self._test_mean = scored.mean
@@ -180,7 +184,8 @@ class Probing:
 
     def _measure(self, factors: Numbers, alpha: Scalar | None) -> Measured:
         features, principal, test = self._features, self._principal, self._halves.test
-        from_factors = Regression(factors, self._halves.train, self._halves.folds)
+        train, folds = self._halves.train, self._halves.folds
+        from_factors = Regression(factors, train, folds, narrow=self._narrow)
 
         def leading(components: Numbers) -> Numbers:
             """The first r along the last axis, where r is the factors' rank and may be traced."""

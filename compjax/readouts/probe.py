@@ -67,14 +67,23 @@ class _Fold(NamedTuple):
 class Regression:
     """The principal axes of the training inputs, which then serve any targets and any alpha.
 
-    `folds` gives each of `rows` its fold, and is needed only to choose alpha. Axes without
-    variance are left out; for traced inputs, they and their eigenvalues are 0.
+    `folds` gives each of `rows` its fold, and is needed only to choose alpha. With `narrow`,
+    that choice keeps to `ALPHA_GRID`. Axes without variance are left out; for traced inputs, they
+    and their eigenvalues are 0.
     """
 
-    def __init__(self, inputs: Matrix, rows: np.ndarray, folds: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Matrix,
+        rows: np.ndarray,
+        folds: np.ndarray | None = None,
+        *,
+        narrow: bool = False,
+    ) -> None:
         self._inputs = inputs
         self._rows = rows
         self._fold_of_row = folds
+        self._narrow = narrow
         self.mean = column_means(inputs, rows)
         self._dual = len(rows) < inputs.shape[1]
         parts = [rows] if self._dual else row_blocks(rows, inputs)
@@ -162,6 +171,10 @@ class Regression:
             gains -= (gain @ (fold.scatter * (trained @ trained.T)) * gain).sum(axis=1)
         worthwhile = _GAIN_AT_EDGE * sum(own.squares for own in sums)
         below, on_grid = gains[: len(_BELOW_THE_GRID)], gains[len(_BELOW_THE_GRID) :]
+        if self._narrow:
+            at_edge = (on_grid.argmax() == 0) & (on_grid[0] - on_grid[1] > worthwhile)
+            return _Choice(alphas[len(below) + on_grid.argmax()], scalar(at_edge))
+
         goes_below = (on_grid.argmax() == 0) & (below.max() - on_grid[0] > worthwhile)
         best = namespace(gains).where(goes_below, below.argmax(), len(below) + on_grid.argmax())
         at_edge = (best == 0) & (gains[0] - gains[1] > worthwhile)

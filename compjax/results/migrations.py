@@ -37,6 +37,7 @@ _CHANGED_DEFAULTS = (
     _Changed("l2", "auto", "auto:fixed"),
     _Changed("shrinkage", None, "oracle"),
     _Changed("weight", "rows", "rows"),
+    _Changed("alpha", None, "narrow"),
     _Changed("label_scale", None, "raw"),
     _Changed("far_rows", None, "keep"),
 )

@@ -11,6 +11,7 @@ import compjax
 from compjax.campaign.config import read_jobs
 from compjax.campaign.running import survey
 from compjax.options import flag_of
+from compjax.study import Study
 from tests import released
 
 STORED = Path(__file__).parents[1] / "data/stored-work"
@@ -124,8 +125,23 @@ def test_extended_jobs_give_the_releases_numbers_and_todays_composition(caplog):
         extended = compjax.load(f"uneven-3ca219a/{folder}")
         assert extended["settings.resumed_supports"] == 8
         assert extended["composition.method"] == 2
+    for name in table["name"]:
+        assert f"{name}: This run goes on with the work of an earlier compjax" in caplog.text
     assert caplog.text.count("Composition was measured again by today's method") == 2
     assert set(survey(read_jobs(config), Path("uneven-3ca219a"))["status"]) == {"finished"}
+
+
+@pytest.mark.slow
+def test_geometry_is_not_shared_between_the_two_ways_to_choose_a_penalty():
+    def projected_r2(l2, measured):
+        settings = compjax.Settings(concepts="a,b", only="geometry", l2=l2)
+        study = Study("uneven.npy", "uneven.csv", settings, measured=measured, refuse_unused=False)
+        return study.run(None, restart=False, progress=False).get("factorization.r2_projected")
+
+    measured = {}
+    of_auto, of_fixed = projected_r2("auto", measured), projected_r2("auto:fixed", measured)
+    assert of_fixed == projected_r2(1e-4, {})
+    assert of_fixed != of_auto
 
 
 def test_a_job_that_names_an_earlier_default_keeps_its_folder():

@@ -53,6 +53,40 @@ def test_an_unfinished_analysis_is_kept_and_goes_on(name, options, done, tmp_pat
         assert resumed[key] == pytest.approx(whole[key], abs=2e-3)
 
 
+def analyze_loud(out, **options):
+    inputs = STORED / "loud.npy", STORED / "uneven.csv"
+    own = {"concepts": "a,b", "continuous": "depth", "readout": "means"}
+    options = OPTIONS | own | {"only": "readouts,linearity"} | options
+    return compjax.analyze(*inputs, out=out, report=False, **options)
+
+
+@pytest.mark.slow
+def test_ridge_keeps_its_penalty_where_today_a_smaller_one_is_chosen(tmp_path):
+    then = compjax.load(STORED / "loud-3ca219a")
+    extended = analyze_loud(copy_of("loud-3ca219a", tmp_path), supports=12)
+    assert extended["settings.resumed_supports"] == 8
+    for key in ("ridge.alpha", "linearity.alpha.forward", "linearity.forward_r2"):
+        assert extended[key] == pytest.approx(then[key], rel=1e-4)
+
+    today = analyze_loud(None, rule="auto:cells", label_scale="raw", far_rows="keep")
+    assert today["ridge.alpha"] < then["ridge.alpha"] / 10
+    assert today["linearity.forward_r2"] > then["linearity.forward_r2"] + 0.1
+    compared = set(compjax.compare({"then": then, "today": today}).differences["key"])
+    assert "transfer.accuracy" in compared
+    assert compared.isdisjoint({"ridge.r2", "linearity.forward_r2"})
+
+
+@pytest.mark.slow
+def test_a_first_sweep_in_a_folder_of_earlier_results_has_todays_defaults(tmp_path):
+    out = copy_of("loud-3ca219a", tmp_path)
+    shutil.rmtree(out / FOLDER)
+    of_the_sweep = {"readout": None, "supports": None, "chunk_size": None}
+    assert analyze_loud(out, only="linearity", **of_the_sweep)["settings.alpha"] == "narrow"
+    swept = analyze_loud(out)
+    assert swept["readouts.rule"] == "combinations"
+    assert swept["settings.earlier_defaults"] == {}
+
+
 def test_a_checkpoint_of_todays_format_goes_on(tmp_path):
     resumed = analyze(copy_of("format-3", tmp_path))
     assert resumed["settings.resumed_supports"] == 4

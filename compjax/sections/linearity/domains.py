@@ -32,8 +32,9 @@ def halves_by_domain(inputs: Inputs) -> dict[str | None, Halves]:
 
 
 def probe(inputs: Inputs, factors: np.ndarray, name: str | None, halves: Halves) -> Probed:
-    alpha = inputs.settings.alpha
-    probing = Probing(inputs.features.values, halves, inputs.features.unit)
+    features, alpha = inputs.features, inputs.settings.given_alpha
+    is_narrow = inputs.settings.alpha == "narrow"
+    probing = Probing(features.values, halves, features.unit, narrow=is_narrow)
     true = probing.measure(factors, alpha)
     shuffled = probing.measure(factors[inputs.shuffle], alpha).linearity
     scores, probes = probing.refits(factors, true)

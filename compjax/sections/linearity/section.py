@@ -176,6 +176,6 @@ def _notices(encoded: Encoded, domains: list[Probed]) -> Iterator[Notice]:
         if portion > _DOMINANT_FACTOR and len(encoded.columns) > 1:
             message = (
                 f"{name!r} holds {portion:.1%} of the labels' variance, so the pooled forward R² "
-                "is about it alone. Read linearity.forward_r2_mean, or each factor's."
+                "is about it alone. Read linearity.forward_r2_mean, or each label's."
             )
             yield Notice("dominant_factor", "linearity.forward_r2", message)

@@ -72,11 +72,12 @@ def _with_far_rows_centred(inputs: Inputs, near: NearRows) -> Inputs:
 def _chosen_alpha(inputs: Inputs, features: Features, factors: np.ndarray) -> float:
     """The user's, or the best within the first support."""
     settings = inputs.settings
-    if settings.alpha is not None:
-        return float(penalty_on_values(settings.alpha, features.unit))
+    if settings.given_alpha is not None:
+        return float(penalty_on_values(settings.given_alpha, features.unit))
     rows = np.flatnonzero(inputs.splits.sides(0).trained)
     folds = folds_of(inputs.units[rows], settings.seed)
-    alpha = Regression(features.values, rows, folds).fit(factors).alpha
+    regression = Regression(features.values, rows, folds, narrow=settings.alpha == "narrow")
+    alpha = regression.fit(factors).alpha
     # A support whose rows are all equal has no scale, and any penalty will do.
     return float(alpha or 1.0)
 
