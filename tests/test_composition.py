@@ -49,13 +49,37 @@ def test_one_pairs_lookup_table_is_blamed_on_that_pair_alone():
 
 
 def test_the_headlines_are_means_of_directions_and_the_losses_add_up():
-    found = analyses.plain()["composition"]
+    found = analyses.plain(0.3)["composition"]
     for key in (*ACCURACIES, "hint_accuracy", "cross_condition_accuracy", "chance"):
         assert found[key] == pytest.approx(np.mean([each[key] for each in found["directions"]]))
         assert found[key] == pytest.approx(np.mean([each[key] for each in found["pairs"]]))
     for entry in (found, *found["directions"], *found["pairs"]):
         assert sum(entry[loss] for loss in LOSSES) == pytest.approx(1 - entry["unseen_accuracy"])
         assert entry["fall"] == pytest.approx(entry["seen_accuracy"] - entry["unseen_accuracy"])
+
+
+def test_an_absent_concept_has_no_losses_and_nor_have_the_means_that_it_would_bend():
+    p = Planting()
+    analysis = compose(p.factors(p.b) + p.noise(), p.labels)
+    absent, present = analysis["composition.directions"]
+    assert absent["factor_accuracy"] > absent["unseen_accuracy"] + 0.06  # But not above chance.
+    for loss in LOSSES:
+        assert absent[loss] is absent["intervals"][loss] is None
+        assert present[loss] == pytest.approx(0, abs=0.02)
+    (pair,) = analysis["composition.pairs"]
+    for loss in ("readout_loss", "noise_loss"):
+        assert pair[loss] is pair["intervals"][loss] is None
+        assert analysis[f"composition.{loss}"] is None
+        assert loss not in analysis["intervals.composition"]
+        assert f"composition.{loss}" in {warning["key"] for warning in analysis["warnings"]}
+    assert analysis["composition.interaction_loss"] == pytest.approx(0, abs=0.02)
+    assert analysis.table("composition.directions")["noise_loss"].isna().tolist() == [True, False]
+
+
+def test_pure_noise_has_no_mean_loss_however_small():
+    p = Planting()
+    analysis = compose(p.noise(), p.labels)
+    assert [analysis[f"composition.{loss}"] for loss in LOSSES] == [None] * 4
 
 
 @pytest.mark.filterwarnings("ignore:.*(line search|Line Search|Rounding)")

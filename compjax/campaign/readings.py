@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from compjax.report import directions
 from compjax.report.headlines import headline
 from compjax.report.measures import KEYS, WORST_PARTS, Measure, Reading, Readings, parts_of
 from compjax.results import Results
@@ -19,27 +18,14 @@ _Found = Iterator[tuple[Measure, Reading]]
 
 def readings_of(results: Results, methods: Mapping[str, str]) -> Readings:
     """All figures that are defined. `methods` says how those of some keys were measured."""
-    withheld = _withheld_losses(results)
     readings = {}
     for source in (_of_summaries, _of_directions, _across_domains, _of_shifted_probes):
         for measure, reading in source(results):
-            if reading.value is not None and measure not in withheld:
+            if reading.value is not None:
                 chance = _chance(results, measure, reading)
                 marked = measure._replace(method=methods.get(measure.key, ""))
                 readings[marked] = reading._replace(chance=chance)
     return readings | dict(_worst_parts(readings))
-
-
-def _withheld_losses(results: Results) -> set[Measure]:
-    """Those that would mislead, and for which the analysis's own report has a dash."""
-    tested = directions.tested(results)
-    if not tested or directions.by_first_method(results):
-        return set()
-    return {
-        Measure(f"composition.{cause}_loss", Subject(*direction.concepts))
-        for direction in (*tested, directions.mean(results))
-        for cause in direction.withheld
-    }
 
 
 def _worst_parts(readings: Readings) -> _Found:

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compjax.results import Results
+from compjax.results.losses import CAUSES, misleading, misleading_in_mean
 
-CAUSES = ("readout", "interaction", "overlap", "noise")
-"""The parts of the error on unseen combinations, in the order in which accuracy climbs."""
 MOST_AT_A_GLANCE = 5
 """How many directions a first screen shows."""
 _LADDER = {
@@ -21,8 +20,6 @@ _LADDER = {
     "fall": "fall",
     "parallelism": "parallelism",
 }
-# A mean loss is shown unless more than this much of it comes from losses that are withheld.
-_NEGLIGIBLE_LOSS = 0.01
 
 
 class Direction(NamedTuple):
@@ -37,7 +34,7 @@ class Direction(NamedTuple):
     figures: Mapping[str, Any]
     intervals: Mapping[str, list[float] | None]
     withheld: frozenset[str]
-    """The causes whose loss would mislead under that name."""
+    """The causes whose loss would mislead. Results of the first method hold it all the same."""
 
     @property
     def name(self) -> str:
@@ -95,21 +92,17 @@ def screened(results: Results) -> list[Direction]:
 
 def mean(results: Results) -> Direction:
     """The means over the tested directions."""
-    directions = tested(results)
-    withheld = set()
-    for cause in CAUSES:
-        losses = [one.figures.get(f"{cause}_loss") for one in directions if cause in one.withheld]
-        if sum(abs(loss or 0) for loss in losses) > _NEGLIGIBLE_LOSS * len(directions):
-            withheld.add(cause)
+    withheld = misleading_in_mean([direction.figures for direction in tested(results)])
     # Beside a mean of 0 and 1, chance would say that nothing is read.
     figures = results.get("composition") | {"chance": None}
     intervals = results.get("composition", "intervals") or {}
-    return Direction((), "", "", (), figures, intervals, frozenset(withheld))
+    return Direction((), "", "", (), figures, intervals, withheld)
 
 
 def measured_causes(directions: Sequence[Direction]) -> list[str]:
-    """The causes for which any of these has a loss."""
-    return [cause for cause in CAUSES if _any_has(directions, f"{cause}_loss")]
+    """The causes for which any of these has a loss, be it withheld or not."""
+    withheld = {cause for direction in directions for cause in direction.withheld}
+    return [cause for cause in CAUSES if cause in withheld or _any_has(directions, f"{cause}_loss")]
 
 
 def ladder(directions: Sequence[Direction]) -> dict[str, str]:
@@ -140,20 +133,7 @@ def _ranked(results: Results, name: str) -> list[Direction]:
                 causes=tuple(entry.get("causes", ())),
                 figures=entry | {"parallelism": parallelism.get(frozenset(concepts))},
                 intervals=entry["intervals"],
-                withheld=_withheld(entry),
+                withheld=misleading(entry),
             )
         )
     return sorted(directions, key=lambda direction: direction.accuracy)
-
-
-def _withheld(entry: Mapping[str, Any]) -> frozenset[str]:
-    if entry["verdict"] == "unreadable":
-        return frozenset(CAUSES)
-    withheld = set()
-    lowest, _ = entry["intervals"]["factor_accuracy"] or (entry["factor_accuracy"], None)
-    # A readout that only climbs to chance has recovered nothing.
-    if lowest is None or lowest <= entry["chance"]:
-        withheld.add("readout")
-    if entry.get("has_own_effect") is False:
-        withheld.add("noise")
-    return frozenset(withheld)

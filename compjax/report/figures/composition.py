@@ -55,30 +55,31 @@ def losses(results: Results, names: list[str]) -> Figure:
 
 
 def _draw_losses(axes: Axes, shown: Sequence[Direction]) -> None:
-    """Lay the losses end to end from the unseen accuracy on. A withheld one gets no colour."""
+    """Lay the losses end to end from the unseen accuracy on. What is withheld comes last."""
     rows = np.arange(len(shown))
     start = _each(shown, "unseen_accuracy")
     for place, cause in enumerate(directions.measured_causes(shown)):
-        lost = np.nan_to_num(_each(shown, f"{cause}_loss"))
-        is_named = np.array([cause not in one.withheld for one in shown])
+        lost = canvas.numbers([one.loss(cause) for one in shown])
+        if np.isnan(lost).all():
+            continue
+        lost = np.nan_to_num(lost)
         colour = _COLOURS[cause]
-        if is_named.any():
-            named = lost * is_named
-            axes.barh(
-                rows,
-                np.maximum(named, 0),
-                _BAR_HEIGHT,
-                start,
-                color=colour,
-                label=f"lost to {cause}",
-                zorder=3 - place / 2,
-            )
-            # A negative loss runs back over the others, so it is a thin line below them.
-            axes.barh(rows + 0.36, np.minimum(named, 0), 0.1, start, color=colour)
-        unnamed = np.maximum(lost, 0) * ~is_named
-        if unnamed.any():
-            axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **_HATCHED)
+        axes.barh(
+            rows,
+            np.maximum(lost, 0),
+            _BAR_HEIGHT,
+            start,
+            color=colour,
+            label=f"lost to {cause}",
+            zorder=3 - place / 2,
+        )
+        # A negative loss runs back over the others, so it is a thin line below them.
+        axes.barh(rows + 0.36, np.minimum(lost, 0), 0.1, start, color=colour)
         start = start + lost
+
+    unnamed = np.maximum(1 - start, 0) * [bool(one.withheld) for one in shown]
+    if unnamed.any():
+        axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **_HATCHED)
 
 
 def _each(shown: Sequence[Direction], key: str) -> np.ndarray:

@@ -16,6 +16,8 @@ from compjax.sections.inputs import Inputs
 from compjax.sweep.tally import Block, Chunk, Counts, Tally
 from compjax.sweep.task import Task
 
+SHARED = "pairs"
+"""The name of `shared_tally`, and of its result in `Running.shared`. Checkpoints store it."""
 # Intervals need each row's results, so the first supports of each pair keep theirs.
 _KEPT_ROWS = 2**21
 _MOST_KEPT_SUPPORTS = 256
@@ -91,7 +93,10 @@ def tally_of(turns: PairTurns) -> PairHits:
 
 
 def follows_the_rule(inputs: Inputs) -> bool:
-    """Whether the rule is `combinations`, so that composition takes its supports."""
+    """Whether the rule is `combinations`, so that composition takes its supports.
+
+    The settings are asked first, since drawing another rule's supports would be a waste.
+    """
     settings = inputs.settings
     if settings.given() & {"split", "supports_from"} or not isinstance(settings.rule, str):
         return False

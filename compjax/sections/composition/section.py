@@ -14,8 +14,9 @@ from compjax.metrics.uncertainty import Sampling, Terms, combined
 from compjax.results import Results
 from compjax.results.estimates import Estimate, bounds, record, store_terms
 from compjax.results.keys import HEADLINES, Subject
+from compjax.results.losses import withhold_misleading
 from compjax.sections.composition.directions import Direction, has_fixed_cells
-from compjax.sections.composition.hits import follows_the_rule
+from compjax.sections.composition.hits import SHARED, follows_the_rule
 from compjax.sections.composition.means import Means
 from compjax.sections.composition.pairs import Tested, run_tests, twin_supports
 from compjax.sections.composition.scoring import LEAST_SUPPORTS
@@ -73,7 +74,7 @@ class Composition(Section):
         tested: Iterable[Tested] = ()
         if splits.total:
             is_shared = self._follows_the_rule and splits is inputs.splits
-            hits = running.shared.get("pairs") if is_shared else None
+            hits = running.shared.get(SHARED) if is_shared else None
             tested = run_tests(inputs, splits, running, hits)
         done = self._record_pairs(results, tested, sample)
         left_out = sample.left_out | {
@@ -86,6 +87,7 @@ class Composition(Section):
         results.put("composition.twin_supports", _twin_supports(splits))
         results.put("composition.fingerprint", splits.fingerprint())
         results.note(*self._notices(results, left_out))
+        withhold_misleading(results)
         return results
 
     def _supports(self) -> tuple[Sample, Splits]:

@@ -7,12 +7,11 @@ import numpy as np
 
 from compjax.metrics.intervals import Interval
 from compjax.metrics.uncertainty import Sampling, Terms
+from compjax.results.losses import LEAST_LOSS
 
 CAUSES = ("readout", "interaction", "overlap")
 SMALL_FALL = 0.05
 """Accuracy that is clearly no further below its yardsticks counts as transfer."""
-LEAST_LOSS = 0.03
-"""A twin can be off by nearly this much, so a smaller loss is never a cause."""
 LEAD = 0.05
 LEADING_RATIO = 1.25
 """A cause names the verdict if it costs `LEAD` more than any other loss, or so many times it."""

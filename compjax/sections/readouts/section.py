@@ -16,7 +16,7 @@ from compjax.metrics.divisibility import random_baseline
 from compjax.readouts import Status
 from compjax.results import Results
 from compjax.results.estimates import Estimate, record
-from compjax.sections.composition.hits import shared_tally
+from compjax.sections.composition.hits import SHARED, shared_tally
 from compjax.sections.fitting import TASK, fit_readouts, options_of_chosen, training_on
 from compjax.sections.inputs import Inputs
 from compjax.sections.readouts import given_split, notices, ridge, stability, tables, transfer
@@ -40,8 +40,6 @@ from compjax.weights import Weights, weights_by_concept
 
 # The user's own tallies get this prefix, so that their names cannot clash with the built-in ones.
 _OWN = "own_"
-# What is counted for composition, by this name, so that it need not fit the same readouts again.
-_SHARED = "pairs"
 # Divisibility needs the readouts of all concepts. Where pairs take turns, so many supports give it.
 _DIVIDED_SUPPORTS = 16
 _NO_OPTIMUM = "This readout claims no optimum that it could converge to."
@@ -126,8 +124,8 @@ class ReadoutSweep(Section):
             given_split.record_split(results, inputs.dataset, runs)
 
         found = runs.main.found[TASK]
-        if _SHARED in found:
-            running.shared[_SHARED] = found[_SHARED]
+        if SHARED in found:
+            running.shared[SHARED] = found[SHARED]
         if inputs.settings.keep_weights:
             results.arrays["weights"] = found["weights"].weights
             results.arrays["biases"] = found["weights"].bias
@@ -174,7 +172,7 @@ class ReadoutSweep(Section):
         if turns is not None and (by_pair := tables.tally_by_pair(dataset.targets, turns)):
             tallies[TASK][tables.BY_PAIR] = by_pair
         if shared := shared_tally(self.inputs):
-            tallies[TASK][_SHARED] = shared.idle()
+            tallies[TASK][SHARED] = shared.idle()
         if self.inputs.settings.learner().linear:
             tallies[TASK]["directions"] = Directions()
         if dataset.continuous:
@@ -184,7 +182,7 @@ class ReadoutSweep(Section):
     def _all_tallies(self) -> Tallies:
         tallies, settings = self._common_tallies(), self.inputs.settings
         if shared := shared_tally(self.inputs):
-            tallies[TASK][_SHARED] = shared
+            tallies[TASK][SHARED] = shared
         for name, tally in self.inputs.tallies.items():
             tallies[TASK][_OWN + name] = tally
         if settings.learner().linear and self.splits.pairs is None:
