@@ -23,6 +23,11 @@ _MOST_BYTES_OF_SUBJECTS = 2**24
 _OF_SUBJECTS = "of."
 # The parts of the results whose figures rest on the supports of the rule.
 ON_SUPPORTS = ("transfer", "stability", "ridge")
+_ACCURACIES_ON_SUPPORTS = (
+    "transfer.accuracy",
+    "transfer.balanced_accuracy",
+    "transfer.joint_accuracy",
+)
 # The kinds of split in which the same cells train and are scored.
 _SPLITS_OF_ROWS = ("folds", "given")
 _TOO_FEW_UNITS = f"An interval takes at least {FEWEST_UNITS} scored rows or groups."
@@ -150,6 +155,10 @@ def suited(sampling: Sampling, results: Results, key: str) -> Sampling:
         cells_are_fixed = splits_rows and section in (*ON_SUPPORTS, "split")
     if cells_are_fixed:
         sampling = replace(sampling, codes={"units": sampling.codes["units"]})
+    if key in _ACCURACIES_ON_SUPPORTS and results.get("readouts.kind") == "combinations":
+        # These supports differ mostly by design, as those of composition do. See `Family`.
+        families = {name: Family(family.total) for name, family in sampling.families.items()}
+        sampling = replace(sampling, families=families)
     return replace(sampling, training=FIGURES[key].training)
 
 
