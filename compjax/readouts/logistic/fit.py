@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from compjax.limits import CACHE_BYTES
+from compjax import compiling
 from compjax.numerics.stacking import matmul, one_hot, row_shares, spread
 from compjax.readouts.logistic.curvature import Curvature, measure_curvature
 from compjax.readouts.logistic.implicit import at_optimum
@@ -12,6 +12,9 @@ from compjax.readouts.logistic.problem import Problem, evaluate
 from compjax.readouts.logistic.solver import solve
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo, Status
+
+# Two copies of this size still fit in the cache that a CPU's cores share.
+_MOST_COPIED_BYTES = 2**22
 
 
 def fit_logistic(
@@ -125,9 +128,10 @@ def _pose(
         radius = radius + jnp.linalg.norm(mean)
 
     targets = one_hot(labels, sizes)
+    by_column = jax.lax.optimization_barrier(features.T) if _pays_to_copy(features) else None
     problem = Problem(
         features=features,
-        copy_by_column=jax.lax.optimization_barrier(features.T) if _is_small(features) else None,
+        copy_by_column=by_column,
         targets=targets,
         shares=shares,
         present=jnp.any(targets & (shares > 0), axis=1),
@@ -139,14 +143,15 @@ def _pose(
     return problem, mean
 
 
-def _is_small(features: Array) -> bool:
-    """Whether they fit in a core's cache, so that a copy of them costs next to nothing."""
-    return features.size * features.dtype.itemsize <= CACHE_BYTES
+def _pays_to_copy(features: Array) -> bool:
+    """Whether a CPU is quicker with a copy of them. An accelerator reads them in any order."""
+    size = features.size * features.dtype.itemsize
+    return compiling.platform() == "cpu" and size <= _MOST_COPIED_BYTES
 
 
 def _mean_squares(features: Array, shares: Array, centred: bool) -> Array:
     """Each column's, over the support. A product is the quickest way, but it takes a copy."""
-    if _is_small(features):
+    if _pays_to_copy(features):
         return matmul(shares, jnp.square(features))
     if centred:
         # All rows stand in for the support, so that fits which share them under `vmap` share this.

@@ -19,7 +19,7 @@ class Problem(Pytree):
 
     features: Float[Array, "rows dim"]
     copy_by_column: Float[Array, "dim rows"] | None
-    """The features again, which speeds up the logits where both copies fit in a core's cache."""
+    """The features again, which speeds up the logits where both copies fit in a CPU's cache."""
     targets: Bool[Array, "values rows"]
     shares: Float[Array, "#values rows"]
     """Each row's weight. They add up to 1."""
