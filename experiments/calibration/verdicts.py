@@ -1,8 +1,8 @@
 """Does the test of composition find a planted fault, at its size, and none where there is none?
 
 Each data set is analysed twice. With the factor readout, the planted fault is the only cause, and
-must give the verdict its name. The default readout loses as much again by itself, or more, so
-`mixed` or `readout` is often the truth. The fault must then be among the direction's `causes`.
+must give the verdict its name. The default readout has a loss of its own, which the table gives.
+Where that is as large, `mixed` or `readout` is the truth, and the fault must be among the `causes`.
 """
 
 from functools import partial
@@ -111,14 +111,23 @@ def _truth(design: Planted, fault: str) -> Arrays:
 
 
 def _rates(runs: list[Arrays], fault: str) -> dict[str, float]:
-    """The share of data sets in which the verdicts do each thing."""
+    """The share of data sets in which the verdicts do each thing, and the default's mean loss.
+
+    Without a fault, that loss is the only cause, so `readout` is the verdict to be found.
+    """
     verdicts = np.stack([run["verdicts"] for run in runs])
     named = np.stack([run["named"] for run in runs])
+    readout_loss = np.mean([run["readout_loss"] for run in runs])
     if fault == "none":
-        return {"blamed": named.any(axis=(2, 3)).mean(axis=0).max()}
+        return {
+            "blamed": named.any(axis=(2, 3)).mean(axis=0).max(),
+            "loss_of_default": readout_loss,
+            "found_by_default": np.mean(verdicts[:, 0] == "readout"),
+        }
     by_default, by_factor = (verdicts == fault).mean(axis=0)
     return {
         "found": by_factor,
+        "loss_of_default": readout_loss,
         "found_by_default": by_default,
         "named_by_default": named[:, 0, 0, FAULTS[1:].index(fault)].mean(),
     }
@@ -142,6 +151,7 @@ def _simulate(design: Planted, strengths: Strengths, run: int) -> Arrays:
     first = found[0][0]
     return {
         "figures": np.array([[first[name], *first["intervals"][name]] for name in FIGURES]),
+        "readout_loss": np.array(first["factor_accuracy"] - first["unseen_accuracy"]),
         "verdicts": np.array([directions[0]["verdict"] for directions in found]),
         "named": np.array([[_faults_named(each) for each in directions] for directions in found]),
     }
