@@ -16,8 +16,25 @@ Row = dict[str, Any]
 # The fields of a subject. `source` and `target` alone could be the names of a sweep's axes.
 _SUBJECT = ["concept", "other_concept", "source_domain", "target_domain"]
 _ABOUT = [*_SUBJECT, MEASURED_BY]
-_LONG = ["kind", "name", "key", "concept", "reference", "value", "low", "high"]
-_LONG += ["analyses", "clusters", *_ABOUT[1:], "verdict", "unread", "paired"]
+_LONG = [
+    "kind",
+    "name",
+    "key",
+    "concept",
+    "reference",
+    "value",
+    "low",
+    "high",
+    "analyses",
+    "clusters",
+    "other_concept",
+    "source_domain",
+    "target_domain",
+    MEASURED_BY,
+    "verdict",
+    "unread",
+    "paired",
+]
 
 
 def table(
