@@ -41,10 +41,13 @@ class Case(NamedTuple):
     repeats: int = 1
 
 
+_DSPRITES = Shape(180_000, 768, (10, 3, 6, 10, 10, 10))
 _CASES = {
     "the demo": Case(None, "fraction:0.1", chunks=48, repeats=3),
+    "the demo by default": Case(None, "combinations", chunks=12, repeats=2),
     "PUG: Animals": Case(Shape(39_168, 768, (64, 68, 3, 3)), "fraction:0.1"),
-    "dSprites": Case(Shape(180_000, 768, (10, 3, 6, 10, 10, 10)), "fraction:0.1"),
+    "dSprites": Case(_DSPRITES, "fraction:0.1"),
+    "dSprites by default": Case(_DSPRITES, "combinations", chunks=4),
     "attributes and objects": Case(shapes.CASES["attributes"].shape, "auto:cells"),
     "faces": Case(shapes.CASES["faces"].shape, "fraction:0.9"),
 }
