@@ -111,7 +111,8 @@ class Plan:
         if self.curve is not None:
             parts += wording.curve(self.curve, self._score_name())
         if self._accuracy is not None:
-            parts.append(wording.enough(self._curve(), self._accuracy, self.enough(self._accuracy)))
+            counts = self.enough(self._accuracy)
+            parts.append(wording.enough(self._curve(), self._score_name(), self._accuracy, counts))
         return as_text(parts, width)
 
     def __repr__(self) -> str:

@@ -55,7 +55,8 @@ def curve(points: pd.DataFrame, score: str) -> Iterator[str | Table]:
     yield table
 
 
-def enough(points: pd.DataFrame, accuracy: float, counts: dict[str, int | None]) -> str:
+def enough(points: pd.DataFrame, score: str, accuracy: float, counts: dict[str, int | None]) -> str:
+    goal = f"{'an' if score == 'Accuracy' else 'a'} {score.lower()} of {accuracy:g}"
     fewest, most = points["cells"].min(), points["cells"].max()
 
     def amount(choice: str) -> str:
@@ -64,8 +65,8 @@ def enough(points: pd.DataFrame, accuracy: float, counts: dict[str, int | None])
         return f"{'at most' if count == fewest else 'about'} {count:,} {choice} cells"
 
     if not any(counts.values()):
-        return f"The curves end at {counted(most, 'cell')}, below an accuracy of {accuracy:g}."
-    return f"An accuracy of {accuracy:g} takes {amount('chosen')}, or {amount('random')}."
+        return f"The curves end at {counted(most, 'cell')}, below {goal}."
+    return f"{goal.capitalize()} takes {amount('chosen')}, or {amount('random')}."
 
 
 def _determined(stage: Coverage) -> str:

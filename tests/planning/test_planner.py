@@ -234,3 +234,14 @@ def test_a_value_that_is_merged_with_one_of_the_table_is_named(caplog):
     found = plan(table, values={"color": ["red"]})
     assert found.before.determined == 4
     assert caplog.text.count("spellings that differ in case are one value") == 1
+
+
+def test_guessing_the_commonest_value_does_not_lift_the_curve_of_skewed_labels():
+    rng = np.random.default_rng(0)
+    shape, size = rng.integers(4, size=(2, 1200))
+    labels = {"rare": rng.random(1200) < 0.15, "shape": shape, "size": size}
+    embeddings = np.hstack([np.eye(4)[shape], np.eye(4)[size]]) + 0.1 * rng.normal(size=(1200, 8))
+    found = plan(embeddings, labels, sizes=[20], accuracy=0.9, weight="rows", l2=1e-2, supports=4)
+    # Two concepts are read perfectly, and `rare` not at all. The plain accuracy would be 0.95.
+    assert found.curve["accuracy"].tolist() == pytest.approx([(1 + 1 + 0.5) / 3] * 2, abs=0.01)
+    assert "below a balanced accuracy of 0.9" in found.summary(200)
