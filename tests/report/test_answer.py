@@ -86,6 +86,16 @@ def test_nothing_is_recovered_below_chance(verdict):
     assert all(bar.get_width() == 0 for bar in axes.patches if bar.get_fill())
 
 
+def test_a_withheld_loss_keeps_its_place_in_the_figure():
+    below_chance = direction("a across b", "interaction", (0.1, 0.3, 1, 1), ["interaction"])
+    below_chance["readout_loss"] = None
+    bars = analysis_with(below_chance).figure("composition").axes[0].patches
+    hatched, coloured = (bar for bar in bars if bar.get_width())
+    assert not hatched.get_fill()
+    assert (hatched.get_x(), hatched.get_width()) == pytest.approx((0.1, 0.2))
+    assert (coloured.get_x(), coloured.get_width()) == pytest.approx((0.3, 0.7))
+
+
 def test_a_mixed_verdict_names_its_causes_and_gives_each_cure():
     mixed = direction("a across b", "mixed", (0.4, 0.62, 0.62, 0.9), ["overlap", "readout"])
     for text in views(analysis_with(FINE, mixed)):

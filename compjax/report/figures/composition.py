@@ -18,6 +18,12 @@ _MOST_DIRECTIONS = 60
 _LONGEST_TITLE = 48
 _BAR_HEIGHT = 0.56
 _COLOURS = {"readout": MAIN, "interaction": CONTROL, "overlap": "#cc79a7", "noise": "#b8bec8"}
+# The accuracy at which each loss ends. Noise takes all that is left.
+_REACHED_WITHOUT = {
+    "readout": "factor_accuracy",
+    "interaction": "twin_accuracy",
+    "overlap": "orthogonal_accuracy",
+}
 _HATCHED: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": GREY, "lw": 0, "zorder": 1}
 
 
@@ -55,31 +61,32 @@ def losses(results: Results, names: list[str]) -> Figure:
 
 
 def _draw_losses(axes: Axes, shown: Sequence[Direction]) -> None:
-    """Lay the losses end to end from the unseen accuracy on. What is withheld comes last."""
+    """Lay the losses end to end from the unseen accuracy on. A withheld one gets no colour."""
     rows = np.arange(len(shown))
     start = _each(shown, "unseen_accuracy")
     for place, cause in enumerate(directions.measured_causes(shown)):
-        lost = canvas.numbers([one.loss(cause) for one in shown])
-        if np.isnan(lost).all():
-            continue
-        lost = np.nan_to_num(lost)
+        is_named = np.array([cause not in one.withheld for one in shown])
+        stored = canvas.numbers([one.loss(cause) for one in shown])
+        reached = _each(shown, _REACHED_WITHOUT[cause]) if cause in _REACHED_WITHOUT else 1
+        lost = np.nan_to_num(np.where(is_named, stored, reached - start))
         colour = _COLOURS[cause]
-        axes.barh(
-            rows,
-            np.maximum(lost, 0),
-            _BAR_HEIGHT,
-            start,
-            color=colour,
-            label=f"lost to {cause}",
-            zorder=3 - place / 2,
-        )
-        # A negative loss runs back over the others, so it is a thin line below them.
-        axes.barh(rows + 0.36, np.minimum(lost, 0), 0.1, start, color=colour)
+        if is_named.any():
+            named = lost * is_named
+            axes.barh(
+                rows,
+                np.maximum(named, 0),
+                _BAR_HEIGHT,
+                start,
+                color=colour,
+                label=f"lost to {cause}",
+                zorder=3 - place / 2,
+            )
+            # A negative loss runs back over the others, so it is a thin line below them.
+            axes.barh(rows + 0.36, np.minimum(named, 0), 0.1, start, color=colour)
+        unnamed = np.maximum(lost, 0) * ~is_named
+        if unnamed.any():
+            axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **_HATCHED)
         start = start + lost
-
-    unnamed = np.maximum(1 - start, 0) * [bool(one.withheld) for one in shown]
-    if unnamed.any():
-        axes.barh(rows, unnamed, _BAR_HEIGHT, start, label="no cause is named", **_HATCHED)
 
 
 def _each(shown: Sequence[Direction], key: str) -> np.ndarray:
