@@ -8,6 +8,7 @@ from compjax.report import directions
 from compjax.report.directions import Direction
 from compjax.report.words import counted, estimate, in_points
 from compjax.results import Results
+from compjax.results.losses import CAUSES
 
 _MOST_NAMED = 3
 
@@ -194,7 +195,7 @@ def _meaning(name: str, blamed: Sequence[Direction]) -> str:
 
 def _further_losses(name: str, blamed: Sequence[Direction]) -> Iterator[str]:
     """Say what the advice for this verdict would leave."""
-    also = "also" if name in directions.CAUSES else "clearly"
+    also = "also" if name in CAUSES else "clearly"
     for cause, clause in _FURTHER_LOSSES.items():
         losses = [one.further_losses[cause] for one in blamed if cause in one.further_losses]
         if not losses:
