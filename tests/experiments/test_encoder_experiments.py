@@ -18,6 +18,7 @@ from experiments.findings import Findings
 from experiments.lab import Features, Lab
 from experiments.margins import point
 from tests.encoders.checkpoints import save_clip
+from tests.planted import Planting, compose
 
 # All supports have ten cells, so that they share their compiled fits.
 CONFIG = """
@@ -97,12 +98,13 @@ def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path,
     gap = verdicts[verdicts["claim"].str.startswith("Pretrained R²")].iloc[0]
     assert gap["low"] < gap["estimate"] == pytest.approx(ours - control, abs=2e-4)
 
-    losses = figures.query("table == 'Composition (roles)' and encoder == 'Tiny'")
-    losses = losses.set_index("figure")["estimate"]
-    assert losses.filter(like=" loss").sum() == pytest.approx(1 - losses["unseen accuracy"])
-    directions = figures.query("table == 'Directions (roles)' and figure == 'overlap loss'")
+    means = figures.query("table == 'Composition (roles)' and encoder == 'Tiny'")
+    means = means.set_index("figure")["estimate"]
+    directions = figures.query("table == 'Directions (roles)' and figure == 'fall'")
     assert set(directions["direction"]) == {"top across bottom", "bottom across top"}
-    assert directions["estimate"].mean() == pytest.approx(losses["overlap loss"])
+    assert directions["estimate"].mean() == pytest.approx(means["fall"])
+    # So small an encoder with random weights reads nothing, and its error is no noise.
+    assert "noise loss" not in means
     coin = figures.query("table == 'A coin as a label (roles)'")
     assert set(coin["direction"]) == {"coin across top"}
     assert set(coin["verdict"]) <= {"unreadable", "inconclusive"}
@@ -111,6 +113,20 @@ def test_shares_merge_into_the_survey_without_their_embeddings(folder, tmp_path,
     monkeypatch.setattr(compjax, "analyze", None)
     monkeypatch.setattr(compjax, "embed", None)
     pd.testing.assert_frame_equal(findings().frame(), figures)
+
+
+def test_the_survey_gives_the_four_parts_of_a_readable_encoders_error():
+    p = Planting()
+    analysis = compose(p.bag_of_words() + 0.1 * p.noise(), p.labels)
+    findings = Findings()
+    tests = unseen.Tests({Features("words", "Bag", None, 1, "mean"): analysis}, ["a", "b"])
+    unseen.judge(findings, "words", tests)
+    figures = findings.frame()
+    losses = figures.query("table == 'Composition (words)'").set_index("figure")["estimate"]
+    assert losses[unseen.LOSSES].sum() == pytest.approx(1 - losses["unseen accuracy"])
+    directions = figures.query("table == 'Directions (words)' and figure == 'overlap loss'")
+    assert directions["estimate"].mean() == pytest.approx(losses["overlap loss"])
+    assert losses["overlap loss"] > 0.4
 
 
 def test_a_result_is_kept_only_for_what_it_was_made_from(folder, tmp_path):
@@ -134,10 +150,10 @@ def test_a_result_is_kept_only_for_what_it_was_made_from(folder, tmp_path):
 def test_the_predictors_are_the_pretrained_layers_figures(folder):
     figures, verdicts = run(predictors, folder, "predictors")
     lab = Lab(read_config(folder / "config.toml"), folder)
-    layers = figures.query("table == 'Layers (roles)' and figure == 'interaction loss'")
+    layers = figures.query("table == 'Layers (roles)' and figure == 'unseen accuracy'")
     analyses = [lab.composition(features) for features in lab.layers("roles")]
     assert list(layers["encoder"]) == ["Tiny", "Tiny"]
-    expected = [analysis["composition.interaction_loss"] for analysis in analyses]
+    expected = [analysis["composition.unseen_accuracy"] for analysis in analyses]
     np.testing.assert_allclose(layers["estimate"], expected, atol=1e-4)
     # Two layers of one network correlate perfectly, and show nothing.
     assert set(verdicts["verdict"]) == {"inconclusive"}
