@@ -10,10 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from compjax import compiling
 from compjax.numerics.stacking import concept_sum, first_values, matmul, spread
 
 SCOPE = "large_product"
 """Their name in a profile."""
+# With more, turning the result round costs what the product saves.
+_MOST_VALUES_ON_THE_RIGHT = 64
 
 
 class _Layout(NamedTuple):
@@ -28,13 +31,13 @@ class _Layout(NamedTuple):
 @jax.named_scope(SCOPE)
 def relative_logits(
     weights: Float[Array, "values ... dim"],
-    columns: Float[Array, "dim rows"],
+    features: Float[Array, "rows dim"],
     sizes: tuple[int, ...],
 ) -> Float[Array, "values ... rows"]:
-    """`weights @ columns`, less each concept's first value's."""
+    """`weights @ features.T`, less each concept's first value's."""
     layout = _layout(sizes)
     differences = (weights - spread(weights[first_values(sizes)], sizes))[layout.others]
-    products = matmul(differences.reshape(-1, len(columns)), columns)
+    products = _with_each_row(differences.reshape(-1, features.shape[1]), features)
     products = products.reshape(*differences.shape[:-1], -1)
     is_first = layout.is_first.reshape(-1, *[1] * (weights.ndim - 1))
     return jnp.where(is_first, 0, products[layout.place])
@@ -51,6 +54,19 @@ def zero_sum_product(
     with jax.named_scope(SCOPE):
         products = jnp.where(is_first, 0, matmul(stacked[layout.others], rows)[layout.place])
     return jnp.where(is_first, -spread(concept_sum(products, sizes), sizes), products)
+
+
+def _with_each_row(
+    weights: Float[Array, "values dim"], features: Float[Array, "rows dim"]
+) -> Float[Array, "values rows"]:
+    """`weights @ features.T`."""
+    if compiling.platform() != "cpu" or len(weights) > _MOST_VALUES_ON_THE_RIGHT:
+        return matmul(weights, features.T)
+    # A CPU copies the right factor of each product, so that should be the small one. The barriers
+    # keep the compiler from turning the product round again.
+    barrier = jax.lax.optimization_barrier
+    by_row: Array = barrier(matmul(features, barrier(weights.T)))
+    return by_row.T
 
 
 def _layout(sizes: tuple[int, ...]) -> _Layout:

@@ -284,7 +284,7 @@ def stacked_logits(
     needs = learner.needs
     if needs.linear and not needs.regresses:
         weights = models.weights.transpose(1, 0, 2)
-        logits: Array = relative_logits(weights, features.T, sizes) + models.bias.T[:, :, None]
+        logits: Array = relative_logits(weights, features, sizes) + models.bias.T[:, :, None]
         return logits
     features = features.astype(needs.precision or features.dtype)
     logits = jax.vmap(lambda model: learner.logits(model, features, sizes=sizes))(models)

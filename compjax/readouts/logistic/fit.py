@@ -13,7 +13,7 @@ from compjax.readouts.logistic.solver import solve
 from compjax.readouts.readout import Readout
 from compjax.readouts.status import FitInfo, Status
 
-# Two copies of this size still fit in the cache that a CPU's cores share.
+# A copy of this size still fits in the cache that a CPU's cores share.
 _MOST_COPIED_BYTES = 2**22
 
 
@@ -128,10 +128,8 @@ def _pose(
         radius = radius + jnp.linalg.norm(mean)
 
     targets = one_hot(labels, sizes)
-    by_column = jax.lax.optimization_barrier(features.T) if _pays_to_copy(features) else None
     problem = Problem(
         features=features,
-        copy_by_column=by_column,
         targets=targets,
         shares=shares,
         present=jnp.any(targets & (shares > 0), axis=1),
@@ -143,15 +141,10 @@ def _pose(
     return problem, mean
 
 
-def _pays_to_copy(features: Array) -> bool:
-    """Whether a CPU is quicker with a copy of them. An accelerator reads them in any order."""
-    size = features.size * features.dtype.itemsize
-    return compiling.platform() == "cpu" and size <= _MOST_COPIED_BYTES
-
-
 def _mean_squares(features: Array, shares: Array, centred: bool) -> Array:
-    """Each column's, over the support. A product is the quickest way, but it takes a copy."""
-    if _pays_to_copy(features):
+    """Each column's, over the support."""
+    if compiling.platform() == "cpu" and features.nbytes <= _MOST_COPIED_BYTES:
+        # A product is a CPU's quickest way, but it takes a copy.
         return matmul(shares, jnp.square(features))
     if centred:
         # All rows stand in for the support, so that fits which share them under `vmap` share this.

@@ -18,8 +18,6 @@ class Problem(Pytree):
     """
 
     features: Float[Array, "rows dim"]
-    copy_by_column: Float[Array, "dim rows"] | None
-    """The features again, which speeds up the logits where both copies fit in a CPU's cache."""
     targets: Bool[Array, "values rows"]
     shares: Float[Array, "#values rows"]
     """Each row's weight. They add up to 1."""
@@ -46,8 +44,7 @@ class Problem(Pytree):
 
     def logits(self, parameters: Float[Array, "values columns"]) -> Float[Array, "values rows"]:
         """The rows' logits, up to what a concept's values share."""
-        columns = self.features.T if self.copy_by_column is None else self.copy_by_column
-        return relative_logits(parameters[:, 1:], columns, self.sizes) + parameters[:, :1]
+        return relative_logits(parameters[:, 1:], self.features, self.sizes) + parameters[:, :1]
 
     def pulled_back(self, slopes: Float[Array, "values rows"]) -> Float[Array, "values columns"]:
         """From slopes in the logits, which sum to zero in a concept, to those in the parameters."""
