@@ -92,22 +92,27 @@ class Twins:
 
     def _to_noise(self, term: Term) -> np.ndarray:
         """What must be added to the rows, so that a term of their fit holds nothing but noise."""
-        model = self._model
         found, noise = term(self._of_embeddings), term(self._of_noise)
         # On a balanced grid the other pairs' interactions are in the residuals, but in no term.
         share = min(safe_divide(np.linalg.norm(found), np.linalg.norm(noise), 1), 1)
-        change = model.rows(share * noise - found)
 
         # Gaussian noise fills the gap that this leaves in the residuals.
         white = self._rng.standard_normal(noise.shape)
         filling = term(white * np.sqrt(self._variances) @ self._axes.T)
         filling *= safe_divide(np.linalg.norm(noise), np.linalg.norm(filling), 0)
-        change += self._in_residuals(filling - noise)
-        return change
+        return self._in_residuals(filling - noise, plus_fitted=share * noise - found)
 
-    def _in_residuals(self, coordinates: np.ndarray) -> np.ndarray:
-        """The residuals in which the fit would find this, once they have changed sign."""
-        return self._model.residuals(self._model.rows(coordinates) * self._flips)
+    def _in_residuals(
+        self, coordinates: np.ndarray, plus_fitted: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """The residuals in which the fit would find this, once they have changed sign.
+
+        The rows of the coordinates `plus_fitted` are added, which here takes no pass of its own.
+        """
+        rows = self._model.rows(coordinates)
+        rows *= self._flips
+        rows += self._model.rows(plus_fitted - self._model.coordinates(rows))
+        return rows
 
 
 def _balanced_signs(

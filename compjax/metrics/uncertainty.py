@@ -110,7 +110,7 @@ def training_deviations(
     )
     # For each support, over the rows that it scores: their weight, the weighted sum of their usual
     # level, and of the support's own share in that level.
-    weight, usual, own = np.matmul(row_terms, scored.T, dtype=np.float32).astype(float)
+    weight, usual, own = (scored @ row_terms.T.astype(np.float32)).T.astype(float)
     deviations = np.nan_to_num(by_support[: len(scored)] - safe_divide(usual, weight))
     # A support is itself one of those that set the usual level.
     share_of_others = np.maximum(1 - safe_divide(own, weight, 0), 0.5)

@@ -151,6 +151,7 @@ def _fit_additive(features: Numbers, members: Numbers, shares: Numbers) -> Addit
         factors=factors,
         grid_mean=mean - masses @ factors,
         residuals=rows,
+        squares=namespace(rows).einsum("ij,ij->i", rows, rows),
         present=present,
         shares=shares,
         parameters=1 + rank,
@@ -185,10 +186,8 @@ def _pseudoinverse_change(
 
 def _trust_in_rows(model: Additive) -> Numbers:
     """1 for most rows. A far row gets so little that it adds no more to R than a nearer one."""
-    residuals, shares = model.residuals, model.shares
-    xp = namespace(residuals)
-    squares = xp.einsum("ij,ij->i", residuals, residuals)
-    lengths = root(squares / xp.where(shares > 0, shares, 1))
+    xp, shares = namespace(model), model.shares
+    lengths = root(model.squares / xp.where(shares > 0, shares, 1))
     # The far rows would lift the mean, so it is taken again with their lengths capped.
     longest = xp.inf
     for _ in range(_CAPPING_ROUNDS):
@@ -238,7 +237,8 @@ def _unmixing(
 
 def _solve(matrix: Numbers, ridge: Numbers, right: Numbers) -> Numbers:
     """`(matrix + diag(ridge))⁻¹ @ right`, for a symmetric matrix."""
-    system = matrix + ridge * namespace(matrix).eye(len(matrix), dtype=matrix.dtype)
+    xp = namespace(matrix, ridge)
+    system = matrix + xp.diag(xp.broadcast_to(ridge, len(matrix)))
     if traced(system, right):
         return cho_solve((jnp.linalg.cholesky(system), True), right)
     # SciPy's Cholesky solver would keep other threads waiting.

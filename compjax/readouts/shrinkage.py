@@ -29,6 +29,8 @@ class Additive(NamedTuple):
     """(values, dim). Centred within each concept, and 0 for an absent value."""
     grid_mean: Numbers
     residuals: Numbers
+    squares: Numbers
+    """Each residual's squared length."""
     present: Numbers
     """1 for each value that the support has, and else 0."""
     shares: Numbers
@@ -71,7 +73,7 @@ def likeliest_shrinkage(model: Additive, dim: Scalar, mean_variance: Scalar) -> 
     spreads = 1 + variances / ridges[:, None]
     distances = xp.sum(along_axes / spreads, axis=1) + beside_axes + xp.finfo(known.dtype).tiny
     misfits = xp.sum(xp.log(spreads), axis=1) + directions * xp.log(distances)
-    noise = xp.vdot(model.residuals, model.residuals)
+    noise = xp.sum(model.squares)
     is_allowed = ridges * xp.where(axes_span_all, directions, dim) <= _LARGEST_RIDGE * noise
     # Without noise no candidate is allowed, and this gives the first.
     return candidates[xp.argmin(xp.where(is_allowed, misfits, xp.inf))]
@@ -87,7 +89,7 @@ def _halves(model: Additive) -> tuple[Numbers, Numbers]:
     xp = namespace(residuals)
     has_weight = model.shares > 0
     # The residuals' skew: any direction would do that turns with the features.
-    normal = xp.einsum("ij,ij->i", residuals, residuals) @ residuals
+    normal = model.squares @ residuals
     order = xp.argsort(xp.where(has_weight, residuals @ normal, xp.inf))
     rows = xp.sum(has_weight)
     # It is the freedom that is halved: as many rows as it has would span all other residuals.
