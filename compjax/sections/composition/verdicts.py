@@ -9,7 +9,7 @@ from compjax.metrics.intervals import Interval
 from compjax.metrics.uncertainty import Sampling, Terms
 from compjax.results.losses import LEAST_LOSS
 
-CAUSES = ("readout", "interaction", "overlap")
+_FAULTS = ("readout", "interaction", "overlap")
 SMALL_FALL = 0.05
 """Accuracy that is clearly no further below its yardsticks counts as transfer."""
 LEAD = 0.05
@@ -63,7 +63,7 @@ def judge(figures: Mapping[str, Terms], chance: float, sampling: Sampling, tests
     if keeps_up and beats_chance("unseen_accuracy"):
         return Verdict("transfers", [], has_own_effect)
 
-    losses = {cause: widened(f"{cause}_loss") for cause in CAUSES}
+    losses = {cause: widened(f"{cause}_loss") for cause in _FAULTS}
     if losses["interaction"].high < FAILED_TWIN or losses["overlap"].high < FAILED_TWIN:
         return Verdict("inconclusive", [], has_own_effect)
     if not beats_chance("factor_accuracy"):
