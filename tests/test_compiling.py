@@ -39,6 +39,19 @@ def test_a_program_is_compiled_once_for_each_shape_and_keyword():
     assert [result.tolist() for result in results] == [[4] * 3, [15] * 3, [16] * 3, [7]]
 
 
+def test_brief_work_on_large_arrays_has_code_of_its_own_with_the_same_numbers():
+    scaled = new_program()
+    large = np.linspace(0, 1, 200_000, dtype=np.float32)
+    with compiled_names() as names:
+        usual = scaled(large, 2.0)
+        with compiling.briefly(True):
+            brief = scaled(large, 2.0)
+        scaled(large, 3.0)
+    assert len(names) == 2
+    np.testing.assert_array_equal(usual, 2 * large)
+    np.testing.assert_array_equal(brief, 2 * large)
+
+
 def test_a_program_follows_the_precision_of_its_thread():
     scaled = new_program()
     assert scaled(np.ones(3), 2.0).dtype == np.float32

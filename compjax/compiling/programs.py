@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import jax
 
 from compjax.compiling.disk import PREFIX, compile_or_load
-from compjax.compiling.target import compiler_options, platform
+from compjax.compiling.target import compiler_options, is_small, platform
 
 # On a CPU a program holds up to some hundred memory mappings, and Linux allows a process 65,530.
 MOST_PROGRAMS = 48
@@ -32,6 +32,8 @@ class Launch(NamedTuple):
     static: Mapping[str, Any]
     planned_bytes: int | None
     """The memory of one device that a plan counts on for it, with its arguments and results."""
+    is_brief: bool
+    """Whether all its calls together take less time than compiling it for speed would."""
 
     def run(self) -> Any:
         """Compile the program, unless that was done, and call it."""
@@ -53,7 +55,8 @@ class Launch(NamedTuple):
         leaves, structure = jax.tree.flatten(self.arguments)
         arrays = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
         static = frozenset(self.static.items())
-        return self.function, structure, arrays, static, jax.enable_x64.value, platform()
+        settings = jax.enable_x64.value, platform(), self.is_brief
+        return self.function, structure, arrays, static, settings
 
     def jitted(self) -> jax.stages.Wrapped:
         """Make a jitted function of the arguments.
@@ -68,7 +71,7 @@ class Launch(NamedTuple):
             return function(*arguments, **static)
 
         bound.__name__ = PREFIX + self.name
-        return jax.jit(bound, compiler_options=compiler_options(self.arguments))
+        return jax.jit(bound, compiler_options=compiler_options(is_brief=self.is_brief))
 
 
 @dataclass
@@ -84,6 +87,7 @@ _kept: OrderedDict[Hashable, jax.stages.Wrapped] = OrderedDict()
 _runs = _Runs()
 _launchers: list[Callable[[Launch], Any]] = [Launch.run]
 _planned_bytes: ContextVar[int | None] = ContextVar("planned_bytes", default=None)
+_is_brief: ContextVar[bool] = ContextVar("is_brief", default=False)
 _bookkeeping = threading.Lock()
 # Compilers that work at once repeat each other, and on a GPU they disturb each other's autotuning.
 _compiling = threading.RLock()
@@ -100,8 +104,9 @@ def program(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
     def launch_program(*arguments: _Arguments.args, **static: _Arguments.kwargs) -> _Result:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
             return function(*arguments, **static)
+        is_brief = _is_brief.get() or is_small(arguments)
         launcher = _launchers[-1]
-        return launcher(Launch(function, arguments, static, _planned_bytes.get()))
+        return launcher(Launch(function, arguments, static, _planned_bytes.get(), is_brief))
 
     return launch_program
 
@@ -128,6 +133,16 @@ def counting_on(device_bytes: int) -> Iterator[None]:
         yield
     finally:
         _planned_bytes.reset(token)
+
+
+@contextmanager
+def briefly(is_brief: bool) -> Iterator[None]:
+    """Say whether this thread's programs are to be compiled quickly, though they run slower."""
+    token = _is_brief.set(is_brief)
+    try:
+        yield
+    finally:
+        _is_brief.reset(token)
 
 
 @contextmanager

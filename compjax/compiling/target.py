@@ -31,11 +31,15 @@ def as_if_on(kind: str) -> Iterator[None]:
         _pretended.pop()
 
 
-def compiler_options(arguments: PyTree) -> dict[str, int] | None:
-    """Choose XLA's options for a program. Small work on a CPU gets those that compile fastest."""
+def is_small(arguments: PyTree) -> bool:
+    """Whether a program's arrays are so small that it is brief, however often it runs."""
     arrays = map(jax.typeof, jax.tree.leaves(arguments))
-    largest = max((array.size * array.dtype.itemsize for array in arrays), default=0)
-    if platform() != "cpu" or largest > _SMALL_BYTES:
+    return all(array.size * array.dtype.itemsize <= _SMALL_BYTES for array in arrays)
+
+
+def compiler_options(*, is_brief: bool) -> dict[str, int] | None:
+    """Choose XLA's options for a program. Brief work on a CPU gets those that compile fastest."""
+    if platform() != "cpu" or not is_brief:
         return None
     options = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 1}
     if jax.__version_info__ < (0, 11):

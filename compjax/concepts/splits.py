@@ -101,6 +101,11 @@ class Splits:
         sides = self.sides_of(range(j, j + 1))
         return Sides(sides.trained[0], sides.scored[0])
 
+    @property
+    def scores_pairs(self) -> bool:
+        """Whether each support scores only the concepts of its pair."""
+        return self.scored_concepts(range(self.total)[:1]) is not None
+
     @cached_property
     def most_rows(self) -> int:
         """No support trains on more rows than this."""

@@ -50,8 +50,7 @@ class Fitter:
         # together on one matrix, where a pilot takes as long as the sweep. And those that lack
         # other combinations each differ so much that a cold start is quicker.
         at_once = self._masked and splits.total <= plan.masked_batch
-        scores_pairs = splits.scored_concepts(range(splits.total)[:1]) is not None
-        alone = not shares or task.tuning is not None or at_once or scores_pairs
+        alone = not shares or task.tuning is not None or at_once or splits.scores_pairs
         pilot = Pilot(
             features=task.features,
             sizes=task.sizes,
@@ -63,7 +62,7 @@ class Fitter:
         )
         with placement.precision():
             self.learner = self._place_options(task.learner.prepare(pilot))
-            if scores_pairs and plan.skips_unscored and task.needs.separable and not self._on_host:
+            if plan.skips_unscored and task.needs.separable and not self._on_host:
                 of_pairs = task.learner.prepare(pilot._replace(sizes=pair_sizes(task.sizes)))
                 self._learner_of_pairs = self._place_options(of_pairs)
 
@@ -97,7 +96,8 @@ class Fitter:
 
     def _fit_all(self, learner: Learner, drawn: Drawn, jobs: Jobs, plan: Plan) -> Fits:
         if not self._on_host:
-            return self._launch(learner, jobs, self._task.sizes, plan)
+            with compiling.briefly(plan.fits_briefly):
+                return self._launch(learner, jobs, self._task.sizes, plan)
         models, info = fit_on_host(learner, self._task, drawn, self._seeds(drawn))
         widened = Fits(self._placement.with_added_columns(models), info)
         fits: Fits = self._placement.by_support(widened, plan.chunk)

@@ -14,7 +14,8 @@ from jaxtyping import PyTree
 from compjax.numerics.features import Features
 from compjax.readouts import Readout
 from compjax.sweep.kernels import AXIS, Data
-from compjax.sweep.plan import Plan, devices_for, padded_dim
+from compjax.sweep.plan import Plan
+from compjax.sweep.sizing import devices_for, padded_dim
 from compjax.sweep.task import Task
 
 # All tasks and sweeps on the same features share one copy on the devices, while those live.

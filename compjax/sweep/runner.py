@@ -20,7 +20,7 @@ from compjax.sweep.tallies.outcomes import Accuracies
 from compjax.sweep.tally import Chunk, Counts, Tally
 from compjax.sweep.task import Task
 from compjax.sweep.tuning import choose
-from compjax.sweep.vetting import is_own
+from compjax.sweep.vetting import is_own, read_unscored
 
 
 class Runner:
@@ -65,8 +65,7 @@ class Runner:
         self, supports: range, drawn: Drawn, tallies: Mapping[str, Tally], plan: Plan
     ) -> dict[str, Counts]:
         placement, jobs = self._placement, self._fitter.jobs(drawn, plan)
-        needs_unscored = any(tally.reads_unscored or is_own(tally) for tally in tallies.values())
-        fits = self._fitter.fit(drawn, jobs, plan, needs_unscored=needs_unscored)
+        fits = self._fitter.fit(drawn, jobs, plan, needs_unscored=read_unscored(tallies))
         sources = None if drawn.sources is None else jobs.sources
         fitted = Fitted(fits.models, fits.info, jobs.roles, sources, self._scored(drawn, plan))
         counted = self._count(fitted, len(supports), tallies, plan)

@@ -12,10 +12,11 @@ from compjax.concepts.splits import Splits
 from compjax.progress import Advance
 from compjax.sweep.checkpoint import Checkpoints
 from compjax.sweep.loop import Loop
-from compjax.sweep.plan import Plan, Resources, devices_for, plan_here
+from compjax.sweep.plan import Plan, Resources
+from compjax.sweep.sizing import devices_for, plan_here
 from compjax.sweep.task import Task
 from compjax.sweep.totals import Tallies
-from compjax.sweep.vetting import is_own, vet_tasks
+from compjax.sweep.vetting import is_own, read_unscored, vet_tasks
 from compjax.sweep.workload import workload_of
 
 
@@ -49,6 +50,8 @@ class Setup:
         self._workers: int | None = None
         own_code = vet_tasks(tasks, tallies, splits.most_rows)
         work = workload_of(tasks.values(), splits.most_rows, max(splits.total, most_supports))
+        if _needs_only_pairs(tasks, splits, tallies):
+            work = work._replace(whole_supports=most_supports)
         self._loop = Loop(dict(tasks), splits, plan_here(work, resources), own_code, shares=shares)
 
     @property
@@ -108,6 +111,15 @@ class Setup:
             }
             other._loop = Loop(tasks, other.splits, self._loop.plan, own_code, shares=False)
         return other
+
+
+def _needs_only_pairs(tasks: Mapping[str, Task], splits: Splits, tallies: Tallies) -> bool:
+    """Whether fits may leave out the concepts that their supports do not score."""
+    return splits.scores_pairs and all(
+        task.needs.separable and not read_unscored(tallies.get(name, {}))
+        for name, task in tasks.items()
+        if not task.needs.regresses
+    )
 
 
 def run_setup(

@@ -43,6 +43,11 @@ def is_own(part: Learner | Tally) -> bool:
     return bool(_own_methods(part))
 
 
+def read_unscored(tallies: Mapping[str, Tally]) -> bool:
+    """Whether any of these may read the concepts that a support does not score."""
+    return any(tally.reads_unscored or is_own(tally) for tally in tallies.values())
+
+
 def _own_methods(part: Learner | Tally) -> list[Callable[..., Any]]:
     classes = type(part).__mro__[:-1]
     own_classes = [each for each in classes if not each.__module__.startswith("compjax.")]

@@ -18,6 +18,8 @@ class Workload(NamedTuple):
     shares_rows: bool = False
     targets: int = 0
     """Continuous labels, which ridge fits beside the learner."""
+    whole_supports: int | None = None
+    """If the other supports need only the two concepts that they score, how many need all."""
 
 
 def workload_of(tasks: Collection[Task], support_rows: int, supports: int) -> Workload:

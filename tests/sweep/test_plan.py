@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from compjax.sweep.plan import make_plan, narrowed
+from compjax.sweep.plan import narrowed
+from compjax.sweep.sizing import make_plan
 from compjax.sweep.workload import Workload
 
 DEMO = Workload(5400, 384, (6, 3, 4, 3, 5, 5), 540, 10_000, 4)
@@ -48,6 +49,22 @@ def test_small_data_are_masked_unless_the_idle_rows_of_many_supports_cost_more()
     small = Workload(200, 64, (4, 3, 2), 40, 1000, 4, shares_rows=True)
     assert plan_on("cpu", small).masked_batch
     assert not plan_on("cpu", small._replace(supports=10**5)).masked_batch
+
+
+def test_only_brief_fits_on_a_cpu_are_compiled_quickly():
+    few = DEMO._replace(supports=2)
+    assert plan_on("cpu", few).fits_briefly
+    assert not plan_on("cpu").fits_briefly
+    assert not plan_on("gpu", few).fits_briefly
+    assert not plan_on("cpu", few._replace(rows=10**6, support_rows=10**6)).fits_briefly
+
+
+def test_where_supports_need_only_their_pair_it_is_the_others_that_count_as_brief_or_not():
+    in_pairs = plan_on("cpu", DEMO._replace(whole_supports=32))
+    assert in_pairs.skips_unscored
+    assert in_pairs.fits_briefly
+    assert not plan_on("cpu", DEMO._replace(whole_supports=5000)).fits_briefly
+    assert not plan_on("cpu").skips_unscored
 
 
 def test_few_supports_fill_an_accelerators_usual_chunk_only_if_that_is_cheap():
