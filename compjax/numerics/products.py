@@ -15,8 +15,9 @@ from compjax.numerics.stacking import concept_sum, first_values, matmul, spread
 
 SCOPE = "large_product"
 """Their name in a profile."""
-# With more, turning the result round costs what the product saves.
-_MOST_VALUES_ON_THE_RIGHT = 64
+# With more values or fewer numbers in the features, transposing a product costs what it saves.
+_FEW_VALUES = 64
+_MANY_FEATURES = 2**17
 
 
 class _Layout(NamedTuple):
@@ -60,7 +61,8 @@ def _with_each_row(
     weights: Float[Array, "values dim"], features: Float[Array, "rows dim"]
 ) -> Float[Array, "values rows"]:
     """`weights @ features.T`."""
-    if compiling.platform() != "cpu" or len(weights) > _MOST_VALUES_ON_THE_RIGHT:
+    is_lopsided = len(weights) <= _FEW_VALUES and features.size >= _MANY_FEATURES
+    if not (is_lopsided and compiling.platform() == "cpu"):
         return matmul(weights, features.T)
     # A CPU copies the right factor of each product, so that should be the small one. The barriers
     # keep the compiler from turning the product round again.

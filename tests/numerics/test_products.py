@@ -13,8 +13,8 @@ from compjax.numerics.products import relative_logits
 @pytest.mark.parametrize("sizes", [(3, 2), (70, 2)])
 def test_logits_are_relative_to_each_concepts_first_value(platform, sizes):
     rng = np.random.default_rng(0)
-    weights = rng.standard_normal((4, sum(sizes), 5)).astype(np.float32)
-    features = rng.standard_normal((9, 5)).astype(np.float32)
+    weights = rng.standard_normal((4, sum(sizes), 16)).astype(np.float32)
+    features = rng.standard_normal((10_000, 16)).astype(np.float32)
     by_concept = np.split(weights @ features.T, [sizes[0]], axis=1)
     expected = np.concatenate([logits - logits[:, :1] for logits in by_concept], axis=1)
 
