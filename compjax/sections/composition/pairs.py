@@ -27,6 +27,8 @@ from compjax.threads import ahead
 
 # Of its rows' embeddings, that the test of one pair holds at once.
 _COPIES = 8
+# The multiplications of one fit of the factor readout.
+_LEAST_WORK_FOR_THREADS = 4e6
 
 
 class Tested(NamedTuple):
@@ -64,12 +66,13 @@ def run_tests(
 
     pairs = splits.pairs.tested
     places = sorted(np.unique(splits.pairs.of_support).tolist(), key=pairs.__getitem__)
-    threads = _threads(inputs, len(places))
+    cores = _useful_cores(splits.most_rows, inputs.features.values.shape[1])
+    threads = _threads(inputs, min(cores, len(places)))
     sizes = np.array(inputs.dataset.grid.sizes)
     shape = Shape(
         support_rows=splits.most_rows,
         new_columns=int(sizes[np.array(pairs)].max()) - 1,
-        workers=max(1, host_cores() // threads),
+        workers=max(1, cores // threads),
     )
     for_controls = setup.on(workers=shape.workers)
     test = partial(_test_pair, inputs, splits, hits, for_controls, shape)
@@ -79,14 +82,20 @@ def run_tests(
             advance(1)
 
 
-def _threads(inputs: Inputs, pairs: int) -> int:
+def _useful_cores(support_rows: int, dim: int) -> int:
+    """Small fits are mostly Python, in which threads only hold each other up."""
+    multiplications = support_rows * dim * min(support_rows, dim)
+    return host_cores() if multiplications >= _LEAST_WORK_FOR_THREADS else 1
+
+
+def _threads(inputs: Inputs, most: int) -> int:
     """One pair's twins keep few cores busy, so pairs run side by side."""
     if jax.process_count() > 1:
         return 1  # All hosts must take the pairs in one order.
     values = inputs.features.values
     budget = inputs.resources.memory or frugal_bytes(values.nbytes)
     room = budget // (_COPIES * values[:MOST_SAMPLED_ROWS].nbytes)
-    return max(1, min(host_cores(), pairs, room))
+    return max(1, min(most, room))
 
 
 def _test_pair(
