@@ -37,6 +37,7 @@ def test_parallelism_tells_a_sum_from_a_lookup_table():
         assert analysis["composition.chance"] == pytest.approx(1 / 6)
 
 
+@pytest.mark.slow
 def test_one_pairs_lookup_table_is_blamed_on_that_pair_alone():
     labels = full_grid((6, 4, 4, 3), repeats=2)
     analysis = compose(lookup_table(labels), named(labels), supports=48)
@@ -151,6 +152,7 @@ def test_over_the_budget_the_headline_estimates_the_mean_of_all_pairs():
         assert "pairs_left_out" in warning_codes(sampled)
 
 
+@pytest.mark.slow
 def test_a_sample_of_unlike_pairs_has_a_wider_interval_than_its_pairs_alone():
     labels = full_grid((3, 3, 3, 3), repeats=3)
     embeddings = additive(labels[:, 1:], 32, 0.5)  # The first concept is absent.
@@ -203,6 +205,7 @@ def test_one_row_a_cell_has_no_seen_rows_and_says_so():
     assert first_direction(p.additive(), p.labels, readout="factor")["verdict"] == "transfers"
 
 
+@pytest.mark.slow
 def test_only_targets_are_read():
     found = compose(*toy(), target="shape")["composition.directions"]
     assert [(e["concept"], e["other"]) for e in found] == [("shape", "color"), ("shape", "size")]

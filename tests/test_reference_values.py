@@ -12,7 +12,14 @@ MASKS = Path(__file__).with_name("data") / "sprites_supports.npy"
 
 @pytest.fixture(scope="module")
 def analysis():
-    return compjax.analyze(compjax.demo_path(), supports_from=MASKS, controls=2, shrinkage=0.02)
+    options = {"supports_from": MASKS, "controls": 2, "only": "readouts,geometry,linearity"}
+    return compjax.analyze(compjax.demo_path(), **options)
+
+
+@pytest.fixture(scope="module")
+def composition():
+    """With 16 supports for each of the 15 pairs."""
+    return compjax.analyze(compjax.demo_path(), only="composition", supports=240, shrinkage=0.02)
 
 
 @pytest.mark.parametrize(
@@ -32,10 +39,6 @@ def analysis():
         ("linearity.reverse_r2", 0.666, 0.01),
         ("linearity.ceiling", 0.893, 0.005),
         ("linearity.spectral_concentration", 0.466, 0.015),
-        ("composition.seen_accuracy", 0.95, 0.03),
-        ("composition.unseen_accuracy", 0.56, 0.03),
-        ("composition.factor_accuracy", 0.83, 0.03),
-        ("composition.twin_accuracy", 0.93, 0.03),
         ("baselines.factorization.r2", 0.004, 0.001),
         ("baselines.factorization.r2_projected", 0.03, 0.005),
     ],
@@ -44,6 +47,15 @@ def test_reference_value(analysis, key, value, tolerance):
     assert analysis[key] == pytest.approx(value, abs=tolerance)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "accuracy"), [("seen", 0.95), ("unseen", 0.56), ("factor", 0.83), ("twin", 0.93)]
+)
+def test_the_mean_over_directions(composition, name, accuracy):
+    assert composition[f"composition.{name}_accuracy"] == pytest.approx(accuracy, abs=0.03)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("concepts", "accuracies", "verdict"),
     [
@@ -51,8 +63,8 @@ def test_reference_value(analysis, key, value, tolerance):
         (["shape", "rotation"], (1, 0.49, 0.54, 0.99), "interaction"),
     ],
 )
-def test_pairs(analysis, concepts, accuracies, verdict):
-    (pair,) = [pair for pair in analysis["composition.pairs"] if pair["concepts"] == concepts]
+def test_pairs(composition, concepts, accuracies, verdict):
+    (pair,) = [pair for pair in composition["composition.pairs"] if pair["concepts"] == concepts]
     found = [pair[f"{name}_accuracy"] for name in ("seen", "unseen", "factor", "twin")]
     assert found == pytest.approx(accuracies, abs=0.06)
     assert pair["verdict"] == verdict

@@ -127,6 +127,7 @@ def test_four_rows_prove_nothing():
     assert (found["unseen_accuracy"], found["verdict"]) == (1, "inconclusive")
 
 
+@pytest.mark.slow
 def test_outlying_rows_neither_make_nor_hide_an_interaction():
     p = Planting()
     additive, interaction = p.additive(), 1.5 * p.lookup_table()
@@ -185,6 +186,7 @@ def test_pure_noise_is_never_readable(grid):
             assert not direction["causes"]
 
 
+@pytest.mark.slow
 def test_two_causes_of_one_size_are_mixed():
     p = Planting(values=4, rows=60)
     words, interaction, noise = 3 * np.eye(4), p.lookup_table(4), p.noise(4)
@@ -203,6 +205,7 @@ def test_two_causes_of_one_size_are_mixed():
     assert set(found["causes"]) == ENCODERS_FAULTS
 
 
+@pytest.mark.slow
 class TestAdvice:
     def test_readout(self):
         p = Planting()

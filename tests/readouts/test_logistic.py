@@ -89,6 +89,7 @@ def test_an_absent_value_gets_no_probability():
     assert np.abs(ours - np.hstack(sklearn_posteriors(features, labels, train, 1e-4))).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_starts_and_curvature_leave_the_optimum_alone():
     features, labels, _ = problem("tall")
     rng = np.random.default_rng(0)

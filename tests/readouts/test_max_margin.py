@@ -139,6 +139,7 @@ def test_a_thin_margin_is_found(gap, seed):
     assert info.margin[0] == pytest.approx(gap, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_vmap_over_supports_equals_fits_on_their_rows():
     features, labels = separable(2)
     supports = np.arange(ROWS)[None, :] < np.array([[12], [18]])
@@ -179,6 +180,7 @@ def test_float32_and_wrong_shapes_are_refused():
         fit_max_margin(jnp.ones((2, 1)), jnp.array([[0], [1]]), sizes=(2, 2))
 
 
+@pytest.mark.slow
 def test_gradient_matches_finite_differences():
     features, labels = separable(5)
     direction = np.random.default_rng(0).normal(size=features.shape)
