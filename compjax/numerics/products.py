@@ -34,11 +34,17 @@ def relative_logits(
     weights: Float[Array, "values ... dim"],
     features: Float[Array, "rows dim"],
     sizes: tuple[int, ...],
+    *,
+    is_batched: bool = False,
 ) -> Float[Array, "values ... rows"]:
-    """`weights @ features.T`, less each concept's first value's."""
+    """`weights @ features.T`, less each concept's first value's.
+
+    `is_batched` says that `vmap` may multiply the same features by many more weights.
+    """
     layout = _layout(sizes)
     differences = (weights - spread(weights[first_values(sizes)], sizes))[layout.others]
-    products = _with_each_row(differences.reshape(-1, features.shape[1]), features)
+    stacked = differences.reshape(-1, features.shape[1])
+    products = matmul(stacked, features.T) if is_batched else _with_each_row(stacked, features)
     products = products.reshape(*differences.shape[:-1], -1)
     is_first = layout.is_first.reshape(-1, *[1] * (weights.ndim - 1))
     return jnp.where(is_first, 0, products[layout.place])

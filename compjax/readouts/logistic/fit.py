@@ -137,6 +137,7 @@ def _pose(
         l2=jnp.asarray(l2, dtype),
         radius=jnp.asarray(radius, dtype),
         sizes=sizes,
+        shares_features=centred,
     )
     return problem, mean
 

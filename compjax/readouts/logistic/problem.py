@@ -29,6 +29,8 @@ class Problem(Pytree):
     radius: Float[Array, ""]
     """The tolerance holds for features of up to this norm."""
     sizes: tuple[int, ...]
+    shares_features: bool
+    """Whether other fits may step together with this one, on the same matrix."""
 
     @property
     def is_binary(self) -> bool:
@@ -44,7 +46,9 @@ class Problem(Pytree):
 
     def logits(self, parameters: Float[Array, "values columns"]) -> Float[Array, "values rows"]:
         """The rows' logits, up to what a concept's values share."""
-        return relative_logits(parameters[:, 1:], self.features, self.sizes) + parameters[:, :1]
+        bias, weights = parameters[:, :1], parameters[:, 1:]
+        is_batched = self.shares_features
+        return relative_logits(weights, self.features, self.sizes, is_batched=is_batched) + bias
 
     def pulled_back(self, slopes: Float[Array, "values rows"]) -> Float[Array, "values columns"]:
         """From slopes in the logits, which sum to zero in a concept, to those in the parameters."""
