@@ -48,8 +48,9 @@ _MOST_PADDED_BYTES = 2**25
 # For fewer numbers of results, the host is done before a device's code would be compiled.
 _LEAST_RESIDENT_NUMBERS = 2**24
 _MOST_HOST_LOGITS = 2**23
-_MOST_BRIEF_MULTIPLICATIONS = 4e10
 _MANY_ROWS = 2**16
+# Up to this much work, slower code loses less time than compiling it quickly saves.
+_MOST_BRIEF_MULTIPLICATIONS = 4e10
 
 
 def padded_dim(view: Needs, dim: int, plan: Plan) -> int:
@@ -191,7 +192,7 @@ def _pays_to_skip(work: Workload) -> bool:
 
 
 def _is_brief(work: Workload, skips_unscored: bool) -> bool:
-    """Whether slower code for all concepts loses less time than compiling it quickly saves."""
+    """Whether the supports that need all their concepts are soon fitted."""
     supports = (work.whole_supports or 0) if skips_unscored else work.supports
     return _multiplications(work, supports * work.support_rows) <= _MOST_BRIEF_MULTIPLICATIONS
 
