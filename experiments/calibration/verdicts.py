@@ -64,9 +64,9 @@ def calibrate(name: str, runs: range, out: Path) -> pd.DataFrame:
                     "fault": fault,
                     "figure": figure,
                     "truth": true,
-                    "bias": estimates.mean() - true,
-                    "spread": estimates.std(ddof=1),
-                    "reach": np.mean(highs - lows) / 2,
+                    "bias": np.nanmean(estimates) - true,
+                    "spread": np.nanstd(estimates, ddof=1),
+                    "reach": np.nanmean(highs - lows) / 2,
                     "coverage": np.mean((lows <= true) & (true <= highs)),
                     **rates,
                     "data_sets": len(runs),
@@ -150,11 +150,18 @@ def _simulate(design: Planted, strengths: Strengths, run: int) -> Arrays:
     found = [analyse(readout=name)["composition.directions"] for name in (None, "factor")]
     first = found[0][0]
     return {
-        "figures": np.array([[first[name], *first["intervals"][name]] for name in FIGURES]),
+        "figures": np.array([_with_bounds(first, name) for name in FIGURES]),
         "readout_loss": np.array(first["factor_accuracy"] - first["unseen_accuracy"]),
         "verdicts": np.array([directions[0]["verdict"] for directions in found]),
         "named": np.array([[_faults_named(each) for each in directions] for directions in found]),
     }
+
+
+def _with_bounds(direction: dict[str, Any], figure: str) -> list[float]:
+    """A withheld loss is NaN. It has no part in the bias, and counts as missing the truth."""
+    if direction[figure] is None:
+        return [np.nan] * 3
+    return [direction[figure], *direction["intervals"][figure]]
 
 
 def _faults_named(direction: dict[str, Any]) -> list[bool]:
